@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test benchmark
+
+demo: .venv/.installed
+	$(BIN)/jaxdial decode --strategy greedy --strategy beam --strategy iter-beam \
+		--persona "i have two dogs." "hi! what do you do for fun?"
+	$(BIN)/jaxdial calibrate examples/simulated_ratings.csv
+
+test: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+benchmark: .venv/.installed
+	$(BIN)/python benchmarks/search_speed.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing jaxdial into .venv; the first time takes a few minutes."
+	$(BIN)/pip install --quiet -r requirements.txt
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e ".[dev]"
+	touch $@ .venv/.installed

@@ -1,0 +1,46 @@
+"""Train a dialogue model, search it for replies, and calibrate people's ratings of them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jaxdial.errors import JaxdialError
+from jaxdial.search import Beam, Greedy, IterativeBeam
+
+if TYPE_CHECKING:
+    from jaxdial.calibration import Calibration, calibrate
+    from jaxdial.decoding import Candidate, Reply
+    from jaxdial.responder import Responder, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "Beam",
+    "Calibration",
+    "Candidate",
+    "Greedy",
+    "IterativeBeam",
+    "JaxdialError",
+    "Reply",
+    "Responder",
+    "calibrate",
+    "load",
+]
+
+# These import JAX, so they are loaded on first use.
+_HOMES = {
+    "Calibration": "calibration",
+    "calibrate": "calibration",
+    "Candidate": "decoding",
+    "Reply": "decoding",
+    "Responder": "responder",
+    "load": "responder",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"jaxdial.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

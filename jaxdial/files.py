@@ -1,0 +1,97 @@
+"""Reading users' text files, and writing files so that a crash leaves the old one whole."""
+
+import gzip
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from jaxdial.errors import JaxdialError
+
+PathLike = str | os.PathLike[str]
+
+# A whole JSON corpus may stand on one line; Persona-Chat with candidates is 0.2 G characters.
+MAX_LINE_CHARACTERS = 2**30
+
+
+def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    """Stream (number, line without its ending) from a UTF-8 file: plain, `.gz` or `.zip`."""
+    try:
+        with ExitStack() as stack:
+            # Undecodable bytes are let through, so that the error can name their line.
+            text = io.TextIOWrapper(_open(Path(path), stack), "utf-8-sig", "surrogateescape")
+            lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
+            for number, line in enumerate(lines, start=1):
+                _check_line(line, path, number)
+                yield number, line.removesuffix("\n")
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise JaxdialError(f"{path}: cannot be read ({reason}). Check the file.") from error
+
+
+def _open(path: Path, stack: ExitStack) -> IO[bytes]:
+    if path.suffix.lower() == ".gz":
+        return cast(IO[bytes], stack.enter_context(gzip.open(path)))
+    if path.suffix.lower() != ".zip":
+        return stack.enter_context(path.open("rb"))
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    names = [name for name in names if not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise JaxdialError(
+            f"{path}: holds {len(names)} files ({', '.join(names[:8])}). "
+            "Unpack it and pass the one to use."
+        )
+    return stack.enter_context(archive.open(names[0]))
+
+
+def _check_line(line: str, path: PathLike, number: int) -> None:
+    if len(line) >= MAX_LINE_CHARACTERS:
+        raise JaxdialError(
+            f"{path}, line {number}: is longer than {MAX_LINE_CHARACTERS:,} characters. Split it."
+        )
+    if "\0" in line or not is_unicode(line):
+        raise JaxdialError(f"{path}, line {number}: is not UTF-8 text. Save the file as UTF-8.")
+
+
+def is_unicode(text: str) -> bool:
+    """Whether `text` is free of lone surrogates, which no UTF-8 file can hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is complete and on disk."""
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise JaxdialError(f"{target}: cannot be written ({error.strerror}).") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    """Replace `path` with `content`, atomically."""
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Delete what killed writers left behind. The caller must be the folder's only writer."""
+    for partial in folder.glob(".*.partial"):
+        partial.unlink()

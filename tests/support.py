@@ -1,0 +1,41 @@
+import json
+import random
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PETS = ("cat", "dog", "fish", "bird", "horse", "mouse")
+
+# Every feature that a resumed run must restore is on: dropout, a schedule and averaging.
+TINY = [
+    *("--preset", "small", "--embedding-size", "32", "--encoder-size", "24"),
+    *("--decoder-size", "32", "--batch-size", "16", "--learning-rate", "0.02"),
+    *("--warmup-steps", "5", "--decay-steps", "300", "--checkpoint-every", "20"),
+    *("--max-context", "32", "--patience", "1000"),
+]
+
+
+def write_dialogues(path, episodes=60, seed=0):
+    """Dialogues in which the second reply can only be known from the persona."""
+    rng = random.Random(seed)
+    path.write_text(
+        "".join(
+            f"1 your persona: i have a {pet}.\n"
+            f"2 {rng.choice(['hi', 'hello', 'hey'])} !\thello , how are you ?\n"
+            f"3 any pets ?\tyes , i have a {pet} .\n"
+            for pet in rng.choices(PETS, k=episodes)
+        )
+    )
+    return path
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def assert_refused(outcome, *fragments):
+    """A user's mistake: exit status 2, no results, and one message that holds `fragments`."""
+    assert outcome.code == 2
+    assert outcome.out == ""
+    (message,) = [line for line in outcome.err.splitlines() if line.startswith("error: ")]
+    for fragment in fragments:
+        assert str(fragment) in message
