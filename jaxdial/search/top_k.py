@@ -1,0 +1,30 @@
+"""An exact top-k that is quick on rows as long as a vocabulary."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+_BLOCK = 64
+
+
+def top_k(values: Array, k: int) -> tuple[Array, Array]:
+    """The `k` largest of each row [..., V] and their places; ties go to the lower place.
+
+    They all lie in the `k` blocks with the largest maxima, and a maximum vectorises far better
+    than a selection does.
+    """
+    *rows, size = values.shape
+    if size <= 4 * k * _BLOCK:
+        return _top_k(values, k)
+    padding = [(0, 0)] * len(rows) + [(0, -size % _BLOCK)]
+    blocks = jnp.pad(values, padding, constant_values=-jnp.inf).reshape(*rows, -1, _BLOCK)
+    chosen = jnp.sort(_top_k(blocks.max(axis=-1), k)[1], axis=-1)
+    shortlist = jnp.take_along_axis(blocks, chosen[..., None], axis=-2).reshape(*rows, -1)
+    best, places = _top_k(shortlist, k)
+    return best, jnp.take_along_axis(chosen, places // _BLOCK, axis=-1) * _BLOCK + places % _BLOCK
+
+
+def _top_k(values: Array, k: int) -> tuple[Array, Array]:
+    # `lax.top_k` puts -0.0 below 0.0, though they tie.
+    best, places = jax.lax.top_k(jnp.where(values == 0, 0, values), k)
+    return best, places

@@ -1,0 +1,193 @@
+from typing import Any, NamedTuple
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxdial.search import Beam, Greedy, IterativeBeam, search
+from tests.search.sequential import sequential_search
+from tests.search.table_model import TableModel, assert_candidates
+
+BOS, EOS = 0, 1
+
+
+def random_table(seed, vocabulary):
+    # So many rows that two hypotheses hardly ever add up the same numbers, and tie by rounding.
+    rows = 20_011 if vocabulary < 100 else 1009
+    return np.random.default_rng(seed).normal(0, 2, (rows, vocabulary)).astype(np.float32)
+
+
+def random_strategy(rng):
+    max_length = int(rng.integers(1, 10))
+    beam = {
+        "beam_size": int(rng.integers(1, 6)),
+        "n_best": int(rng.integers(1, 9)),
+        "length_penalty": float(rng.choice([0, 0.65, 2])),
+        "no_repeat_ngram_size": int(rng.integers(0, 4)),
+        "min_length": int(rng.integers(0, min(max_length, 3) + 1)),
+        "max_length": max_length,
+    }
+    apart = [int(rng.integers(*limits)) for limits in [(1, 8), (0, 4), (0, 4)]]
+    iterative = IterativeBeam(*beam.values(), *apart)
+    return rng.choice([Greedy(max_length), Beam(**beam), iterative], p=[0.05, 0.25, 0.7])
+
+
+def assert_like_sequential(table, strategy, bos=BOS, eos=(EOS,), banned=(), contexts=range(6)):
+    model = TableModel(jnp.asarray(table))
+    result = search(model, jnp.array(contexts), strategy, bos=bos, eos=eos, banned=banned)
+    for row, context in enumerate(contexts):
+        expected = sequential_search(model.plain(context, bos), strategy, eos, banned)
+        assert_candidates(result, row, expected, eos[0])
+    assert not result.saw_nan.any()
+    return result
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_settings_agree_with_the_sequential_search(seed):
+    rng = np.random.default_rng(seed)
+    table = random_table(seed, rng.choice([4, 5, 9, 30]))
+    table[rng.random(table.shape) < rng.choice([0, 0.3])] = -np.inf
+    eos = (1, 3) if rng.random() < 0.3 else (1,)
+    bos, banned = (1, ()) if rng.random() < 0.3 else (0, (0,))
+    assert_like_sequential(table, random_strategy(rng), bos, eos, banned)
+
+
+@pytest.mark.parametrize("strategy", [Beam(max_length=5), IterativeBeam(3, 4, max_length=5)])
+def test_a_large_vocabulary_agrees_with_the_sequential_search(strategy):
+    table = random_table(0, 1501)
+    table[:, EOS] += 5
+    assert_like_sequential(table, strategy, banned=(0, 1500), contexts=range(2))
+
+
+@pytest.mark.parametrize("strategy", [Beam(max_length=4), IterativeBeam(max_length=4)])
+def test_ties_go_to_the_earlier_parent_then_the_lower_token(strategy):
+    assert_like_sequential(np.zeros((1, 7), np.float32), strategy, contexts=[0])
+
+
+def test_a_fully_blocked_search_returns_nothing():
+    strategy = IterativeBeam(no_repeat_ngram_size=1, min_length=3, max_length=6)
+    result = assert_like_sequential(random_table(0, 4), strategy, banned=(0,))
+    assert not result.valid.any()
+
+
+def test_nan_is_reported_for_its_own_context_alone():
+    table = np.zeros((11, 4), np.float32)
+    table[:, EOS] = 9
+    table[7] = np.nan  # the first row that context 0 reads
+    result = search(TableModel(table), jnp.array([0, 1]), Greedy(4), bos=BOS, eos=EOS)
+    assert result.saw_nan.tolist() == [True, False]
+    assert result.valid.tolist() == [[False], [True]]
+
+
+class PoisonedAfterTheEnd(NamedTuple):
+    inner: TableModel
+
+    def start(self, context, max_length):
+        return self.inner.start(context, max_length)
+
+    def step(self, memory, state, token, position):
+        logits, state = self.inner.step(memory, state, token, position)
+        return jnp.where(token == EOS, jnp.nan, logits), state
+
+
+def test_an_ended_hypothesis_is_never_extended():
+    plain = TableModel(random_table(1, 5))
+    strategy = IterativeBeam(iterations=4, max_length=8)
+    result = search(PoisonedAfterTheEnd(plain), jnp.arange(1), strategy, bos=BOS, eos=EOS)
+    assert not result.saw_nan.any()
+    expected = sequential_search(plain.plain(0, BOS), strategy, (EOS,), ())
+    assert_candidates(result, 0, expected, EOS)
+
+
+class Counting(NamedTuple):
+    """Says token `position` + 2 until `context["stop"]`. Its memory has a telltale size."""
+
+    weight: Any
+
+    def start(self, context, max_length):
+        return {"stop": context["stop"], "shared": jnp.full(977, context["stop"], float)}, ()
+
+    def step(self, memory, state, token, position):
+        wanted = jnp.where(position < memory["stop"], position + 2, EOS)
+        offset = (jnp.full(977, token, float) @ memory["shared"]) * 0
+        return self.weight * (jnp.arange(12) == wanted) + offset, state
+
+
+def test_pytree_contexts_positions_and_use_inside_jit():
+    run = jax.jit(lambda model, contexts: search(model, contexts, Greedy(5), bos=BOS, eos=EOS))
+    result = run(Counting(jnp.float32(9)), {"stop": jnp.array([0, 3, 9])})
+    assert result.tokens[:, 0].tolist() == [[1] * 5, [2, 3, 4, 1, 1], [2, 3, 4, 5, 6]]
+
+
+def equations(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jax.extend.core.jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def test_one_loop_in_which_the_memory_is_not_copied_per_hypothesis():
+    traced = jax.make_jaxpr(lambda m, c: search(m, c, IterativeBeam(), bos=BOS, eos=EOS))
+    program = traced(Counting(jnp.float32(9)), {"stop": jnp.array([2, 3])})
+    found = list(equations(program.jaxpr))
+    assert sum(equation.primitive.name == "while" for equation in found) == 1
+    products = [e for e in found if e.primitive.name == "dot_general"]
+    assert products
+    for product in products:
+        assert min(operand.aval.size for operand in product.invars) <= 2 * 977
+
+
+def test_it_compiles_once_per_strategy_and_shapes():
+    traces = []
+
+    class Traced(TableModel):
+        def start(self, context, max_length):
+            traces.append(max_length)
+            return super().start(context, max_length)
+
+    for seed in range(3):
+        search(Traced(random_table(seed, 4)), jnp.array([seed]), Greedy(3), bos=0, eos=[1])
+    assert traces == [3]
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        {"eos": 4},
+        {"bos": 4},
+        {"banned": (4,)},
+        {"bos": -1},
+        {"banned": (1,)},
+        {"eos": ()},
+        {"eos": 1.5},
+    ],
+)
+def test_senseless_tokens_are_refused(tokens):
+    with pytest.raises(ValueError, match="token"):
+        search(
+            TableModel(np.zeros((3, 4))), jnp.arange(1), Greedy(), **{"bos": 0, "eos": 1} | tokens
+        )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"beam_size": 0},
+        {"beam_size": 2.5},
+        {"beam_size": True},
+        {"n_best": 0},
+        {"iterations": 0},
+        {"iterations": 1000},
+        {"min_length": 41},
+        {"max_length": 10**6},
+        {"length_penalty": float("nan")},
+        {"no_repeat_ngram_size": -1},
+        {"min_distance": -1},
+        {"shared_prefix": -1},
+    ],
+)
+def test_senseless_settings_are_refused_by_name(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        IterativeBeam(**settings)
