@@ -1,0 +1,107 @@
+"""A trained model on disk: `config.json`, `vocab.txt` and `model.safetensors`."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
+
+from jaxdial.errors import JaxdialError
+from jaxdial.files import read_lines, write_bytes
+from jaxdial.models.seq2seq import Seq2Seq
+from jaxdial.models.weights import Weights, assemble, weight_shapes
+from jaxdial.settings import ModelSettings, Settings
+from jaxdial.text import RESERVED, Vocabulary
+
+FORMAT_VERSION = 1
+CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocab.txt", "model.safetensors"
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+class TrainedModel(NamedTuple):
+    network: Seq2Seq
+    vocabulary: Vocabulary
+    settings: ModelSettings
+    folder: Path
+
+    def digest(self) -> str:
+        """A short name for the weights, for signatures."""
+        return hashlib.sha256((self.folder / WEIGHTS).read_bytes()).hexdigest()[:12]
+
+
+def save_model(folder: Path, weights: Weights, vocabulary: Vocabulary, settings: Settings) -> None:
+    """Write the three files, the config last: a folder that has one is complete."""
+    stored = np.float16 if settings.training.store_float16 else np.float32
+    write_tensors(folder / WEIGHTS, {name: np.asarray(w, stored) for name, w in weights.items()})
+    write_bytes(folder / VOCABULARY, "".join(f"{token}\n" for token in vocabulary.tokens).encode())
+    config = {
+        "format_version": FORMAT_VERSION,
+        "architecture": "lstm-seq2seq",
+        "model": settings.model.model_dump(),
+        "training": settings.training.model_dump(),
+    }
+    write_bytes(folder / CONFIG, json.dumps(config, indent=2).encode() + b"\n")
+
+
+def load_model(folder: Path) -> TrainedModel:
+    if not (folder / CONFIG).is_file():
+        raise JaxdialError(
+            f"{folder}: is not a model folder, as it has no {CONFIG}. Pass the --out of a "
+            "training run, or no model at all for the bundled one."
+        )
+    settings = _read_settings(folder / CONFIG)
+    vocabulary = Vocabulary([line for _, line in read_lines(folder / VOCABULARY)])
+    tensors, _ = read_tensors(folder / WEIGHTS)
+    shapes = {name: tensor.shape for name, tensor in tensors.items()}
+    if vocabulary.tokens[: len(RESERVED)] != RESERVED or shapes != weight_shapes(
+        settings, len(vocabulary)
+    ):
+        raise JaxdialError(
+            f"{folder}: {WEIGHTS}, {VOCABULARY} and {CONFIG} do not fit together. "
+            "Take all three from one training run."
+        )
+    weights = {name: jnp.asarray(tensor.astype(np.float32)) for name, tensor in tensors.items()}
+    return TrainedModel(assemble(settings, weights), vocabulary, settings, folder)
+
+
+def _read_settings(path: Path) -> ModelSettings:
+    try:
+        config = json.loads("\n".join(line for _, line in read_lines(path)))
+        check_version(path, config["format_version"], FORMAT_VERSION)
+        return ModelSettings.model_validate(config["model"])
+    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, ValidationError) as error:
+        raise JaxdialError(
+            f"{path}: is damaged, or is not a jaxdial config. Restore it from the training run."
+        ) from error
+
+
+def check_version(path: Path, found: Any, supported: int) -> None:
+    if found != supported:
+        raise JaxdialError(
+            f"{path}: has format version {found}, and this jaxdial reads version {supported}. "
+            "Upgrade jaxdial."
+        )
+
+
+def write_tensors(
+    path: Path, tensors: Mapping[str, ArrayLike], metadata: dict[str, str] | None = None
+) -> None:
+    # safetensors writes non-contiguous arrays wrongly, and its own files are private (0600).
+    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    write_bytes(path, safetensors.numpy.save(contiguous, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+    except (OSError, safetensors.SafetensorError) as error:
+        raise JaxdialError(f"{path}: is missing or damaged ({error}). Restore it.") from error

@@ -1,0 +1,1 @@
+"""Models that offer `start` and `step` to the search."""

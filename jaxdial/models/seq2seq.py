@@ -1,0 +1,128 @@
+"""The paper's LSTM encoder-decoder with Luong's global "general" attention.
+
+Shapes: B contexts of S tokens, replies of T tokens, E embedding width, H decoder units, V tokens.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from jaxdial.batching import Batch
+from jaxdial.models.recurrent import Carry, Lstm
+from jaxdial.settings import ModelSettings
+from jaxdial.text import PAD
+
+
+class Dropout:
+    """One training step's dropout rates and source of masks. The default drops nothing."""
+
+    def __init__(
+        self, key: Array | None = None, inputs: float = 0, layers: float = 0, output: float = 0
+    ) -> None:
+        self._key, self.inputs, self.layers, self.output = key, inputs, layers, output
+
+    def __call__(self, values: Array, rate: float) -> Array:
+        if self._key is None or rate == 0:
+            return values
+        self._key, key = jax.random.split(self._key)
+        return jnp.where(jax.random.bernoulli(key, 1 - rate, values.shape), values / (1 - rate), 0)
+
+
+class Memory(NamedTuple):
+    """One context's encoder outputs, with the attention's matrices already multiplied in."""
+
+    keys: Array  # [S, H]
+    values: Array  # [S, H]
+    mask: Array  # [S]
+
+
+class Seq2Seq(nnx.Module):
+    def __init__(self, settings: ModelSettings, vocabulary_size: int, rngs: nnx.Rngs) -> None:
+        embedding, encoder = settings.embedding_size, settings.encoder_size
+        decoder = settings.decoder_size
+        word_vectors = nnx.initializers.normal(0.1)
+
+        def stack(size: int, upper_inputs: int) -> nnx.List[Lstm]:
+            inputs = [embedding] + [upper_inputs] * (settings.layers - 1)
+            return nnx.List([Lstm(width, size, rngs) for width in inputs])
+
+        def matrix(rows: int, columns: int) -> nnx.Linear:
+            return nnx.Linear(rows, columns, use_bias=False, rngs=rngs)
+
+        def table() -> nnx.Param[Array]:
+            return nnx.Param(word_vectors(rngs.params(), (vocabulary_size, embedding)))
+
+        self.embedding = table()
+        self.forward = stack(encoder, 2 * encoder)
+        self.backward = stack(encoder, 2 * encoder)
+        # The paper's sizes are equal, so its model has no bridge.
+        self.bridge = matrix(encoder, decoder) if encoder != decoder else None
+        self.decoder = stack(decoder, decoder)
+        self.attention = matrix(2 * encoder, decoder)
+        # Luong's tanh(W [context; query]), with W in two halves.
+        self.from_context = matrix(2 * encoder, decoder)
+        self.from_query = matrix(decoder, decoder)
+        self.projection = nnx.Linear(decoder, embedding, rngs=rngs)
+        self.output = None if settings.tie_output else table()
+        self.output_bias = nnx.Param(jnp.zeros(vocabulary_size))
+
+    def encode(self, contexts: Array, dropout: Dropout) -> tuple[Array, list[Carry]]:
+        """Contexts [B, S] to outputs [B, S, 2 × encoder size] and the decoder's first states."""
+        mask = contexts.T != PAD
+        values = self.embedding[...][contexts.T]
+        zeros = jnp.zeros((len(contexts), self.forward[0].recurrent.shape[0]))
+        empty, states = Carry(zeros, zeros), []
+        for depth, (forward, backward) in enumerate(zip(self.forward, self.backward, strict=True)):
+            values = dropout(values, dropout.layers if depth else dropout.inputs)
+            ahead, last = forward(empty, values, mask)
+            behind, first = backward(empty, values[::-1], mask[::-1])
+            values = jnp.concatenate([ahead, behind[::-1]], axis=-1)
+            state = jax.tree.map(jnp.add, last, first)
+            states.append(state if self.bridge is None else Carry(*map(self.bridge, state)))
+        return values.swapaxes(0, 1), states
+
+    def logits(self, attended: Array) -> Array:
+        """Attentional states [..., H] to logits [..., V]."""
+        table = self.embedding if self.output is None else self.output
+        return self.projection(attended) @ table[...].T + self.output_bias[...]
+
+    def target_log_probs(self, batch: Batch, dropout: Dropout) -> Array:
+        """The teacher-forced log-probability [N] of each of the batch's targets; 0 for padding."""
+        encoded, states = self.encode(jnp.asarray(batch.contexts), dropout)
+        values = self.embedding[...][batch.inputs.T]
+        for depth, (layer, state) in enumerate(zip(self.decoder, states, strict=True)):
+            values = dropout(values, dropout.layers if depth else dropout.inputs)
+            values, _ = layer(state, values, batch.inputs.T != PAD)
+        queries = values.swapaxes(0, 1)
+        # Replies are shorter than contexts, so here the matrices go on the reply's side.
+        scores = jnp.einsum("btd,bsd->bts", queries @ self.attention.kernel[...].T, encoded)
+        contexts = _attend(scores, batch.contexts[:, None] != PAD) @ encoded
+        real = batch.rows, batch.positions
+        attended = jnp.tanh(self.from_context(contexts[real]) + self.from_query(queries[real]))
+        logits = self.logits(dropout(attended, dropout.output))
+        chosen = jnp.take_along_axis(logits, batch.targets[:, None], axis=-1)[:, 0]
+        return jnp.where(batch.targets != PAD, chosen - jax.nn.logsumexp(logits, axis=-1), 0)
+
+    def start(self, context: Array, max_length: int) -> tuple[Memory, list[Carry]]:
+        """Encode one padded context [S] for the search."""
+        encoded, states = jax.tree.map(lambda x: x[0], self.encode(context[None], Dropout()))
+        return Memory(self.attention(encoded), self.from_context(encoded), context != PAD), states
+
+    def step(
+        self, memory: Memory, states: list[Carry], token: Array, position: Array
+    ) -> tuple[Array, list[Carry]]:
+        """Feed one token to one hypothesis, and return the next token's logits [V]."""
+        query, advanced = self.embedding[...][token], []
+        for layer, state in zip(self.decoder, states, strict=True):
+            advanced.append(layer.step(state, query))
+            query = advanced[-1].hidden
+        context = _attend(query @ memory.keys.T, memory.mask) @ memory.values
+        return self.logits(jnp.tanh(context + self.from_query(query))), advanced
+
+
+def _attend(scores: Array, mask: Array) -> Array:
+    # A finite floor, since a batch's filler rows are padding throughout.
+    return jax.nn.softmax(jnp.where(mask, scores, -1e30), axis=-1)

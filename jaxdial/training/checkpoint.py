@@ -1,0 +1,76 @@
+"""`checkpoint.safetensors`: one file, replaced atomically, from which a run goes on exactly."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+from pydantic import BaseModel, ValidationError
+
+from jaxdial.errors import JaxdialError
+from jaxdial.model_folder import check_version, read_tensors, write_tensors
+from jaxdial.settings import Settings
+from jaxdial.training.data import Sources
+from jaxdial.training.update import TrainState
+
+FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint.safetensors"
+
+
+class Metrics(BaseModel):
+    """One line of `metrics.jsonl`. Training figures cover the steps since the line before."""
+
+    step: int
+    epoch: float
+    train_loss: float
+    valid_loss: float
+    valid_perplexity: float
+    tokens_per_second: float
+
+
+class RunRecord(BaseModel):
+    """What a run was asked to do, and how it has gone."""
+
+    preset: str
+    settings: Settings
+    sources: Sources
+    data_digest: str
+    history: list[Metrics] = []
+
+    @property
+    def step(self) -> int:
+        return self.history[-1].step if self.history else 0
+
+    @property
+    def best_step(self) -> int:
+        return self.best.step if self.history else 0
+
+    @property
+    def best(self) -> Metrics:
+        return min(self.history, key=lambda metrics: metrics.valid_loss)
+
+
+def save_checkpoint(folder: Path, record: RunRecord, state: TrainState) -> None:
+    tensors = {
+        f"{part}/{name}": tensor
+        for part, weights in state._asdict().items()
+        for name, tensor in weights.items()
+    }
+    metadata = {"format_version": str(FORMAT_VERSION), "run": record.model_dump_json()}
+    write_tensors(folder / CHECKPOINT, tensors, metadata)
+
+
+def load_checkpoint(folder: Path) -> tuple[RunRecord, TrainState]:
+    path = folder / CHECKPOINT
+    tensors, metadata = read_tensors(path)
+    parts: dict[str, Any] = {part: {} for part in TrainState._fields}
+    try:
+        check_version(path, json.loads(metadata["format_version"]), FORMAT_VERSION)
+        for key, tensor in tensors.items():
+            part, _, name = key.partition("/")
+            parts[part][name] = jnp.array(tensor)
+        return RunRecord.model_validate_json(metadata["run"]), TrainState(**parts)
+    except (KeyError, json.JSONDecodeError, ValidationError) as error:
+        raise JaxdialError(
+            f"{path}: is not a jaxdial checkpoint. Restore it, or start again with --overwrite."
+        ) from error

@@ -1,0 +1,66 @@
+"""The folder that a run writes to.
+
+The checkpoint is always written first and the other files follow from it, so a resumed run can
+complete them whenever the last one was killed.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from jaxdial.errors import JaxdialError
+from jaxdial.files import remove_partial_files, write_bytes
+from jaxdial.model_folder import CONFIG, VOCABULARY, WEIGHTS, save_model
+from jaxdial.text import Vocabulary
+from jaxdial.training.checkpoint import CHECKPOINT, RunRecord
+from jaxdial.training.loss_plot import plot_losses
+from jaxdial.training.update import TrainState
+
+METRICS, PLOT = "metrics.jsonl", "loss.png"
+_RUN_FILES = (CONFIG, WEIGHTS, VOCABULARY, METRICS, PLOT, CHECKPOINT)
+
+
+def refuse_to_overwrite(folder: Path) -> None:
+    found = [name for name in _RUN_FILES if (folder / name).exists()]
+    if found:
+        go_on = "--resume to go on, " if CHECKPOINT in found else ""
+        raise JaxdialError(
+            f"{folder}: already holds a model ({found[0]}). "
+            f"Pass {go_on}--overwrite to replace it, or another --out."
+        )
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Create `folder` and keep other runs out. The system frees the lock of a killed run."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+        except Timeout as error:
+            raise JaxdialError(
+                f"{folder}: another run is training here. Stop it, or pass another --out."
+            ) from error
+        except OSError as error:
+            raise JaxdialError(
+                f"{folder}: cannot be used as a folder ({error.strerror}). Pass another --out."
+            ) from error
+        remove_partial_files(folder)
+        yield
+
+
+def clear(folder: Path) -> None:
+    for name in _RUN_FILES:
+        (folder / name).unlink(missing_ok=True)
+
+
+def publish(folder: Path, record: RunRecord, state: TrainState, vocabulary: Vocabulary) -> None:
+    """Bring the model, the metrics and the plot up to date with the checkpoint."""
+    if record.best_step == record.step:
+        save_model(folder, state.model_weights, vocabulary, record.settings)
+    lines = "".join(f"{metrics.model_dump_json()}\n" for metrics in record.history)
+    write_bytes(folder / METRICS, lines.encode())
+    if record.history:
+        plot_losses(record, folder / PLOT)
