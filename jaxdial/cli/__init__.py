@@ -1,0 +1,49 @@
+"""The commands. They import JAX only once their arguments are checked, so `--help` is quick."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from jaxdial import __version__
+from jaxdial.cli.calibrate import calibrate
+from jaxdial.cli.decode import decode
+from jaxdial.cli.terminal import StatusHandler, printable
+from jaxdial.cli.train import train
+from jaxdial.errors import JaxdialError
+
+_COMMANDS = {"train": train, "decode": decode, "calibrate": calibrate}
+
+
+def main(command: str | None = None) -> None:
+    """Run `jaxdial COMMAND ...`, or the given command alone."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    if command:
+        app.command()(_COMMANDS[command])
+    else:
+        app.callback()(_overview)
+        for name, function in _COMMANDS.items():
+            app.command(name)(function)
+    log = logging.getLogger("jaxdial")
+    log.handlers, log.propagate = [StatusHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app()
+    except JaxdialError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"jaxdial {__version__}")
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train a dialogue model, search it for replies, and calibrate ratings of them."""

@@ -1,0 +1,155 @@
+"""`jaxdial decode`: one message, a file of dialogues, or a chat."""
+
+import logging
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from jaxdial.cli.decode_tables import print_candidates, print_report
+from jaxdial.cli.options import given, with_settings
+from jaxdial.cli.search_flags import SEARCH_SETTINGS, build_strategies
+from jaxdial.cli.terminal import print_json, printable
+from jaxdial.dialogue import Example, examples_of
+from jaxdial.errors import JaxdialError
+from jaxdial.files import atomic_write
+from jaxdial.search import Strategy
+
+if TYPE_CHECKING:
+    from jaxdial.model_folder import TrainedModel
+
+log = logging.getLogger(__name__)
+
+_MODES_OF = {
+    "--persona": ("MESSAGE", "--chat"),
+    "--json": ("MESSAGE", "--data"),
+    "--limit": ("--data",),
+    "--output": ("--data",),
+    "--batch-size": ("--data",),
+}
+
+
+@with_settings(SEARCH_SETTINGS)
+def decode(
+    message: Annotated[
+        list[str] | None,
+        Argument(help="The conversation so far, one turn each; the last is yours."),
+    ] = None,
+    model: Annotated[
+        Path | None, Option(help="A model folder.", show_default="the bundled model")
+    ] = None,
+    strategy: Annotated[
+        list[str] | None,
+        Option(help="greedy, beam or iter-beam. Repeat it to compare.", show_default="iter-beam"),
+    ] = None,
+    persona: Annotated[
+        list[str] | None, Option(help="A line of the model's persona. Repeat it for more.")
+    ] = None,
+    chat: Annotated[bool, Option("--chat", help="Talk with the model.")] = False,
+    data: Annotated[Path | None, Option(help="Answer every turn of this dialogue file.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Only the first so many replies.")] = None,
+    output: Annotated[Path | None, Option(help="Save every candidate here, as JSON Lines.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the --output file.")] = False,
+    batch_size: Annotated[
+        int | None, Option(min=1, max=4096, help="Contexts searched at once.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    **settings: Any,
+) -> None:
+    """Search for replies: to a MESSAGE, to every turn of --data, or in a --chat."""
+    options = (persona, as_json, limit, output, batch_size)
+    _check_mode(
+        {"MESSAGE": message, "--data": data, "--chat": chat},
+        dict(zip(_MODES_OF, options, strict=True)),
+    )
+    strategies = build_strategies(strategy or ["iter-beam"], given(settings))
+    if chat and len(strategies) > 1:
+        raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
+    if output:
+        _check_output(output, data, overwrite)
+    examples = _read_examples(data, limit) if data else []
+
+    from jaxdial.model_folder import BUNDLED, load_model
+
+    trained = load_model(model or BUNDLED)
+    if message:
+        _answer(trained, message, persona or [], strategies, as_json)
+    elif chat:
+        _chat(trained, persona or [], strategies[0])
+    else:
+        from jaxdial.evaluation import evaluate
+
+        with atomic_write(output) if output else nullcontext() as file:
+            report = evaluate(trained, examples, strategies, batch_size, file)
+        (print_json if as_json else print_report)(report)
+
+
+def _check_mode(modes: dict[str, Any], options: dict[str, Any]) -> None:
+    chosen = [mode for mode, value in modes.items() if value]
+    if len(chosen) != 1:
+        raise JaxdialError('Pass one of: a message (as in "hi!"), --data FILE, or --chat.')
+    for flag, value in options.items():
+        if value and chosen[0] not in _MODES_OF[flag]:
+            raise JaxdialError(f"{flag} goes with {' or '.join(_MODES_OF[flag])}. Leave it out.")
+
+
+def _check_output(output: Path, data: Path | None, overwrite: bool) -> None:
+    if not output.exists():
+        return
+    if not output.is_file() or (data and data.exists() and output.samefile(data)):
+        raise JaxdialError(f"{output}: is the --data file, or not a file. Pass another --output.")
+    if not overwrite:
+        raise JaxdialError(
+            f"{output}: exists. Pass --overwrite to replace it, or another --output."
+        )
+
+
+def _read_examples(data: Path, limit: int | None) -> list[Example]:
+    from jaxdial.corpus import read_dialogues
+
+    return list(islice(examples_of(read_dialogues(data)), limit and min(limit, sys.maxsize)))
+
+
+def _answer(
+    model: "TrainedModel",
+    history: list[str],
+    persona: list[str],
+    strategies: list[Strategy],
+    as_json: bool,
+) -> None:
+    from jaxdial.evaluation import signature
+    from jaxdial.responder import Responder
+
+    replies = {}
+    for strategy in strategies:
+        replies[strategy.name] = Responder(model).reply(history, persona=persona, strategy=strategy)
+        if not as_json:
+            print_candidates(strategy.name, replies[strategy.name])
+    if as_json:
+        found = {name: asdict(reply) for name, reply in replies.items()}
+        print_json({"signature": signature(model, strategies), "strategies": found})
+
+
+def _chat(model: "TrainedModel", persona: list[str], strategy: Strategy) -> None:
+    from jaxdial.responder import Responder
+
+    log.info("Type a message. /reset starts again; /quit or Ctrl-D leaves.")
+    history: list[str] = []
+    while (message := _ask()) not in (None, "/quit", "/exit"):
+        if message == "/reset":
+            history.clear()
+        elif message:
+            reply = Responder(model).reply([*history, message], persona=persona, strategy=strategy)
+            history += [message, reply.text]
+            print(f"bot: {printable(reply.text) or '(no reply)'}", flush=True)
+
+
+def _ask() -> str | None:
+    try:
+        return input("you: " if sys.stdin.isatty() else "").strip()
+    except EOFError:
+        return None

@@ -1,0 +1,55 @@
+"""Results on standard output, and everything else on standard error."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from tqdm import tqdm
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNLIMITED_WIDTH = 10_000
+
+
+class StatusHandler(logging.Handler):
+    """Writes log messages above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + printable(record.getMessage()), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: Sequence[int]
+) -> None:
+    """Numbers go flush right, `text_columns` flush left. Into a file or pipe, no line is folded."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(
+            Text(header), justify="left" if index in text_columns else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    with console.capture() as capture:
+        console.print(table)
+    print(*map(str.rstrip, capture.get().splitlines()), "", sep="\n")
+
+
+def print_json(report: dict[str, Any]) -> None:
+    print(json.dumps(report, indent=2, allow_nan=False))
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return "n/a" if value is None else f"{value:z.{digits}f}"

@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxdial
+from jaxdial.calibration.inference import diagnose
+from jaxdial.calibration.star_model import integrate_out_biases
+from tests.support import assert_refused
+
+
+def test_integrating_out_the_biases_equals_the_full_gaussian():
+    rng = np.random.default_rng(0)
+    system, annotator = (
+        rng.permutation(60) % 4,
+        np.unique(rng.integers(0, 25, 60), return_inverse=True)[1],
+    )
+    score = rng.uniform(1, 4, 60)
+    design = np.eye(4)[system]
+    inverse = np.linalg.inv(np.eye(60) + (annotator[:, None] == annotator))
+    evidence = integrate_out_biases(system, annotator, score)
+    np.testing.assert_allclose(evidence.precision, design.T @ inverse @ design)
+    np.testing.assert_allclose(evidence.precision @ evidence.estimate, design.T @ inverse @ score)
+
+
+def test_calibration_can_reverse_the_raw_order():
+    rows = [("A", "g", 3)] * 8 + [("B", "g", 4)] * 2 + [("A", "h", 1)] * 2 + [("B", "h", 2)] * 8
+    result = jaxdial.calibrate(pd.DataFrame(rows, columns=["system", "annotator", "score"]))
+    systems, (pair,) = result.systems, result.pairs.itertuples()
+    assert list(systems["name"]) == [pair.a, pair.b] == ["B", "A"]
+    np.testing.assert_allclose(
+        systems[["n", "raw_mean", "raw_sd"]], [[10, 2.4, 0.8], [10, 2.6, 0.8]]
+    )
+    np.testing.assert_allclose(systems[["mean", "sd"]], [[2.89, 0.65], [2.11, 0.65]], atol=0.02)
+    np.testing.assert_allclose(
+        systems["high"] - systems["low"], 2 * 1.96 * systems["sd"], rtol=0.03
+    )
+    assert pair.difference == pytest.approx(0.78, abs=0.03)
+    assert 0.9 < pair.p_greater < 0.96
+    assert result.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("name", "scale", "score"),
+    [
+        ("kulikov2019.csv", (1, 4), None),
+        ("convai2_wild_scores.csv", (1, 5), None),
+        ("ji2022_run1.csv", (0, 100), "interesting"),
+    ],
+)
+def test_it_agrees_with_the_exact_posteriors(reference_data, name, scale, score):
+    exact = pd.read_csv(reference_data / "ratings/exact_posteriors.csv")
+    exact = exact[exact["file"] == name].sort_values("system")
+    result = jaxdial.calibrate(reference_data / "ratings" / name, scale=scale, score=score)
+    found = result.systems.sort_values("name")
+    np.testing.assert_allclose(found[["n", "raw_mean"]], exact[["n", "raw_mean"]], atol=1e-3)
+    tolerance = 0.02 * (scale[1] - scale[0]) / 3
+    np.testing.assert_allclose(found[["mean", "sd"]], exact[["mean", "sd"]], atol=tolerance)
+    assert result.diagnostics["r_hat"] < 1.01
+    assert result.diagnostics["divergences"] == 0
+
+
+def test_a_sampler_that_failed_is_a_warning():
+    mixed = np.random.default_rng(0).normal(size=(4, 500, 2))
+    assert diagnose(mixed, 0).warnings() == []
+    assert "3 transitions diverged" in diagnose(mixed, 3).warnings()[0]
+    assert "R-hat is" in diagnose(mixed + np.arange(4)[:, None, None], 0).warnings()[0]
+    stuck = diagnose(np.zeros((4, 500, 2)), 0)
+    assert stuck.r_hat is None
+    assert "undefined" in stuck.warnings()[0]
+
+
+def test_the_command_with_one_oddly_named_system(cli, tmp_path):
+    path = tmp_path / "r.csv"
+    path.write_text("system,annotator,score\n[red]\x1b[2J,x,5\nb,x,\n")
+    assert_refused(cli("calibrate", path), "line 2", "--scale")
+    report = json.loads(cli("calibrate", path, "--scale", 1, 5, "--json").out)
+    assert (report["method"], report["scale"], report["skipped"]) == ("paper", [1, 5], 1)
+    assert (report["systems"][0]["name"], report["pairs"]) == ("[red]\x1b[2J", [])
+    shown = cli("calibrate", path, "--scale", 1, 5)
+    assert "[red]\\x1b[2J" in shown.out
+    assert f"{report['systems'][0]['mean']:.2f} ±" in shown.out
+    assert "blank score: 1" in shown.err

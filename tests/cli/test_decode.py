@@ -1,0 +1,108 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+import jaxdial
+from jaxdial import evaluation
+from jaxdial.metrics import distinct_n, unigram_f1
+from jaxdial.text import tokenize
+from tests.support import assert_refused, json_lines
+
+BOTH = ["--strategy", "greedy", "--strategy", "beam"]
+
+
+@pytest.fixture
+def decode(cli, tiny_model):
+    return lambda *arguments, **options: cli("decode", "--model", tiny_model, *arguments, **options)
+
+
+def test_a_message_shows_every_candidate(decode):
+    replies = json.loads(decode(*BOTH, "--json", "hi !").out)["strategies"]
+    shown = decode(*BOTH, "hi !").out
+    assert "greedy: hello , how are you ?" in shown
+    for candidate in replies["beam"]["candidates"]:
+        assert f"{candidate['log_prob']:.2f}   {candidate['text']}" in shown
+
+
+def test_a_chat_remembers_its_turns_until_reset(decode):
+    typed = "hi !\n\nany pets ?\n/reset\nhi !\n/quit\nunread\n"
+    done = decode("--chat", "--strategy", "greedy", "--persona", "i have a fish.", stdin=typed)
+    hello = "bot: hello , how are you ?"
+    assert done.out.splitlines() == [hello, "bot: yes , i have a fish .", hello]
+
+
+def test_the_report_agrees_with_the_saved_candidates(decode, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "_CHUNK", 3)
+    data, saved = tmp_path / "data.txt", tmp_path / "saved.jsonl"
+    data.write_text("1 your persona: i have a cat.\n2 hi !\thello zebra\n3 any pets ?\ta cat\n" * 4)
+    report = json.loads(
+        decode(*BOTH, "--data", data, "--limit", 5, "--output", saved, "--json").out
+    )
+    lines = json_lines(saved)
+    assert [(line["episode"], line["turn"]) for line in lines] == [
+        (n // 2, n % 2) for n in range(5)
+    ]
+    assert lines[1]["history"] == ["hi !", "hello zebra", "any pets ?"]
+    bot = jaxdial.load(tiny_model)
+    total = sum(bot.log_prob(x["reference"], x["history"], persona=x["persona"]) for x in lines)
+    assert report["examples"] == 5
+    assert report["perplexity"] == pytest.approx(math.exp(-total / 15), rel=1e-4)
+    assert report["unknown_rate"] == 3 / 10
+    for name, figures in report["strategies"].items():
+        replies = [line["strategies"][name] for line in lines]
+        talks = [replies[:2], replies[2:4], replies[4:]]
+        pre = [distinct_n(c["text"] for r in talk for c in r["candidates"]) for talk in talks]
+        post = [distinct_n(reply["text"] for reply in talk) for talk in talks]
+        log_probs = [reply["candidates"][0]["log_prob"] for reply in replies]
+        f1 = [unigram_f1(x["strategies"][name]["text"], x["reference"]) for x in lines]
+        assert figures["distinct_pre"] == pytest.approx(np.mean(pre, 0))
+        assert figures["distinct_post"] == pytest.approx(np.mean(post, 0))
+        assert figures["log_prob_mean"] == pytest.approx(np.mean(log_probs))
+        assert figures["log_prob_sd"] == pytest.approx(np.std(log_probs))
+        assert figures["f1"] == pytest.approx(np.mean(f1))
+        assert figures["mean_length"] == np.mean([len(tokenize(r["text"])) for r in replies])
+
+
+def test_a_search_with_no_result_is_null_and_not_nan(decode, dialogues_file):
+    blocked = ["--strategy", "beam", "--no-repeat-ngram-size", 1, "--min-length", 40]
+    arguments = [*blocked, "--data", dialogues_file, "--limit", 1]
+    figures = json.loads(decode(*arguments, "--json").out)["strategies"]["beam"]
+    assert (figures["log_prob_mean"], figures["unanswered"], figures["f1"]) == (None, 1, 0)
+    assert "n/a" in decode(*arguments).out
+    assert "no reply" in decode(*blocked, "hi").out
+
+
+def test_results_are_not_overwritten_unasked(decode, dialogues_file, tmp_path):
+    saved = tmp_path / "saved.jsonl"
+    saved.write_text("precious")
+    arguments = ["--strategy", "greedy", "--data", dialogues_file, "--limit", 1, "--output"]
+    assert_refused(decode(*arguments, saved), "--overwrite")
+    assert_refused(decode(*arguments, dialogues_file, "--overwrite"), "is the --data file")
+    assert_refused(decode(*arguments, tmp_path / "no" / "folder"), "cannot be written")
+    assert saved.read_text() == "precious"
+    assert decode(*arguments, saved, "--overwrite").code == 0
+    assert len(json_lines(saved)) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Pass one of"),
+        (["hi", "--chat"], "Pass one of"),
+        (["hi", "--limit", 3], "--limit goes with --data"),
+        (["--chat", *BOTH], "one strategy"),
+        (["hi", "--strategy", "best"], "greedy, beam, iter-beam"),
+        (["hi", "--beam-size", 0], "--beam-size must be"),
+        (["hi", "--max-length", 2], "--min-length (3) must not be above --max-length (2)"),
+        (["--data", "missing.txt"], "missing.txt"),
+        (["hi", "--model", "missing"], "missing: is not a model folder"),
+    ],
+)
+def test_mistakes_get_one_message(decode, arguments, message):
+    assert_refused(decode(*arguments), message)
+
+
+def test_a_setting_that_no_strategy_takes_is_pointed_out(decode):
+    assert "--beam-size has no effect" in decode("hi", "--strategy", "greedy", "--beam-size", 3).err

@@ -1,0 +1,66 @@
+import io
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from jaxdial.cli import main
+from tests.support import TINY, write_dialogues
+
+# No test may reach a real hub.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_caches(tmp_path_factory):
+    os.environ["JAXDIAL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("hub"))
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("JAXDIAL_TEST_DATA")
+    if not folder:
+        pytest.skip("JAXDIAL_TEST_DATA does not name the folder of reference data")
+    return Path(folder)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run `jaxdial ARGUMENTS` in this process."""
+
+    def run(*arguments, stdin=""):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["jaxdial", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.StringIO(stdin))
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def dialogues_file(tmp_path_factory):
+    return write_dialogues(tmp_path_factory.mktemp("data") / "pets.txt")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory, dialogues_file):
+    """A model folder, trained for 120 steps. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("tiny") / "model"
+    arguments = ["--train", dialogues_file, "--out", folder, *TINY, "--max-steps", 120]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", ["train", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main("train")
+    assert not stop.value.code
+    return folder

@@ -1,0 +1,25 @@
+import numpy as np
+
+from jaxdial.batching import Pair, encode_examples
+from jaxdial.corpus import read_dialogues
+from jaxdial.dialogue import examples_of
+from jaxdial.model_folder import BUNDLED, load_model
+from jaxdial.models.scoring import mean_loss, perplexity
+from jaxdial.text import UNKNOWN
+
+
+def test_it_fits_in_twelve_megabytes():
+    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) <= 12_000_000
+
+
+def test_it_predicts_well_and_needs_its_context_to(reference_data):
+    model = load_model(BUNDLED)
+    examples = examples_of(read_dialogues(reference_data / "personachat/valid.txt"))
+    pairs = encode_examples(model.vocabulary, examples, model.settings.max_context)
+    words = np.concatenate([pair.reply[:-1] for pair in pairs])
+    assert np.mean(words == UNKNOWN) <= 0.02
+    true = perplexity(mean_loss(model.network, pairs))
+    assert true <= 32
+    order = np.random.default_rng(0).permutation(len(pairs))
+    shuffled = [Pair(pairs[i].context, pair.reply) for i, pair in zip(order, pairs, strict=True)]
+    assert perplexity(mean_loss(model.network, shuffled)) > 1.25 * true

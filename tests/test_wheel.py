@@ -1,0 +1,21 @@
+import os
+import subprocess
+import sys
+
+from tests.support import ROOT
+
+
+def test_the_wheel_alone_answers_a_message(tmp_path):
+    def run(*arguments, **options):
+        return subprocess.run(
+            [sys.executable, *arguments], check=True, capture_output=True, text=True, **options
+        ).stdout
+
+    run("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    site = tmp_path / "site"
+    run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+    elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    assert run("-c", "import jaxdial; print(jaxdial.__file__)", **elsewhere).startswith(str(site))
+    answer = run(site / "bin/jaxdial", "decode", "--strategy", "greedy", "hi", **elsewhere)
+    assert answer.startswith("greedy: h")

@@ -1,0 +1,178 @@
+import math
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax.numpy as jnp
+import pytest
+
+import jaxdial
+from jaxdial.corpus import read_dialogues
+from jaxdial.dialogue import Dialogue, examples_of
+from jaxdial.settings import PAPER, SMALL
+from jaxdial.training import loop
+from jaxdial.training.checkpoint import load_checkpoint
+from jaxdial.training.data import set_aside
+from jaxdial.training.run_folder import sole_writer
+from jaxdial.training.update import learning_rate
+from tests.support import PETS, ROOT, TINY, assert_refused, json_lines, write_dialogues
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "model"
+
+
+@pytest.fixture
+def train(cli, dialogues_file, out):
+    return lambda *more: cli("train", "--train", dialogues_file, "--out", out, *TINY, *more)
+
+
+def assert_same_run(folder, other):
+    assert (folder / "model.safetensors").read_bytes() == (other / "model.safetensors").read_bytes()
+    losses = [
+        [
+            (line["step"], line["train_loss"], line["valid_loss"])
+            for line in json_lines(f / "metrics.jsonl")
+        ]
+        for f in (folder, other)
+    ]
+    assert losses[0] == losses[1]
+
+
+def test_it_learns_to_read_its_persona(tiny_model):
+    bot = jaxdial.load(tiny_model)
+    history = ["hi !", "hello , how are you ?", "any pets ?"]
+    for pet in PETS:
+        reply = bot.reply(history, persona=[f"i have a {pet}."], strategy=jaxdial.Greedy())
+        assert reply.text == f"yes , i have a {pet} ."
+    steps = [line["step"] for line in json_lines(tiny_model / "metrics.jsonl")]
+    assert steps == [20, 40, 60, 80, 100, 120]
+    assert (tiny_model / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_killed_process_resumes_to_the_same_weights(train, out, dialogues_file, tiny_model):
+    command = [sys.executable, ROOT / "train.py", "--train", dialogues_file, "--out", out, *TINY]
+    with subprocess.Popen([*command, "--max-steps", "120"], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (out / "loss.png").exists():
+            time.sleep(0.005)
+        process.kill()
+    step = load_checkpoint(out)[0].step
+    assert 0 < step < 120
+    assert f"resuming from step {step}" in train("--max-steps", 120, "--resume").err
+    assert_same_run(out, tiny_model)
+
+
+# The first 5 files are those of step 0, and the next 6 those of the first checkpoint.
+@pytest.mark.parametrize("files_written", [0, 1, 3, 5, 6, 9])
+def test_a_run_that_dies_between_any_two_files_resumes(train, out, tiny_model, files_written):
+    replace, remaining = Path.replace, iter(range(files_written))
+
+    def replace_or_die(path, target):
+        if next(remaining, None) is None:
+            raise SystemExit(137)
+        return replace(path, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "replace", replace_or_die)
+        assert train("--max-steps", 120).code == 137
+    (out / ".model.safetensors.1.partial").write_text("half")
+    assert "resuming from step" in train("--max-steps", 120, "--resume").err
+    assert_same_run(out, tiny_model)
+    assert not list(out.glob(".*.partial"))
+
+
+def test_resume_remembers_the_data_and_settings_and_can_go_further(cli, train, out, tiny_model):
+    train("--max-steps", 40)
+    assert cli("train", "--out", out, "--resume", "--max-steps", 120).code == 0
+    assert cli("train", "--out", out, "--resume").code == 0
+    assert_same_run(out, tiny_model)
+
+
+def test_resume_refuses_other_settings_or_data(train, out, tiny_model, tmp_path):
+    shutil.copytree(tiny_model, out)
+    assert_refused(train("--resume", "--seed", 5), "--seed 0, not 5")
+    assert_refused(train("--resume", "--preset", "paper"), "--preset small, not paper")
+    other = write_dialogues(tmp_path / "other.txt", seed=1)
+    assert_refused(train("--resume", "--train", other), "other dialogues")
+    assert_same_run(out, tiny_model)
+
+
+def test_a_model_is_replaced_only_when_asked_and_the_input_is_good(train, out, tiny_model):
+    shutil.copytree(tiny_model, out)
+    assert_refused(train(), out, "--overwrite")
+    assert_refused(train("--overwrite", "--valid", "missing.txt"), "missing.txt")
+    (out / "checkpoint.safetensors").unlink()
+    assert_refused(train("--resume"), out, "--overwrite")
+    assert_same_run(out, tiny_model)
+    assert train("--overwrite", "--max-steps", 1).code == 0
+    assert [line["step"] for line in json_lines(out / "metrics.jsonl")] == [1]
+
+
+def test_two_runs_cannot_share_a_folder(train, out):
+    with sole_writer(out):
+        assert_refused(train(), "another run")
+
+
+def test_a_non_finite_loss_leaves_the_last_good_checkpoint(train, out, monkeypatch):
+    real_step = loop.train_step
+
+    def poisoned(state, step, *rest):
+        if step == 25:
+            state = state._replace(weights={k: w * jnp.nan for k, w in state.weights.items()})
+        return real_step(state, step, *rest)
+
+    monkeypatch.setattr(loop, "train_step", poisoned)
+    assert_refused(train("--max-steps", 60), "not finite at step 26", "of step 20")
+    assert load_checkpoint(out)[0].step == 20
+    assert math.isfinite(jaxdial.load(out).log_prob("hello", "hi"))
+
+
+def test_it_stops_early_and_keeps_the_best_model(train, out, tmp_path):
+    valid = tmp_path / "unlike.txt"
+    valid.write_text("1 any pets ?\t? you are how , hello\n")
+    assert train("--valid", valid, "--patience", 5, "--max-steps", 999).code == 0
+    lines = json_lines(out / "metrics.jsonl")
+    best = min(lines, key=lambda line: line["valid_loss"])
+    assert lines[-1]["step"] == best["step"] + 5 * 8
+    (example,) = examples_of(read_dialogues(valid))
+    kept = jaxdial.load(out).log_prob(example.reply, example.history)
+    assert -kept / 7 == pytest.approx(best["valid_loss"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--batch-size", 0], "--batch-size 0"),
+        (["--learning-rate", "nan"], "--learning-rate nan"),
+        (["--preset", "huge"], "paper or small"),
+        (["--dataset", "convai2"], "--dataset and --train"),
+        (["--resume", "--overwrite"], "Pass one of them"),
+        (["--glove", "missing.txt"], "missing.txt"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(train, out, flags, message):
+    assert_refused(train(*flags), message)
+    assert not out.exists()
+
+
+def test_vectors_of_another_width_than_asked_for_are_refused(train, tmp_path):
+    (tmp_path / "v.txt").write_text("cat 1 2 3\n")
+    assert_refused(train("--glove", tmp_path / "v.txt"), "--embedding-size is 32", "3 wide")
+
+
+def test_the_validation_split_is_seeded_and_takes_whole_episodes():
+    dialogues = [Dialogue((), (str(n), "x")) for n in range(100)]
+    train, valid = set_aside(dialogues, 0.05, seed=0)
+    assert (len(train), len(valid), len({*train, *valid})) == (95, 5, 100)
+    assert set_aside(dialogues, 0.05, seed=0)[1] == valid != set_aside(dialogues, 0.05, seed=1)[1]
+
+
+def test_the_learning_rate_schedules():
+    def rates(preset, steps):
+        return [float(learning_rate(preset.training, jnp.int32(step))) for step in steps]
+
+    assert rates(PAPER, [0, 10**6]) == pytest.approx([1e-3, 1e-3])
+    assert rates(SMALL, [0, 99, 10**6]) == pytest.approx([3e-5, 3e-3, 6e-5], rel=1e-4)
