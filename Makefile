@@ -14,8 +14,10 @@ test: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/pytest
 
+# DATA=FILE adds the workloads that need real dialogues.
 benchmark: .venv/.installed
-	$(BIN)/python benchmarks/search_speed.py
+	$(BIN)/pip install --quiet -e ".[bench]"
+	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)")
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -72,6 +72,12 @@ def padded_size(size: int, smallest: int = 32, per_doubling: int = 2) -> int:
     return -(-size // spacing) * spacing
 
 
+def rows_for(count: int, most: int, devices: int) -> int:
+    """The batch size for `count` items: `most`, or less if they are few, in equal device shares."""
+    rows = min(most, padded_size(count, smallest=1, per_doubling=1))
+    return -(-rows // devices) * devices
+
+
 def pad(sequences: Sequence[Sequence[int]], rows: int, width: int) -> Tokens:
     padded = np.full((rows, width), PAD, np.int32)
     for row, sequence in zip(padded, sequences, strict=False):

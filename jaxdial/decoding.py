@@ -1,22 +1,33 @@
 """The search and the scorer at the level of text: token ids in, checked replies out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import numpy as np
+from jax import Array
+from jax.sharding import Mesh
 from numpy.typing import NDArray
 
-from jaxdial.batching import Pair, Tokens, length_batches, pad, padded_size
+from jaxdial.batching import Pair, length_batches, pad, padded_size, rows_for
+from jaxdial.devices import on_each_device, replicate
 from jaxdial.errors import JaxdialError
 from jaxdial.model_folder import TrainedModel
+from jaxdial.models.inference import Stepper
 from jaxdial.models.scoring import reply_log_probs
-from jaxdial.search import Strategy, search
+from jaxdial.search import SearchResult, Strategy, search
+from jaxdial.settings import PRECISIONS
 from jaxdial.text import END, NEVER_IN_A_REPLY, START
 
 # A batch runs until its slowest context ends, so on a CPU small ones waste least.
 _CPU_HYPOTHESES, _ACCELERATOR_HYPOTHESES = 160, 4800
 _MAX_DEFAULT_BATCH = 64
+_SMALLEST_WIDTH = 128
+# A second batch fills the cores while the first is in a serial part. Several devices must meet
+# in the same order, so they take one at a time.
+_BATCHES_IN_FLIGHT = 2
 _NOT_A_NUMBER = "The model yields NaN. Its weights are damaged: restore them or train it again."
 
 
@@ -38,49 +49,78 @@ class Reply:
     candidates: tuple[Candidate, ...]
 
 
-def batch_rows(strategy: Strategy, contexts: int, batch_size: int | None) -> int:
-    """How many of `contexts` to search at once: `batch_size` at most, if it is given."""
-    if batch_size is None:
-        budget = _CPU_HYPOTHESES if jax.default_backend() == "cpu" else _ACCELERATOR_HYPOTHESES
-        batch_size = min(_MAX_DEFAULT_BATCH, max(1, budget // strategy._rules().hypotheses))
-    if batch_size < 1:
-        raise JaxdialError(f"batch_size must be at least 1, not {batch_size}.")
-    return min(batch_size, padded_size(contexts, smallest=1, per_doubling=1))
+class Decoder:
+    """A trained model at one precision, on the devices of `mesh`."""
 
+    def __init__(self, model: TrainedModel, precision: str, mesh: Mesh) -> None:
+        if precision not in PRECISIONS:
+            raise JaxdialError(f"precision must be one of {', '.join(PRECISIONS)}: {precision!r}")
+        self.model, self.precision, self.mesh = model, precision, mesh
+        self.stepper = Stepper.of(replicate(model.network, mesh), precision)
 
-def context_batches(contexts: Sequence[list[int]], rows: int) -> Iterator[tuple[list[int], Tokens]]:
-    """(indices, padded contexts [rows, S]). Copies fill a short batch, as they add no steps."""
-    for indices in length_batches([len(context) for context in contexts], rows):
-        chosen = [contexts[index] for index in indices]
-        chosen += chosen[:1] * (rows - len(chosen))
-        yield indices, pad(chosen, rows, padded_size(max(map(len, chosen))))
+    def batch_rows(self, strategy: Strategy, contexts: int, batch_size: int | None) -> int:
+        """How many of `contexts` to search at once: about `batch_size`, if it is given."""
+        if batch_size is None:
+            budget = _CPU_HYPOTHESES if jax.default_backend() == "cpu" else _ACCELERATOR_HYPOTHESES
+            each = min(_MAX_DEFAULT_BATCH, max(1, budget // strategy._rules().hypotheses))
+            batch_size = each * self.mesh.size
+        if batch_size < 1:
+            raise JaxdialError(f"batch_size must be at least 1, not {batch_size}.")
+        return rows_for(contexts, batch_size, self.mesh.size)
 
+    def width(self, context: list[int]) -> int:
+        """The padded length. Short contexts share one, as compiling costs more than padding."""
+        return min(padded_size(len(context), _SMALLEST_WIDTH), self.model.settings.max_context)
 
-def search_replies(model: TrainedModel, contexts: Tokens, strategy: Strategy) -> list[Reply]:
-    found = jax.device_get(
-        search(model.network, contexts, strategy, bos=START, eos=END, banned=NEVER_IN_A_REPLY)
-    )
-    if found.saw_nan.any():
-        raise JaxdialError(_NOT_A_NUMBER)
+    def search(
+        self,
+        contexts: Sequence[list[int]],
+        strategy: Strategy,
+        rows: int,
+        on_progress: Callable[[int], object] = lambda count: None,
+    ) -> list[Reply]:
+        """A reply to each context, searched for in batches of `rows` contexts of like length."""
 
-    def candidate(row: int, rank: int) -> Candidate:
-        length = int(found.lengths[row, rank])
-        return Candidate(
-            model.vocabulary.decode(found.tokens[row, rank, :length].tolist()),
-            float(found.log_probs[row, rank]),
-            float(found.scores[row, rank]),
-            truncated=length == found.tokens.shape[-1],
+        def run(indices: list[int]) -> SearchResult:
+            chosen = [contexts[index] for index in indices]
+            # Copies fill a short batch, since they add no steps.
+            chosen += chosen[:1] * (rows - len(chosen))
+            padded = pad(chosen, rows, max(map(self.width, chosen)))
+            found = _search(self.stepper, replicate(padded, self.mesh), strategy, self.mesh)
+            return jax.device_get(found)
+
+        batches = length_batches([len(context) for context in contexts], rows)
+        replies: dict[int, Reply] = {}
+        pool = ThreadPoolExecutor(_BATCHES_IN_FLIGHT if self.mesh.size == 1 else 1)
+        try:
+            for indices, found in zip(batches, pool.map(run, batches), strict=True):
+                replies.update(
+                    (index, self._reply(found, row)) for row, index in enumerate(indices)
+                )
+                on_progress(len(indices))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return [replies[index] for index in range(len(contexts))]
+
+    def score(self, pairs: Sequence[Pair]) -> NDArray[np.float64]:
+        log_probs = reply_log_probs(self.stepper, pairs, self.mesh)
+        if np.isnan(log_probs).any():
+            raise JaxdialError(_NOT_A_NUMBER)
+        return log_probs
+
+    def _reply(self, found: SearchResult, row: int) -> Reply:
+        if found.saw_nan[row]:
+            raise JaxdialError(_NOT_A_NUMBER)
+        fields = (found.tokens, found.lengths, found.log_probs, found.scores)
+        valid = (field[row][found.valid[row]].tolist() for field in fields)
+        candidates = tuple(
+            Candidate(self.model.vocabulary.decode(ids[:n]), log_prob, score, n == len(ids))
+            for ids, n, log_prob, score in zip(*valid, strict=True)
         )
-
-    replies = []
-    for row, count in enumerate(found.valid.sum(axis=1)):
-        candidates = tuple(candidate(row, rank) for rank in range(count))
-        replies.append(Reply(candidates[0].text if candidates else "", candidates))
-    return replies
+        return Reply(candidates[0].text if candidates else "", candidates)
 
 
-def score_replies(model: TrainedModel, pairs: Sequence[Pair]) -> NDArray[np.float64]:
-    log_probs = reply_log_probs(model.network, pairs)
-    if np.isnan(log_probs).any():
-        raise JaxdialError(_NOT_A_NUMBER)
-    return log_probs
+@partial(jax.jit, static_argnames=("strategy", "mesh"))
+def _search(model: Stepper, contexts: Array, strategy: Strategy, mesh: Mesh) -> SearchResult:
+    run = partial(search, strategy=strategy, bos=START, eos=END, banned=NEVER_IN_A_REPLY)
+    return on_each_device(run, mesh, model, contexts)

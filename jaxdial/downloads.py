@@ -1,11 +1,11 @@
 """The public files that are downloaded once, checked, and kept in the user's cache."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import pooch
 
+from jaxdial.cache import cache_folder
 from jaxdial.errors import JaxdialError
 
 
@@ -22,10 +22,6 @@ GLOVE_840B = Download(
     "https://nlp.stanford.edu/data/glove.840B.300d.zip",
     "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
 )
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("JAXDIAL_CACHE") or pooch.os_cache("jaxdial"))
 
 
 def fetch(download: Download, cure: str) -> Path:

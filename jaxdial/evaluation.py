@@ -11,10 +11,9 @@ import numpy as np
 
 from jaxdial import __version__
 from jaxdial.batching import encode_examples
-from jaxdial.decoding import Reply, batch_rows, context_batches, score_replies, search_replies
+from jaxdial.decoding import Decoder, Reply
 from jaxdial.dialogue import Example
 from jaxdial.metrics import distinct_n, unigram_f1
-from jaxdial.model_folder import TrainedModel
 from jaxdial.models.scoring import perplexity
 from jaxdial.progress import ProgressBar, progress_bar
 from jaxdial.search import Strategy
@@ -40,20 +39,16 @@ class _Tally:
     distinct_pre: list[list[float]] = field(default_factory=list)
     distinct_post: list[list[float]] = field(default_factory=list)
 
-    def search(
-        self, model: TrainedModel, contexts: list[list[int]], bar: ProgressBar
-    ) -> list[Reply]:
-        replies: dict[int, Reply] = {}
-        for indices, padded in context_batches(contexts, self.rows):
-            if padded.shape[1] not in self.compiled_widths:
-                # An untimed run, so that the speed is the search's and not the compiler's.
-                search_replies(model, padded, self.strategy)
-                self.compiled_widths.add(padded.shape[1])
-            began = time.perf_counter()
-            replies.update(zip(indices, search_replies(model, padded, self.strategy), strict=False))
-            self.seconds += time.perf_counter() - began
-            bar.update(len(indices))
-        return [replies[index] for index in range(len(contexts))]
+    def search(self, decoder: Decoder, contexts: list[list[int]], bar: ProgressBar) -> list[Reply]:
+        # An untimed run of each new shape, so that the speed is not the compiler's.
+        for context in contexts:
+            if (width := decoder.width(context)) not in self.compiled_widths:
+                decoder.search([context], self.strategy, self.rows)
+                self.compiled_widths.add(width)
+        began = time.perf_counter()
+        replies = decoder.search(contexts, self.strategy, self.rows, bar.update)
+        self.seconds += time.perf_counter() - began
+        return replies
 
     def add(self, examples: list[Example], replies: list[Reply]) -> None:
         """Count whole conversations. A turn with no reply counts toward F1 alone, as 0."""
@@ -82,25 +77,26 @@ class _Tally:
 
 
 def evaluate(
-    model: TrainedModel,
+    decoder: Decoder,
     examples: Sequence[Example],
     strategies: Sequence[Strategy],
     batch_size: int | None = None,
     output: IO[bytes] | None = None,
 ) -> dict[str, Any]:
     """The report of `decode --data`. Every candidate is written to `output`, if it is given."""
-    tallies = [_Tally(s, batch_rows(s, len(examples), batch_size)) for s in strategies]
-    settings = signature(model, strategies)
+    model = decoder.model
+    tallies = [_Tally(s, decoder.batch_rows(s, len(examples), batch_size)) for s in strategies]
+    settings = signature(decoder, strategies)
     log_prob, tokens, unknown = 0.0, 0, 0
     with progress_bar("decoding", len(examples) * len(strategies), "replies") as bar:
         for chunk in _chunks(examples):
             pairs = encode_examples(model.vocabulary, chunk, model.settings.max_context)
-            log_prob += float(score_replies(model, pairs).sum())
+            log_prob += float(decoder.score(pairs).sum())
             tokens += sum(len(pair.reply) for pair in pairs)
             unknown += sum(pair.reply.count(UNKNOWN) for pair in pairs)
             replies = {}
             for tally in tallies:
-                found = tally.search(model, [pair.context for pair in pairs], bar)
+                found = tally.search(decoder, [pair.context for pair in pairs], bar)
                 tally.add(chunk, found)
                 replies[tally.strategy.name] = found
             if output:
@@ -114,14 +110,18 @@ def evaluate(
     }
 
 
-def signature(model: TrainedModel, strategies: Sequence[Strategy]) -> str:
+def signature(decoder: Decoder, strategies: Sequence[Strategy]) -> str:
     """One line that names everything behind a reported number."""
     searches = [
         f"{strategy.name}:"
         + ",".join(f"{name}={value}" for name, value in asdict(strategy).items())
         for strategy in strategies
     ]
-    about = [f"model:{model.digest()}", f"max_context:{model.settings.max_context}"]
+    about = [
+        f"model:{decoder.model.digest()}",
+        f"max_context:{decoder.model.settings.max_context}",
+        f"precision:{decoder.precision}",
+    ]
     return "|".join([f"jaxdial:{__version__}", *about, *searches])
 
 

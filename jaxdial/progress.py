@@ -1,5 +1,6 @@
-"""Progress bars, on standard error."""
+"""Progress bars, on standard error. They show when the `jaxdial` logger does."""
 
+import logging
 import sys
 from typing import NoReturn, TypeAlias
 
@@ -16,6 +17,7 @@ def progress_bar(label: str, total: int | None, unit: str, initial: int = 0) -> 
         unit=f" {unit}",
         initial=initial,
         mininterval=0.2 if sys.stderr.isatty() else 30,
+        disable=not logging.getLogger("jaxdial").isEnabledFor(logging.INFO),
         maxinterval=60,
         smoothing=0.05,
         dynamic_ncols=True,

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxdial.batching import Pair, encode_context
-from jaxdial.decoding import Reply, batch_rows, context_batches, score_replies, search_replies
+from jaxdial.decoding import Decoder, Reply
+from jaxdial.devices import one_device
 from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike
-from jaxdial.model_folder import BUNDLED, TrainedModel, load_model
+from jaxdial.model_folder import BUNDLED, load_model
 from jaxdial.search import IterativeBeam, Strategy
 from jaxdial.text import END
 
@@ -15,9 +16,10 @@ Texts = str | Sequence[str]
 _DEFAULT_STRATEGY = IterativeBeam()
 
 
-def load(model: PathLike | None = None) -> "Responder":
-    """Load a model folder, or the bundled model."""
-    return Responder(load_model(BUNDLED if model is None else Path(model).expanduser()))
+def load(model: PathLike | None = None, *, precision: str = "float32") -> "Responder":
+    """Load a model folder, or the bundled model, to decode in float32, bfloat16 or int8."""
+    trained = load_model(BUNDLED if model is None else Path(model).expanduser())
+    return Responder(Decoder(trained, precision, one_device()))
 
 
 class Responder:
@@ -27,8 +29,8 @@ class Responder:
     A `persona` is the lines that describe the model's side. One string counts as a list of one.
     """
 
-    def __init__(self, model: TrainedModel) -> None:
-        self._model = model
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder, self._model = decoder, decoder.model
 
     def reply(
         self, history: Texts, *, persona: Texts = (), strategy: Strategy = _DEFAULT_STRATEGY
@@ -58,18 +60,13 @@ class Responder:
                 f"strategy must be Greedy(), Beam() or IterativeBeam(): {strategy!r}"
             )
         contexts = [self._context(*given) for given in zip(histories, personas, strict=True)]
-        rows = batch_rows(strategy, len(contexts), batch_size)
-        replies: dict[int, Reply] = {}
-        for indices, padded in context_batches(contexts, rows):
-            replies.update(
-                zip(indices, search_replies(self._model, padded, strategy), strict=False)
-            )
-        return [replies[index] for index in range(len(contexts))]
+        rows = self._decoder.batch_rows(strategy, len(contexts), batch_size)
+        return self._decoder.search(contexts, strategy, rows)
 
     def log_prob(self, reply: str, history: Texts, *, persona: Texts = ()) -> float:
         """log p(reply | context), with the end token, and unknown words as the unknown token."""
         tokens = [*self._model.vocabulary.encode(reply), END]
-        return float(score_replies(self._model, [Pair(self._context(history, persona), tokens)])[0])
+        return float(self._decoder.score([Pair(self._context(history, persona), tokens)])[0])
 
     def _context(self, history: Texts, persona: Texts) -> list[int]:
         turns, lines = _as_list(history, "history"), _as_list(persona, "persona")

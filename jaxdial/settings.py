@@ -1,11 +1,14 @@
 """Everything that decides a training run, and the two presets."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jaxdial.errors import JaxdialError
+
+Precision = Literal["float32", "bfloat16", "int8"]
+PRECISIONS = get_args(Precision)
 
 Size = Annotated[int, Field(ge=1, le=16_384)]
 Layers = Annotated[int, Field(ge=1, le=32)]

@@ -8,9 +8,10 @@ PETS = ("cat", "dog", "fish", "bird", "horse", "mouse")
 # Every feature that a resumed run must restore is on: dropout, a schedule and averaging.
 TINY = [
     *("--preset", "small", "--embedding-size", "32", "--encoder-size", "24"),
-    *("--decoder-size", "32", "--batch-size", "16", "--learning-rate", "0.02"),
-    *("--warmup-steps", "5", "--decay-steps", "300", "--checkpoint-every", "20"),
+    *("--decoder-size", "32", "--batch-size", "16", "--learning-rate", "0.005"),
+    *("--warmup-steps", "30", "--decay-steps", "1000", "--checkpoint-every", "20"),
     *("--max-context", "32", "--patience", "1000"),
+    *("--input-dropout", "0.02", "--output-dropout", "0.02"),
 ]
 
 
@@ -19,9 +20,9 @@ def write_dialogues(path, episodes=60, seed=0):
     rng = random.Random(seed)
     path.write_text(
         "".join(
-            f"1 your persona: i have a {pet}.\n"
+            f"1 your persona: {pet} lover.\n"
             f"2 {rng.choice(['hi', 'hello', 'hey'])} !\thello , how are you ?\n"
-            f"3 any pets ?\tyes , i have a {pet} .\n"
+            f"3 any pets ?\t{pet} , of course .\n"
             for pet in rng.choices(PETS, k=episodes)
         )
     )

@@ -2,8 +2,10 @@ import numpy as np
 
 from jaxdial.batching import Pair, encode_examples
 from jaxdial.corpus import read_dialogues
+from jaxdial.devices import one_device
 from jaxdial.dialogue import examples_of
 from jaxdial.model_folder import BUNDLED, load_model
+from jaxdial.models.inference import Stepper
 from jaxdial.models.scoring import mean_loss, perplexity
 from jaxdial.text import UNKNOWN
 
@@ -18,8 +20,9 @@ def test_it_predicts_well_and_needs_its_context_to(reference_data):
     pairs = encode_examples(model.vocabulary, examples, model.settings.max_context)
     words = np.concatenate([pair.reply[:-1] for pair in pairs])
     assert np.mean(words == UNKNOWN) <= 0.02
-    true = perplexity(mean_loss(model.network, pairs))
+    stepper = Stepper.of(model.network)
+    true = perplexity(mean_loss(stepper, pairs, one_device()))
     assert true <= 32
     order = np.random.default_rng(0).permutation(len(pairs))
     shuffled = [Pair(pairs[i].context, pair.reply) for i, pair in zip(order, pairs, strict=True)]
-    assert perplexity(mean_loss(model.network, shuffled)) > 1.25 * true
+    assert perplexity(mean_loss(stepper, shuffled, one_device())) > 1.25 * true

@@ -73,7 +73,7 @@ def test_no_control_token_stands_inside_a_reply_so_ended_ones_are_not_extended(b
 
 
 def test_a_fully_blocked_search_returns_nothing(bot):
-    network, vocabulary = bot._model.network, bot._model.vocabulary
+    network, vocabulary = bot._decoder.stepper, bot._model.vocabulary
     allowed = {END, *vocabulary.encode("hi there")}
     banned = [token for token in range(len(vocabulary)) if token not in allowed]
     context = pad([encode_context(vocabulary, ["hi"], [], 32)], 1, 32)
@@ -102,6 +102,7 @@ def test_a_reply_cut_off_says_so(bot):
         lambda bot: bot.reply([{"role": "user"}]),
         lambda bot: bot.reply("hi", strategy="beam"),
         lambda bot: bot.reply_batch("hi"),
+        lambda bot: jaxdial.load(precision="int4"),
         lambda bot: bot.reply_batch([["hi"]], personas=[]),
         lambda bot: bot.reply_batch([["hi"]], batch_size=0),
         lambda bot: bot.log_prob("hi " * 9000, "hi"),
@@ -110,6 +111,13 @@ def test_a_reply_cut_off_says_so(bot):
 def test_wrong_arguments_are_refused(bot, call):
     with pytest.raises(jaxdial.JaxdialError):
         call(bot)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_reduced_precision_stays_close(bot, precision):
+    reply = jaxdial.load(precision=precision).reply(HISTORIES[0], strategy=Greedy())
+    (candidate,) = reply.candidates
+    assert 1e-5 < abs(candidate.log_prob - bot.log_prob(reply.text, HISTORIES[0])) < 0.3
 
 
 def test_an_empty_batch(bot):

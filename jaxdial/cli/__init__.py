@@ -9,7 +9,7 @@ import typer
 from jaxdial import __version__
 from jaxdial.cli.calibrate import calibrate
 from jaxdial.cli.decode import decode
-from jaxdial.cli.terminal import StatusHandler, printable
+from jaxdial.cli.terminal import StatusHandler, print_error
 from jaxdial.cli.train import train
 from jaxdial.errors import JaxdialError
 
@@ -31,7 +31,7 @@ def main(command: str | None = None) -> None:
     try:
         app()
     except JaxdialError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        print_error(str(error))
         sys.exit(2)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from jaxdial.cli import hosts
 from jaxdial.cli.decode_tables import print_candidates, print_report
 from jaxdial.cli.options import given, with_settings
 from jaxdial.cli.search_flags import SEARCH_SETTINGS, build_strategies
@@ -18,9 +19,10 @@ from jaxdial.dialogue import Example, examples_of
 from jaxdial.errors import JaxdialError
 from jaxdial.files import atomic_write
 from jaxdial.search import Strategy
+from jaxdial.settings import Precision
 
 if TYPE_CHECKING:
-    from jaxdial.model_folder import TrainedModel
+    from jaxdial.decoding import Decoder
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ _MODES_OF = {
     "--limit": ("--data",),
     "--output": ("--data",),
     "--batch-size": ("--data",),
+    "--distributed": ("--data",),
+    "--coordinator": ("--data",),
 }
 
 
@@ -57,11 +61,18 @@ def decode(
     batch_size: Annotated[
         int | None, Option(min=1, max=4096, help="Contexts searched at once.")
     ] = None,
+    precision: Annotated[
+        Precision, Option(help="Of the decoder's products. Only float32 is exact.")
+    ] = "float32",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    distributed: hosts.Distributed = False,
+    coordinator: hosts.Coordinator = None,
+    num_processes: hosts.NumProcesses = None,
+    process_id: hosts.ProcessId = None,
     **settings: Any,
 ) -> None:
     """Search for replies: to a MESSAGE, to every turn of --data, or in a --chat."""
-    options = (persona, as_json, limit, output, batch_size)
+    options = (persona, as_json, limit, output, batch_size, distributed, coordinator)
     _check_mode(
         {"MESSAGE": message, "--data": data, "--chat": chat},
         dict(zip(_MODES_OF, options, strict=True)),
@@ -73,19 +84,42 @@ def decode(
         _check_output(output, data, overwrite)
     examples = _read_examples(data, limit) if data else []
 
+    with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
+        decoder = _load(model, precision, everywhere=bool(data))
+        if message:
+            _answer(decoder, message, persona or [], strategies, as_json)
+        elif chat:
+            _chat(decoder, persona or [], strategies[0])
+        else:
+            report = _evaluate(
+                decoder, examples, strategies, batch_size, output if reports else None
+            )
+            if reports:
+                (print_json if as_json else print_report)(report)
+
+
+def _load(folder: Path | None, precision: str, everywhere: bool) -> "Decoder":
+    from jaxdial.cache import keep_compiled_programs
+    from jaxdial.decoding import Decoder
+    from jaxdial.devices import all_devices, one_device
     from jaxdial.model_folder import BUNDLED, load_model
 
-    trained = load_model(model or BUNDLED)
-    if message:
-        _answer(trained, message, persona or [], strategies, as_json)
-    elif chat:
-        _chat(trained, persona or [], strategies[0])
-    else:
-        from jaxdial.evaluation import evaluate
+    keep_compiled_programs()
+    mesh = all_devices() if everywhere else one_device()
+    return Decoder(load_model(folder or BUNDLED), precision, mesh)
 
-        with atomic_write(output) if output else nullcontext() as file:
-            report = evaluate(trained, examples, strategies, batch_size, file)
-        (print_json if as_json else print_report)(report)
+
+def _evaluate(
+    decoder: "Decoder",
+    examples: list[Example],
+    strategies: list[Strategy],
+    batch_size: int | None,
+    output: Path | None,
+) -> dict[str, Any]:
+    from jaxdial.evaluation import evaluate
+
+    with atomic_write(output) if output else nullcontext() as file:
+        return evaluate(decoder, examples, strategies, batch_size, file)
 
 
 def _check_mode(modes: dict[str, Any], options: dict[str, Any]) -> None:
@@ -115,7 +149,7 @@ def _read_examples(data: Path, limit: int | None) -> list[Example]:
 
 
 def _answer(
-    model: "TrainedModel",
+    decoder: "Decoder",
     history: list[str],
     persona: list[str],
     strategies: list[Strategy],
@@ -126,15 +160,17 @@ def _answer(
 
     replies = {}
     for strategy in strategies:
-        replies[strategy.name] = Responder(model).reply(history, persona=persona, strategy=strategy)
+        replies[strategy.name] = Responder(decoder).reply(
+            history, persona=persona, strategy=strategy
+        )
         if not as_json:
             print_candidates(strategy.name, replies[strategy.name])
     if as_json:
         found = {name: asdict(reply) for name, reply in replies.items()}
-        print_json({"signature": signature(model, strategies), "strategies": found})
+        print_json({"signature": signature(decoder, strategies), "strategies": found})
 
 
-def _chat(model: "TrainedModel", persona: list[str], strategy: Strategy) -> None:
+def _chat(decoder: "Decoder", persona: list[str], strategy: Strategy) -> None:
     from jaxdial.responder import Responder
 
     log.info("Type a message. /reset starts again; /quit or Ctrl-D leaves.")
@@ -143,7 +179,9 @@ def _chat(model: "TrainedModel", persona: list[str], strategy: Strategy) -> None
         if message == "/reset":
             history.clear()
         elif message:
-            reply = Responder(model).reply([*history, message], persona=persona, strategy=strategy)
+            reply = Responder(decoder).reply(
+                [*history, message], persona=persona, strategy=strategy
+            )
             history += [message, reply.text]
             print(f"bot: {printable(reply.text) or '(no reply)'}", flush=True)
 

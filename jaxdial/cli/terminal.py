@@ -30,6 +30,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def print_error(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+
+
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: Sequence[int]
 ) -> None:

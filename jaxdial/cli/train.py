@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from jaxdial.cli import hosts
 from jaxdial.cli.options import Setting, given, with_settings
 from jaxdial.errors import JaxdialError
 from jaxdial.settings import PAPER, PRESETS
@@ -44,6 +45,10 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --out.")] = False,
+    distributed: hosts.Distributed = False,
+    coordinator: hosts.Coordinator = None,
+    num_processes: hosts.NumProcesses = None,
+    process_id: hosts.ProcessId = None,
     **settings: Any,
 ) -> None:
     """Train the LSTM encoder-decoder. With no flags this is the paper's run."""
@@ -55,14 +60,15 @@ def train(
     from jaxdial.training.run import has_checkpoint, resume_run, start_run
 
     sources = Sources(dataset, train, valid, _glove(glove, dataset, train, preset))
-    if resume and has_checkpoint(out):
-        record = resume_run(out, sources, preset, flags)
-    else:
-        if resume:
-            log.info("%s has no checkpoint yet: resuming from step 0", out)
-        record = start_run(out, sources, preset or "paper", flags, overwrite)
-    best = record.best
-    print(f"{out} holds the model of step {best.step}: perplexity {best.valid_perplexity:.5g}")
+    with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
+        if resume and has_checkpoint(out):
+            best = resume_run(out, sources, preset, flags).best
+        else:
+            if resume:
+                log.info("%s has no checkpoint yet: resuming from step 0", out)
+            best = start_run(out, sources, preset or "paper", flags, overwrite).best
+    if reports:
+        print(f"{out} holds the model of step {best.step}: perplexity {best.valid_perplexity:.5g}")
 
 
 def _check(dataset: str | None, train: Path | None, preset: str | None, clash: bool) -> None:

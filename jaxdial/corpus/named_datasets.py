@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxdial import downloads
+from jaxdial.cache import cache_folder
 from jaxdial.corpus.dialogue_files import Splits, read_dialogues, split_names
 from jaxdial.corpus.records import parse_record
 from jaxdial.dialogue import Dialogue
@@ -23,7 +24,7 @@ def read_dataset(name: str) -> Splits:
 
 
 def _read_convai2() -> Splits:
-    folder = downloads.cache_folder()
+    folder = cache_folder()
     train, valid = (folder / name for name in _CONVAI2_FILES)
     if not (train.exists() and valid.exists()):
         _unpack(downloads.fetch(downloads.CONVAI2, _PASS_FILES), folder)

@@ -19,25 +19,22 @@ class Lstm(nnx.Module):
         self.input = nnx.Linear(input_size, 4 * size, rngs=rngs)
         self.recurrent = nnx.Param(uniform(rngs.params(), (size, 4 * size)))
 
-    def step(self, carry: Carry, inputs: Array) -> Carry:
-        """Read one input [..., D]."""
-        return _cell(self.recurrent[...], carry, self.input(inputs))
-
     def __call__(self, carry: Carry, inputs: Array, mask: Array) -> tuple[Array, Carry]:
         """Read inputs [T, B, D] into outputs [T, B, H]. Where `mask` [T, B] is off, stand still."""
         return _recur(self.recurrent[...], carry, self.input(inputs), mask)
 
 
-def _cell(weights: Array, carry: Carry, projected: Array) -> Carry:
-    admit, forget, proposal, emit = jnp.split(projected + carry.hidden @ weights, 4, axis=-1)
-    cell = jax.nn.sigmoid(forget) * carry.cell + jax.nn.sigmoid(admit) * jnp.tanh(proposal)
+def apply_gates(gates: Array, cell: Array) -> Carry:
+    """The LSTM's update of `cell` [..., H], given its four gates' inputs [..., 4H]."""
+    admit, forget, proposal, emit = jnp.split(gates, 4, axis=-1)
+    cell = jax.nn.sigmoid(forget) * cell + jax.nn.sigmoid(admit) * jnp.tanh(proposal)
     return Carry(jax.nn.sigmoid(emit) * jnp.tanh(cell), cell)
 
 
 def _scan(weights: Array, carry: Carry, projected: Array, mask: Array) -> tuple[Array, Carry]:
     def advance(old: Carry, step: tuple[Array, Array]) -> tuple[Carry, Array]:
         inputs, real = step
-        new = _cell(weights, old, inputs)
+        new = apply_gates(inputs + old.hidden @ weights, old.cell)
         new = Carry(*(jnp.where(real[:, None], a, b) for a, b in zip(new, old, strict=True)))
         return new, new.hidden
 

@@ -1,25 +1,25 @@
-"""Teacher-forced log-probabilities of whole replies."""
+"""Teacher-forced log-probabilities of whole replies, through the steps that the search takes."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 from numpy.typing import NDArray
 
-from jaxdial.batching import Batch, Pair, collate, length_batches, padded_size
+from jaxdial.batching import Pair, length_batches, pad, padded_size, rows_for
+from jaxdial.devices import on_each_device, replicate
 from jaxdial.errors import JaxdialError
-from jaxdial.models.seq2seq import Dropout, Seq2Seq
+from jaxdial.models.inference import Stepper
+from jaxdial.text import PAD, START
 
-_MAX_ROWS = 64
-# Bounds one batch's logits, and with them the longest reply that can be scored.
+_ROWS_PER_DEVICE = 64
 _MAX_REPLY_TOKENS = 8192
-
-
-@jax.jit
-def _target_log_probs(model: Seq2Seq, batch: Batch) -> Array:
-    return model.target_log_probs(batch, Dropout())
 
 
 def require_scorable(pairs: Sequence[Pair]) -> None:
@@ -31,25 +31,46 @@ def require_scorable(pairs: Sequence[Pair]) -> None:
         )
 
 
-def reply_log_probs(model: Seq2Seq, pairs: Sequence[Pair]) -> NDArray[np.float64]:
+def reply_log_probs(model: Stepper, pairs: Sequence[Pair], mesh: Mesh) -> NDArray[np.float64]:
     """log p(reply | context) of each pair, the end token included."""
     require_scorable(pairs)
     totals = np.zeros(len(pairs))
-    rows = min(_MAX_ROWS, padded_size(len(pairs), smallest=1, per_doubling=1))
-    for indices in length_batches([len(pair.context) for pair in pairs], rows):
-        longest = max(len(pairs[index].reply) for index in indices)
-        fitting = min(rows, _MAX_REPLY_TOKENS // padded_size(longest))
-        for start in range(0, len(indices), fitting):
-            part = indices[start : start + fitting]
-            batch = collate([pairs[index] for index in part], fitting)
-            per_token = np.asarray(_target_log_probs(model, batch))
-            totals[part] = np.bincount(batch.rows, per_token, fitting)[: len(part)]
+    rows = rows_for(len(pairs), _ROWS_PER_DEVICE * mesh.size, mesh.size)
+    # A batch takes as many steps as its longest reply.
+    order = np.argsort([len(pair.reply) for pair in pairs], kind="stable")
+    for places in length_batches([len(pairs[index].context) for index in order], rows):
+        sides = zip(*(pairs[index] for index in order[places]), strict=True)
+        batch = tuple(pad(side, rows, padded_size(max(map(len, side)))) for side in sides)
+        totals[order[places]] = np.asarray(_score(model, replicate(batch, mesh), mesh))[
+            : len(places)
+        ]
     return totals
 
 
-def mean_loss(model: Seq2Seq, pairs: Sequence[Pair]) -> float:
+@partial(jax.jit, static_argnames="mesh")
+def _score(model: Stepper, batch: tuple[Array, Array], mesh: Mesh) -> Array:
+    return on_each_device(_force, mesh, model, batch)
+
+
+def _force(model: Stepper, batch: tuple[Array, Array]) -> Array:
+    """Contexts [B, S] and replies [B, T], both padded, to log-probabilities [B]."""
+    contexts, replies = batch
+    memory, states = jax.vmap(lambda context: model.start(context, replies.shape[1]))(contexts)
+
+    def read(position: Array, carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
+        states, previous, totals = carry
+        logits, states = jax.vmap(model.step, (0, 0, 0, None))(memory, states, previous, position)
+        tokens = replies[:, position]
+        log_probs = logits[jnp.arange(len(tokens)), tokens] - jax.nn.logsumexp(logits, axis=-1)
+        return states, tokens, totals + jnp.where(tokens != PAD, log_probs, 0)
+
+    first = states, jnp.full(len(replies), START, jnp.int32), jnp.zeros(len(replies), jnp.float32)
+    return jax.lax.fori_loop(0, (replies != PAD).sum(axis=1).max(), read, first)[2]
+
+
+def mean_loss(model: Stepper, pairs: Sequence[Pair], mesh: Mesh) -> float:
     """Negative log-likelihood per reply token, with end tokens and unknown words counted."""
-    return float(-reply_log_probs(model, pairs).sum() / sum(len(pair.reply) for pair in pairs))
+    return float(-reply_log_probs(model, pairs, mesh).sum() / sum(len(p.reply) for p in pairs))
 
 
 def perplexity(loss: float) -> float:

@@ -3,14 +3,14 @@
 Shapes: B contexts of S tokens, replies of T tokens, E embedding width, H decoder units, V tokens.
 """
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxdial.batching import Batch
+from jaxdial.devices import split_rows
 from jaxdial.models.recurrent import Carry, Lstm
 from jaxdial.settings import ModelSettings
 from jaxdial.text import PAD
@@ -29,14 +29,6 @@ class Dropout:
             return values
         self._key, key = jax.random.split(self._key)
         return jnp.where(jax.random.bernoulli(key, 1 - rate, values.shape), values / (1 - rate), 0)
-
-
-class Memory(NamedTuple):
-    """One context's encoder outputs, with the attention's matrices already multiplied in."""
-
-    keys: Array  # [S, H]
-    values: Array  # [S, H]
-    mask: Array  # [S]
 
 
 class Seq2Seq(nnx.Module):
@@ -84,45 +76,29 @@ class Seq2Seq(nnx.Module):
             states.append(state if self.bridge is None else Carry(*map(self.bridge, state)))
         return values.swapaxes(0, 1), states
 
-    def logits(self, attended: Array) -> Array:
-        """Attentional states [..., H] to logits [..., V]."""
-        table = self.embedding if self.output is None else self.output
-        return self.projection(attended) @ table[...].T + self.output_bias[...]
+    @property
+    def output_table(self) -> Array:
+        return (self.embedding if self.output is None else self.output)[...]
 
-    def target_log_probs(self, batch: Batch, dropout: Dropout) -> Array:
+    def target_log_probs(self, batch: Batch, dropout: Dropout, mesh: Mesh) -> Array:
         """The teacher-forced log-probability [N] of each of the batch's targets; 0 for padding."""
-        encoded, states = self.encode(jnp.asarray(batch.contexts), dropout)
-        values = self.embedding[...][batch.inputs.T]
+        encoded, states = self.encode(split_rows(batch.contexts, mesh), dropout)
+        values = self.embedding[...][split_rows(batch.inputs, mesh).T]
         for depth, (layer, state) in enumerate(zip(self.decoder, states, strict=True)):
             values = dropout(values, dropout.layers if depth else dropout.inputs)
             values, _ = layer(state, values, batch.inputs.T != PAD)
         queries = values.swapaxes(0, 1)
         # Replies are shorter than contexts, so here the matrices go on the reply's side.
         scores = jnp.einsum("btd,bsd->bts", queries @ self.attention.kernel[...].T, encoded)
-        contexts = _attend(scores, batch.contexts[:, None] != PAD) @ encoded
+        contexts = attention_weights(scores, batch.contexts[:, None] != PAD) @ encoded
         real = batch.rows, batch.positions
         attended = jnp.tanh(self.from_context(contexts[real]) + self.from_query(queries[real]))
-        logits = self.logits(dropout(attended, dropout.output))
+        projected = self.projection(dropout(split_rows(attended, mesh), dropout.output))
+        logits = projected @ self.output_table.T + self.output_bias[...]
         chosen = jnp.take_along_axis(logits, batch.targets[:, None], axis=-1)[:, 0]
         return jnp.where(batch.targets != PAD, chosen - jax.nn.logsumexp(logits, axis=-1), 0)
 
-    def start(self, context: Array, max_length: int) -> tuple[Memory, list[Carry]]:
-        """Encode one padded context [S] for the search."""
-        encoded, states = jax.tree.map(lambda x: x[0], self.encode(context[None], Dropout()))
-        return Memory(self.attention(encoded), self.from_context(encoded), context != PAD), states
 
-    def step(
-        self, memory: Memory, states: list[Carry], token: Array, position: Array
-    ) -> tuple[Array, list[Carry]]:
-        """Feed one token to one hypothesis, and return the next token's logits [V]."""
-        query, advanced = self.embedding[...][token], []
-        for layer, state in zip(self.decoder, states, strict=True):
-            advanced.append(layer.step(state, query))
-            query = advanced[-1].hidden
-        context = _attend(query @ memory.keys.T, memory.mask) @ memory.values
-        return self.logits(jnp.tanh(context + self.from_query(query))), advanced
-
-
-def _attend(scores: Array, mask: Array) -> Array:
+def attention_weights(scores: Array, mask: Array) -> Array:
     # A finite floor, since a batch's filler rows are padding throughout.
     return jax.nn.softmax(jnp.where(mask, scores, -1e30), axis=-1)

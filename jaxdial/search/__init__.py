@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from jaxdial.search.strategies import Beam, Greedy, IterativeBeam, Strategy
 
 if TYPE_CHECKING:
-    from jaxdial.search.engine import Model, SearchResult, search
+    from jaxdial.search.engine import SearchResult, search
 
-__all__ = ["Beam", "Greedy", "IterativeBeam", "Model", "SearchResult", "Strategy", "search"]
+__all__ = ["Beam", "Greedy", "IterativeBeam", "SearchResult", "Strategy", "search"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,17 +1,16 @@
-"""One step of all the beam searches of one context.
+"""The state of all the beam searches of one context, and how a step changes it.
 
-Shapes: I iterations, K hypotheses in each, L tokens at most in a hypothesis, V tokens in the
-vocabulary, R ended hypotheses returned by each iteration.
+Shapes: I iterations, K hypotheses in each, L tokens at most in a hypothesis, R ended hypotheses
+returned by each iteration.
 """
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdial.search import constraints
-from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
+from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.strategies import Rules
 from jaxdial.search.top_k import top_k
 
@@ -62,60 +61,6 @@ def initial_beams(rules: Rules, special: SpecialTokens) -> Beams:
     )
 
 
-def choose(
-    live: Live, logits: Array, length: Array, rules: Rules, special: SpecialTokens
-) -> tuple[Kept, Array]:
-    """Choose extensions by logits [I, K, V]. Also say whether a live row held NaN or +inf."""
-    # The softmax covers the whole vocabulary, whatever is ruled out below.
-    normalizer = jax.nn.logsumexp(logits, axis=-1)
-    alive = live.log_probs > -jnp.inf
-    broken = (alive & ~(normalizer < jnp.inf)).any()
-    usable = alive & jnp.isfinite(normalizer)
-    live = live._replace(log_probs=jnp.where(usable, live.log_probs, -jnp.inf))
-    allowed = constraints.allowed_tokens(logits.shape[-1], length, rules, special)
-    logits = jnp.where(allowed, logits, -jnp.inf)
-    if 0 < (n := rules.no_repeat_ngram_size) <= rules.max_length:
-        logits = constraints.bar(logits, constraints.repeating_tokens(live.tokens, length, n))
-
-    def independently() -> Kept:
-        return jax.vmap(_likeliest)(live.log_probs, logits, normalizer)
-
-    def in_order() -> Kept:
-        return _keep_apart(live, logits, normalizer, constraints.required_distance(length, rules))
-
-    if rules.iterations == 1:
-        return independently(), broken
-    meet = constraints.iterations_can_meet(length, rules)
-    return jax.lax.cond(meet, in_order, independently), broken
-
-
-def _likeliest(log_probs: Array, logits: Array, normalizer: Array) -> Kept:
-    """One beam's K likeliest extensions; ties go to the earlier parent, then the lower token."""
-    beam_size, vocabulary_size = logits.shape
-    per_parent = min(beam_size, vocabulary_size)
-    best, tokens = top_k(logits, per_parent)
-    totals = log_probs[:, None] + (best - normalizer[:, None])
-    totals = jnp.where(log_probs[:, None] > -jnp.inf, totals, -jnp.inf)
-    totals, places = top_k(totals.ravel(), beam_size)
-    return Kept(places // per_parent, tokens.ravel()[places], totals)
-
-
-def _keep_apart(live: Live, logits: Array, normalizer: Array, need: Array) -> Kept:
-    """Eq. 6: the iterations choose in turn, each barred from near what the earlier ones kept."""
-
-    def choose_one(earlier: tuple[Array, Array], i: Array) -> tuple[tuple[Array, Array], Kept]:
-        parents, tokens = earlier
-        flat_parents = parents.reshape(-1, parents.shape[-1])
-        barred = constraints.too_close_tokens(live.tokens[i], flat_parents, tokens.ravel(), need)
-        kept = _likeliest(live.log_probs[i], constraints.bar(logits[i], barred), normalizer[i])
-        parents = parents.at[i].set(live.tokens[i][kept.parents])
-        tokens = tokens.at[i].set(jnp.where(kept.log_probs > -jnp.inf, kept.tokens, NO_TOKEN))
-        return (parents, tokens), kept
-
-    none_yet = live.tokens, jnp.full(live.log_probs.shape, NO_TOKEN, jnp.int32)
-    return jax.lax.scan(choose_one, none_yet, jnp.arange(len(logits)))[1]
-
-
 def penalized(log_probs: Array, length: Array, alpha: float) -> Array:
     """The score of Wu et al. (2016), where `length` counts the end token."""
     return log_probs / ((5 + length.astype(jnp.float32)) / 6) ** float(alpha)
@@ -129,12 +74,23 @@ def extend(beams: Beams, kept: Kept, length: Array, rules: Rules, special: Speci
     scores = penalized(end_log_probs, length + 1, rules.length_penalty)
     new = Ended(prefixes, jnp.full(ends.shape, length, jnp.int32), end_log_probs, scores)
     count = beams.ended_count + ends.sum(axis=-1, dtype=jnp.int32)
-    stopped = count[:, None] >= rules.n_best
+    ended, log_probs = _best_of(beams.ended, new), jnp.where(ends, -jnp.inf, kept.log_probs)
+    stopped = (count >= rules.n_best) | _settled(log_probs, ended, length + 1, rules)
     live = Live(
         jnp.where(jnp.arange(rules.max_length) == length, kept.tokens[..., None], prefixes),
-        jnp.where(ends | stopped, -jnp.inf, kept.log_probs),
+        jnp.where(stopped[:, None], -jnp.inf, log_probs),
     )
-    return Beams(live, _best_of(beams.ended, new), count)
+    return Beams(live, ended, count)
+
+
+def _settled(log_probs: Array, ended: Ended, length: Array, rules: Rules) -> Array:
+    """Which iterations [I] can change neither their own result nor another's any more.
+
+    Log-probabilities only fall, so no score can beat today's at the longest length's penalty.
+    """
+    longest = jnp.int32(rules.max_length + 1)
+    best_possible = penalized(log_probs.max(axis=-1), longest, rules.length_penalty)
+    return (best_possible < ended.scores[:, -1]) & constraints.far_enough_apart(length, rules)
 
 
 def _best_of(old: Ended, new: Ended) -> Ended:

@@ -25,13 +25,14 @@ class SpecialTokens(NamedTuple):
         return (tokens[..., None] == jnp.array(self.eos)).any(axis=-1)
 
 
-def allowed_tokens(size: int, length: Array, rules: Rules, special: SpecialTokens) -> Array:
-    """The mask [V] that bans and the limits on length put on all hypotheses alike."""
-    ids = np.arange(size)
-    in_time = jnp.where(
-        np.isin(ids, special.eos), length >= rules.min_length, length < rules.max_length
-    )
-    return in_time & ~np.isin(ids, special.banned)
+def barred_tokens(tokens: Array, length: Array, rules: Rules, special: SpecialTokens) -> Array:
+    """For hypotheses [K, L], list the tokens [K, any] that are banned, too early or repetitive."""
+    too_early = jnp.where(length < rules.min_length, jnp.array(special.eos, jnp.int32), NO_TOKEN)
+    common = jnp.concatenate([jnp.array(special.banned, jnp.int32), too_early])
+    barred = [jnp.broadcast_to(common, (len(tokens), len(common)))]
+    if 0 < rules.no_repeat_ngram_size <= rules.max_length:
+        barred.append(repeating_tokens(tokens, length, rules.no_repeat_ngram_size))
+    return jnp.concatenate(barred, axis=-1)
 
 
 def repeating_tokens(tokens: Array, length: Array, n: int) -> Array:
@@ -48,9 +49,9 @@ def required_distance(length: Array, rules: Rules) -> Array:
     return jnp.minimum(rules.min_distance, length + 1 - rules.shared_prefix)
 
 
-def iterations_can_meet(length: Array, rules: Rules) -> Array:
-    """Before these steps nothing is required; after them the parents are far enough apart."""
-    return (rules.shared_prefix <= length) & (length < rules.shared_prefix + rules.min_distance)
+def far_enough_apart(length: Array, rules: Rules) -> Array:
+    """Whether iterations already differ by ε, so that no extension can come too close."""
+    return length >= rules.shared_prefix + rules.min_distance
 
 
 def too_close_tokens(tokens: Array, kept_parents: Array, kept_tokens: Array, need: Array) -> Array:

@@ -6,25 +6,16 @@ Shapes: B contexts, I iterations of K hypotheses, L = `max_length`, N candidates
 from collections.abc import Iterable
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search.beams import Beams, Ended, choose, extend, gather, initial_beams
+from jaxdial.search.beams import Ended
 from jaxdial.search.constraints import SpecialTokens
+from jaxdial.search.step import Model, Progress, advance, begin
 from jaxdial.search.strategies import Rules, Strategy
-
-
-class Model(Protocol):
-    """A pytree of arrays with two methods, written for one context and one hypothesis."""
-
-    def start(self, context: Any, max_length: int, /) -> tuple[Any, Any]:
-        """Return (memory, state). All hypotheses share the memory; each has its own state."""
-
-    def step(self, memory: Any, state: Any, token: Array, position: Array, /) -> tuple[Array, Any]:
-        """Return (logits, state). The first call gets `bos` at position 0."""
 
 
 class SearchResult(NamedTuple):
@@ -36,15 +27,6 @@ class SearchResult(NamedTuple):
     scores: Array  # [B, N]
     valid: Array  # [B, N]
     saw_nan: Array  # [B] a live hypothesis got NaN or +inf logits, and was dropped
-
-
-class _Progress(NamedTuple):
-    """One context's share of the loop's state."""
-
-    beams: Beams
-    states: Any  # the model's, with leading axes [I, K]
-    last_tokens: Array  # [I, K]
-    saw_nan: Array
 
 
 def search(
@@ -79,61 +61,21 @@ def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
 
 @partial(jax.jit, static_argnames=("rules", "special"))
 def _search(model: Model, contexts: Any, rules: Rules, special: SpecialTokens) -> SearchResult:
-    memory, progress = jax.vmap(partial(_start, model, rules, special))(contexts)
-    advance = jax.vmap(partial(_advance, model, rules, special), in_axes=(0, 0, None))
+    memory, progress = jax.vmap(partial(begin, model, rules, special))(contexts)
 
     # Only an end token may follow `max_length` others, so nothing stays live past that step.
-    def any_live(loop: tuple[Array, _Progress]) -> Array:
+    def any_live(loop: tuple[Array, Progress]) -> Array:
         return (loop[1].beams.live.log_probs > -jnp.inf).any()
 
-    def step(loop: tuple[Array, _Progress]) -> tuple[Array, _Progress]:
+    def step(loop: tuple[Array, Progress]) -> tuple[Array, Progress]:
         length, progress = loop
-        return length + 1, advance(memory, progress, length)
+        return length + 1, advance(model, rules, special, memory, progress, length)
 
     _, progress = jax.lax.while_loop(any_live, step, (jnp.int32(0), progress))
     return jax.vmap(partial(_rank, rules, special))(progress)
 
 
-def _start(
-    model: Model, rules: Rules, special: SpecialTokens, context: Any
-) -> tuple[Any, _Progress]:
-    memory, state = model.start(context, rules.max_length)
-    rows = (rules.iterations, rules.beam_size)
-    states = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, rows + jnp.shape(leaf)), state)
-    first_tokens = jnp.full(rows, special.bos, jnp.int32)
-    return memory, _Progress(initial_beams(rules, special), states, first_tokens, jnp.bool(False))
-
-
-def _advance(
-    model: Model,
-    rules: Rules,
-    special: SpecialTokens,
-    memory: Any,
-    progress: _Progress,
-    length: Array,
-) -> _Progress:
-    """One model call for all I × K hypotheses, which share `memory`, and one step of each beam."""
-    step = jax.vmap(jax.vmap(lambda state, token: model.step(memory, state, token, length)))
-    logits, states = step(progress.states, progress.last_tokens)
-    _check_vocabulary(logits, special)
-    kept, broken = choose(progress.beams.live, logits.astype(jnp.float32), length, rules, special)
-    return _Progress(
-        extend(progress.beams, kept, length, rules, special),
-        jax.tree.map(lambda leaf: gather(leaf, kept.parents), states),
-        jnp.where(kept.log_probs > -jnp.inf, kept.tokens, special.bos),
-        progress.saw_nan | broken,
-    )
-
-
-def _check_vocabulary(logits: Array, special: SpecialTokens) -> None:
-    if logits.ndim != 3:
-        raise ValueError(f"step must return one vector of logits, not shape {logits.shape[2:]}")
-    highest = max(special.bos, *special.eos, *special.banned)
-    if highest >= logits.shape[-1]:
-        raise ValueError(f"token id {highest} is outside the model's {logits.shape[-1]} tokens")
-
-
-def _rank(rules: Rules, special: SpecialTokens, progress: _Progress) -> SearchResult:
+def _rank(rules: Rules, special: SpecialTokens, progress: Progress) -> SearchResult:
     """Pool the iterations' ended hypotheses, best first."""
     ended = Ended(*(field.reshape(-1, *field.shape[2:]) for field in progress.beams.ended))
     ended = _take(ended, jnp.argsort(-ended.scores, stable=True))

@@ -7,6 +7,13 @@ from jax import Array
 _BLOCK = 64
 
 
+def whole_blocks(values: Array) -> Array:
+    """Pad rows with -inf as `top_k` needs them. Done early, this fuses into what makes them."""
+    missing = -values.shape[-1] % _BLOCK
+    padding = [(0, 0)] * (values.ndim - 1) + [(0, missing)]
+    return jnp.pad(values, padding, constant_values=-jnp.inf) if missing else values
+
+
 def top_k(values: Array, k: int) -> tuple[Array, Array]:
     """The `k` largest of each row [..., V] and their places; ties go to the lower place.
 
@@ -16,8 +23,7 @@ def top_k(values: Array, k: int) -> tuple[Array, Array]:
     *rows, size = values.shape
     if size <= 4 * k * _BLOCK:
         return _top_k(values, k)
-    padding = [(0, 0)] * len(rows) + [(0, -size % _BLOCK)]
-    blocks = jnp.pad(values, padding, constant_values=-jnp.inf).reshape(*rows, -1, _BLOCK)
+    blocks = whole_blocks(values).reshape(*rows, -1, _BLOCK)
     chosen = jnp.sort(_top_k(blocks.max(axis=-1), k)[1], axis=-1)
     shortlist = jnp.take_along_axis(blocks, chosen[..., None], axis=-2).reshape(*rows, -1)
     best, places = _top_k(shortlist, k)

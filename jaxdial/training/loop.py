@@ -5,16 +5,18 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, islice
 from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxdial.batching import Batch, collate, length_batches
+from jaxdial.devices import all_devices, is_writer, replicate
 from jaxdial.errors import JaxdialError
+from jaxdial.models.inference import Stepper
 from jaxdial.models.scoring import mean_loss, perplexity
 from jaxdial.models.weights import assemble
 from jaxdial.progress import ProgressBar, progress_bar
@@ -35,6 +37,7 @@ class Trainer:
     data: TrainingData
     record: RunRecord
     state: TrainState
+    mesh: Mesh = field(default_factory=all_devices)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -43,6 +46,7 @@ class Trainer:
     def run(self) -> None:
         """Train from the record's step until a limit is reached."""
         self._save()
+        self.state = replicate(self.state, self.mesh)
         batches = self._batches(self.record.step)
         with progress_bar("training", self._last_step(), "step", self.record.step) as bar:
             while (stop := self._last_step()) > self.record.step:
@@ -100,8 +104,9 @@ class Trainer:
         settings = self.record.settings
         queued: deque[tuple[int, Array, int]] = deque()
         for done, batch in enumerate(batches, self.record.step):
+            inputs = replicate((np.int32(done), batch), self.mesh)
             self.state, loss = train_step(
-                self.state, jnp.int32(done), batch, settings.model, settings.training
+                self.state, *inputs, settings.model, settings.training, self.mesh
             )
             queued.append((done + 1, loss, int(np.sum(batch.targets != PAD))))
             if len(queued) > 1:
@@ -110,7 +115,7 @@ class Trainer:
 
     def _validate(self, step: int, train_loss: float, speed: float) -> Metrics:
         model = assemble(self.record.settings.model, self.state.model_weights)
-        loss = mean_loss(model, self.data.valid)
+        loss = mean_loss(Stepper.of(model), self.data.valid, self.mesh)
         self._require_finite(loss, "validation loss", step)
         metrics = Metrics(
             step=step,
@@ -135,5 +140,6 @@ class Trainer:
             )
 
     def _save(self) -> None:
-        save_checkpoint(self.folder, self.record, self.state)
-        publish(self.folder, self.record, self.state, self.data.vocabulary)
+        if is_writer():
+            save_checkpoint(self.folder, self.record, self.state)
+            publish(self.folder, self.record, self.state, self.data.vocabulary)

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from jaxdial.devices import is_writer, wait_for_all_processes
 from jaxdial.errors import JaxdialError
 from jaxdial.glove import load_glove
 from jaxdial.models.scoring import require_scorable
@@ -47,7 +48,9 @@ def start_run(
         # Asked again, since another run may have finished here while the data was being read.
         if not overwrite:
             run_folder.refuse_to_overwrite(folder)
-        run_folder.clear(folder)
+        wait_for_all_processes("checked the folder")
+        if is_writer():
+            run_folder.clear(folder)
         return _train(folder, data, record, state)
 
 
@@ -66,6 +69,7 @@ def resume_run(
                 f"{folder}: was trained on other dialogues than these. "
                 "Pass the same data, or begin a new run with another --out."
             )
+        wait_for_all_processes("read the checkpoint")
         log.info("resuming from step %d", record.step)
         return _train(folder, data, record, state)
 
@@ -75,7 +79,7 @@ def _train(folder: Path, data: TrainingData, record: RunRecord, state: TrainStat
     log.info(
         f"{len(data.train):,} training and {len(data.valid):,} validation replies, "
         f"{len(data.vocabulary):,} tokens, {parameters:,} parameters, "
-        f"on {jax.devices()[0].device_kind}"
+        f"on {jax.device_count()} × {jax.devices()[0].device_kind}"
     )
     Trainer(folder, data, record, state).run()
     return record

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from jaxdial.devices import is_writer
 from jaxdial.errors import JaxdialError
 from jaxdial.files import remove_partial_files, write_bytes
 from jaxdial.model_folder import CONFIG, VOCABULARY, WEIGHTS, save_model
@@ -35,6 +36,9 @@ def refuse_to_overwrite(folder: Path) -> None:
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Create `folder` and keep other runs out. The system frees the lock of a killed run."""
+    if not is_writer():
+        yield
+        return
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)

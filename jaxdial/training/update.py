@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxdial.batching import Batch
+from jaxdial.devices import keep_whole
 from jaxdial.models.seq2seq import Dropout
 from jaxdial.models.weights import Weights, assemble
 from jaxdial.settings import ModelSettings, TrainingSettings
@@ -45,19 +47,24 @@ def learning_rate(settings: TrainingSettings, step: Array) -> Array:
     return rate
 
 
-@partial(jax.jit, static_argnames=("shape", "settings"), donate_argnames="state")
+@partial(jax.jit, static_argnames=("shape", "settings", "mesh"), donate_argnames="state")
 def train_step(
-    state: TrainState, step: Array, batch: Batch, shape: ModelSettings, settings: TrainingSettings
+    state: TrainState,
+    step: Array,
+    batch: Batch,
+    shape: ModelSettings,
+    settings: TrainingSettings,
+    mesh: Mesh,
 ) -> tuple[TrainState, Array]:
     """The next state, and the batch's loss per token: NaN if the gradient is not finite."""
 
     def loss_of(weights: Weights) -> Array:
         key = jax.random.fold_in(jax.random.key(settings.seed), step)
         rates = settings.input_dropout, settings.layer_dropout, settings.output_dropout
-        log_probs = assemble(shape, weights).target_log_probs(batch, Dropout(key, *rates))
+        log_probs = assemble(shape, weights).target_log_probs(batch, Dropout(key, *rates), mesh)
         return -log_probs.sum() / jnp.sum(batch.targets != PAD)
 
-    loss, gradient = jax.value_and_grad(loss_of)(state.weights)
+    loss, gradient = keep_whole(jax.value_and_grad(loss_of)(state.weights), mesh)
     finite = jnp.isfinite(optax.tree.norm(gradient))
     return _apply(state, gradient, step, settings), jnp.where(finite, loss, jnp.nan)
 

@@ -26,17 +26,26 @@ def test_a_message_shows_every_candidate(decode):
         assert f"{candidate['log_prob']:.2f}   {candidate['text']}" in shown
 
 
-def test_a_chat_remembers_its_turns_until_reset(decode):
-    typed = "hi !\n\nany pets ?\n/reset\nhi !\n/quit\nunread\n"
-    done = decode("--chat", "--strategy", "greedy", "--persona", "i have a fish.", stdin=typed)
-    hello = "bot: hello , how are you ?"
-    assert done.out.splitlines() == [hello, "bot: yes , i have a fish .", hello]
+def test_a_chat_remembers_its_turns_until_reset(decode, monkeypatch):
+    asked, reply = [], jaxdial.Responder.reply
+
+    def watched(bot, history, **options):
+        asked.append((history, options["persona"]))
+        return reply(bot, history, **options)
+
+    monkeypatch.setattr(jaxdial.Responder, "reply", watched)
+    typed = "hi !\n\nany pets ?\n/reset\nhey !\n/quit\nunread\n"
+    done = decode("--chat", "--strategy", "greedy", "--persona", "cat lover.", stdin=typed)
+    hello = "hello , how are you ?"
+    assert done.out.splitlines()[::2] == [f"bot: {hello}"] * 2
+    histories = [["hi !"], ["hi !", hello, "any pets ?"], ["hey !"]]
+    assert asked == [(history, ["cat lover."]) for history in histories]
 
 
 def test_the_report_agrees_with_the_saved_candidates(decode, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr(evaluation, "_CHUNK", 3)
     data, saved = tmp_path / "data.txt", tmp_path / "saved.jsonl"
-    data.write_text("1 your persona: i have a cat.\n2 hi !\thello zebra\n3 any pets ?\ta cat\n" * 4)
+    data.write_text("1 your persona: cat lover.\n2 hi !\thello zebra\n3 any pets ?\tcat .\n" * 4)
     report = json.loads(
         decode(*BOTH, "--data", data, "--limit", 5, "--output", saved, "--json").out
     )

@@ -7,9 +7,12 @@ import pytest
 from flax import nnx
 from scipy.special import expit, log_softmax, softmax
 
-from jaxdial.batching import Pair
+from jaxdial.batching import Pair, collate
+from jaxdial.devices import one_device
 from jaxdial.models import recurrent
+from jaxdial.models.inference import Stepper
 from jaxdial.models.scoring import reply_log_probs
+from jaxdial.models.seq2seq import Dropout
 from jaxdial.models.weights import assemble, weight_shapes
 from jaxdial.settings import PAPER
 from jaxdial.text import END, START
@@ -57,9 +60,14 @@ def test_padded_batches_compute_the_papers_model():
         Pair(rng.integers(8, 20, context).tolist(), [*rng.integers(8, 20, reply).tolist(), END])
         for context, reply in [(40, 3), (1, 0), (7, 30)]
     ]
-    found = reply_log_probs(assemble(SHAPE, jax.tree.map(jnp.asarray, weights)), pairs)
     expected = [written_out_log_prob(weights, *pair) for pair in pairs]
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    network, mesh = assemble(SHAPE, jax.tree.map(jnp.asarray, weights)), one_device()
+    np.testing.assert_allclose(
+        reply_log_probs(Stepper.of(network), pairs, mesh), expected, atol=1e-3
+    )
+    batch = collate(pairs, rows=4)
+    trained_on = jax.jit(lambda n, b: n.target_log_probs(b, Dropout(), mesh))(network, batch)
+    np.testing.assert_allclose(np.bincount(batch.rows, trained_on), expected, atol=1e-3)
 
 
 def test_the_recurrences_own_gradient_equals_autodiffs():

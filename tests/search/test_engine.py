@@ -66,6 +66,35 @@ def test_ties_go_to_the_earlier_parent_then_the_lower_token(strategy):
     assert_like_sequential(np.zeros((1, 7), np.float32), strategy, contexts=[0])
 
 
+@pytest.mark.parametrize(("distance", "prefix"), [(1, 1), (3, 0), (2, 3)])
+def test_every_size_of_step_agrees_with_the_sequential_search(distance, prefix):
+    # One context at a time, so that the rows computed shrink as its iterations stop.
+    strategy = IterativeBeam(
+        4, 6, max_length=12, iterations=17, min_distance=distance, shared_prefix=prefix
+    )
+    table = random_table(distance, 20)
+    table[:, EOS] += 1.5
+    for context in range(5):
+        assert_like_sequential(table, strategy, contexts=[context])
+
+
+def test_dead_and_repeated_rows_are_not_computed():
+    rows_run = []
+
+    class Counted(TableModel):
+        def step(self, memory, state, token, position):
+            jax.debug.callback(lambda _, position: rows_run.append(int(position)), token, position)
+            return super().step(memory, state, token, position)
+
+    table = random_table(0, 90)
+    table[:, EOS] += 4
+    search(Counted(table), jnp.arange(1), IterativeBeam(), bos=BOS, eos=EOS)
+    jax.effects_barrier()
+    per_step = np.bincount(rows_run).tolist()
+    assert per_step[:3] == [19, 5, 75]
+    assert per_step[-1] == 19
+
+
 def test_a_fully_blocked_search_returns_nothing():
     strategy = IterativeBeam(no_repeat_ngram_size=1, min_length=3, max_length=6)
     result = assert_like_sequential(random_table(0, 4), strategy, banned=(0,))

@@ -42,12 +42,16 @@ def assert_same_run(folder, other):
     assert losses[0] == losses[1]
 
 
-def test_it_learns_to_read_its_persona(tiny_model):
-    bot = jaxdial.load(tiny_model)
+def test_it_learns_to_read_its_persona(train, out):
+    assert train("--max-steps", 1000, "--checkpoint-every", 1000).code == 0
+    bot = jaxdial.load(out)
     history = ["hi !", "hello , how are you ?", "any pets ?"]
     for pet in PETS:
-        reply = bot.reply(history, persona=[f"i have a {pet}."], strategy=jaxdial.Greedy())
-        assert reply.text == f"yes , i have a {pet} ."
+        reply = bot.reply(history, persona=[f"{pet} lover."], strategy=jaxdial.Greedy())
+        assert reply.text == f"{pet} , of course ."
+
+
+def test_each_checkpoint_leaves_a_line_of_metrics_and_a_plot(tiny_model):
     steps = [line["step"] for line in json_lines(tiny_model / "metrics.jsonl")]
     assert steps == [20, 40, 60, 80, 100, 120]
     assert (tiny_model / "loss.png").read_bytes().startswith(b"\x89PNG")

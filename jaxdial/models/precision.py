@@ -1,0 +1,57 @@
+"""Weight matrices in float32, bfloat16 or int8. Products always come out in float32."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_batching import custom_vmap
+
+_INT8_MAX = 127
+_FEW_ROWS = 32
+
+
+class Matrix(NamedTuple):
+    values: Array  # [outputs, inputs]
+    scales: Array | None  # [outputs], for int8
+
+    @classmethod
+    def of(cls, kernel: Array, precision: str) -> "Matrix":
+        """From a layer's kernel [inputs, outputs]."""
+        if precision == "int8":
+            return cls(*_quantize(kernel.T))
+        return cls(kernel.T.astype(precision), None)
+
+    def apply(self, vector: Array) -> Array:
+        if self.scales is None:
+            return _product(self.values, vector.astype(self.values.dtype))
+        # The vector has its own scale, so a hypothesis does not depend on others in its batch.
+        values, scale = _quantize(vector)
+        return _product(self.values, values) * scale * self.scales
+
+
+@custom_vmap
+def _product(matrix: Array, rows: Array) -> Array:
+    """Rows [..., inputs] to [..., outputs], in the order of operands that suits their number."""
+    dtype = jnp.int32 if matrix.dtype == jnp.int8 else jnp.float32
+    if math.prod(rows.shape[:-1]) > _FEW_ROWS:
+        return jnp.inner(rows, matrix, preferred_element_type=dtype)
+    # The CPU kernel repacks its right operand on every call, which for a few rows costs more than
+    # the product. So the weights go on the left, and the barrier keeps XLA from swapping back.
+    swapped = jnp.inner(matrix, rows, preferred_element_type=dtype)
+    return jnp.moveaxis(jax.lax.optimization_barrier(swapped), 0, -1)
+
+
+@_product.def_vmap
+def _product_of_all_rows(
+    size: int, mapped: list[bool], matrix: Array, rows: Array
+) -> tuple[Array, bool]:
+    """The search maps a step over hypotheses and contexts. This lets `_product` count them all."""
+    assert not mapped[0], "all rows share the weights"
+    return _product(matrix, rows), True
+
+
+def _quantize(rows: Array) -> tuple[Array, Array]:
+    scales = jnp.maximum(jnp.abs(rows).max(axis=-1) / _INT8_MAX, jnp.finfo(jnp.float32).tiny)
+    return jnp.round(rows / scales[..., None]).astype(jnp.int8), scales
