@@ -12,6 +12,9 @@ from jaxdial.text import END, PAD, PARTNER, PERSONA, SELF, SILENT, START, Vocabu
 
 Tokens = NDArray[np.int32]
 
+# Replies typically fill a little over half of their padded array.
+_TARGET_SHARE = 0.6
+
 
 class Pair(NamedTuple):
     """A context and its reply as token ids. The reply includes its end token."""
@@ -89,10 +92,11 @@ def collate(pairs: Sequence[Pair], rows: int) -> Batch:
     """Pad up to `rows` pairs into one batch."""
     context_width = padded_size(max(len(pair.context) for pair in pairs))
     reply_width = padded_size(max(len(pair.reply) for pair in pairs), smallest=24)
+    # The room for targets follows from the width, so that it adds no shapes of its own.
+    while (capacity := int(_TARGET_SHARE * rows * reply_width)) < sum(len(p.reply) for p in pairs):
+        reply_width = padded_size(reply_width + 1)
     replies = pad([pair.reply for pair in pairs], rows, reply_width)
     real = np.nonzero(replies != PAD)
-    # A short last batch takes the size that a full one would have, and so reuses its program.
-    capacity = padded_size(len(real[0]) * rows // len(pairs), per_doubling=4)
     packed = np.full((3, capacity), PAD, np.int32)
     packed[:, : len(real[0])] = np.stack([*real, replies[real]])
     return Batch(

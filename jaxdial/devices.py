@@ -65,4 +65,6 @@ def on_each_device(function: Callable[[Any, Any], Tree], mesh: Mesh, model: Any,
     """Under `jit`: each device runs `function(model, its share of rows)` without the others."""
     specs = PartitionSpec(), PartitionSpec(_AXIS)
     shared = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
-    return keep_whole(shared(model, rows), mesh)
+    # GPUs and TPUs would otherwise round the inputs of float32 products, and change candidates.
+    with jax.default_matmul_precision("highest"):
+        return keep_whole(shared(model, rows), mesh)

@@ -118,7 +118,7 @@ def signature(decoder: Decoder, strategies: Sequence[Strategy]) -> str:
         for strategy in strategies
     ]
     about = [
-        f"model:{decoder.model.digest()}",
+        f"model:{decoder.model.digest}",
         f"max_context:{decoder.model.settings.max_context}",
         f"precision:{decoder.precision}",
     ]

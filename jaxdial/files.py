@@ -34,6 +34,8 @@ def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
 
 
 def _open(path: Path, stack: ExitStack) -> IO[bytes]:
+    if path.name.lower().endswith((".tar", ".tgz", ".tar.gz")):
+        raise JaxdialError(f"{path}: is a tar archive. Unpack it and pass the file to use.")
     if path.suffix.lower() == ".gz":
         return cast(IO[bytes], stack.enter_context(gzip.open(path)))
     if path.suffix.lower() != ".zip":
@@ -46,7 +48,12 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
             f"{path}: holds {len(names)} files ({', '.join(names[:8])}). "
             "Unpack it and pass the one to use."
         )
-    return stack.enter_context(archive.open(names[0]))
+    try:
+        return stack.enter_context(archive.open(names[0]))
+    except RuntimeError as error:
+        raise JaxdialError(
+            f"{path}: is encrypted, or compressed in an unusual way. Unpack it first."
+        ) from error
 
 
 def _check_line(line: str, path: PathLike, number: int) -> None:
@@ -54,17 +61,17 @@ def _check_line(line: str, path: PathLike, number: int) -> None:
         raise JaxdialError(
             f"{path}, line {number}: is longer than {MAX_LINE_CHARACTERS:,} characters. Split it."
         )
-    if "\0" in line or not is_unicode(line):
+    if not is_text(line):
         raise JaxdialError(f"{path}, line {number}: is not UTF-8 text. Save the file as UTF-8.")
 
 
-def is_unicode(text: str) -> bool:
-    """Whether `text` is free of lone surrogates, which no UTF-8 file can hold."""
+def is_text(text: str) -> bool:
+    """Whether `text` is free of NULs and lone surrogates, which no UTF-8 text file holds."""
     try:
         text.encode()
     except UnicodeEncodeError:
         return False
-    return True
+    return "\0" not in text
 
 
 @contextmanager
@@ -91,7 +98,7 @@ def write_bytes(path: PathLike, content: bytes) -> None:
         file.write(content)
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Delete what killed writers left behind. The caller must be the folder's only writer."""
-    for partial in folder.glob(".*.partial"):
+def remove_partial_files(path: Path) -> None:
+    """Delete what killed writers of `path` left behind. No other may be writing it now."""
+    for partial in path.parent.glob(f".{path.name}.*.partial"):
         partial.unlink()

@@ -29,11 +29,7 @@ class TrainedModel(NamedTuple):
     network: Seq2Seq
     vocabulary: Vocabulary
     settings: ModelSettings
-    folder: Path
-
-    def digest(self) -> str:
-        """A short name for the weights, for signatures."""
-        return hashlib.sha256((self.folder / WEIGHTS).read_bytes()).hexdigest()[:12]
+    digest: str  # a short name for the weights, for signatures
 
 
 def save_model(folder: Path, weights: Weights, vocabulary: Vocabulary, settings: Settings) -> None:
@@ -68,7 +64,8 @@ def load_model(folder: Path) -> TrainedModel:
             "Take all three from one training run."
         )
     weights = {name: jnp.asarray(tensor.astype(np.float32)) for name, tensor in tensors.items()}
-    return TrainedModel(assemble(settings, weights), vocabulary, settings, folder)
+    digest = hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
+    return TrainedModel(assemble(settings, weights), vocabulary, settings, digest.hexdigest()[:12])
 
 
 def _read_settings(path: Path) -> ModelSettings:

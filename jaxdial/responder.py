@@ -1,6 +1,6 @@
 """A conversation in, ranked replies out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from jaxdial.batching import Pair, encode_context
@@ -75,8 +75,13 @@ class Responder:
         )
 
 
-def _as_list(texts: Texts, name: str) -> list[str]:
-    items = [texts] if isinstance(texts, str) else list(texts or ())
-    if not all(isinstance(item, str) for item in items):
-        raise JaxdialError(f"A {name} must be a string or a list of strings.")
-    return items
+def _as_list(texts: Texts | None, name: str) -> list[str]:
+    if texts is None:
+        return []
+    if isinstance(texts, str):
+        return [texts]
+    if isinstance(texts, Iterable) and not isinstance(texts, Mapping):
+        items = list(texts)
+        if all(isinstance(item, str) for item in items):
+            return items
+    raise JaxdialError(f"A {name} must be a string or a list of strings.")

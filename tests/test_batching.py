@@ -41,6 +41,11 @@ def test_batches_hold_each_example_once_with_little_padding():
     assert sum(padded_size(int(lengths[b].max())) * len(b) for b in batches) < 1.25 * lengths.sum()
 
 
+def test_a_batch_of_equally_long_replies_keeps_every_target():
+    batch = collate([Pair([9], [10] * 24)] * 4, rows=4)
+    assert (batch.targets == 10).sum() == 96
+
+
 def test_targets_follow_their_inputs_by_one():
     batch = collate([Pair([9], [10, 11, END]), Pair([9, 9], [END])], rows=3)
     real = batch.targets != PAD

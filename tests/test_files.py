@@ -44,6 +44,14 @@ def test_unreadable_files_are_named(tmp_path, name, content, message):
         list(read_lines(tmp_path / name))
 
 
+def test_an_encrypted_archive(tmp_path):
+    with zipfile.ZipFile(tmp_path / "secret.zip", "w") as archive:
+        archive.writestr("a.txt", "a")
+        archive.filelist[0].flag_bits |= 1
+    with pytest.raises(JaxdialError, match="encrypted"):
+        list(read_lines(tmp_path / "secret.zip"))
+
+
 def test_an_archive_of_several_files_is_not_guessed_at(tmp_path):
     with zipfile.ZipFile(tmp_path / "glove.zip", "w") as archive:
         archive.writestr("50d.txt", "a")

@@ -78,6 +78,8 @@ def test_names_that_differ_only_in_case_are_pointed_out(saved):
         (f"{HEADER}a,x,good\n", "line 2: the score 'good' is not a number"),
         (f"{HEADER}a,x,inf\n", "line 2: the score 'inf' is not a number"),
         (f"{HEADER}a,x,2,5\n", "line 2: has 4 cells"),
+        (f"{HEADER[:-1]},note\na,x,2,\na,x,3,5,\n", "line 3: has 5 cells"),
+        (f"a,x,1\n{HEADER}z,x,2\n", "line 1: looks like a rating"),
         (f"{HEADER}a,2\n", "line 2: has 2 cells"),
         (f"{HEADER}a,,2\n", "line 2: has a score but no annotator"),
         (f'{HEADER}a,x,1\n"a,x,2\nb,x,3\n', "line 3: .* quotes"),

@@ -101,6 +101,8 @@ def test_a_reply_cut_off_says_so(bot):
     [
         lambda bot: bot.reply([{"role": "user"}]),
         lambda bot: bot.reply("hi", strategy="beam"),
+        lambda bot: bot.reply({"role": "user", "content": "hi"}),
+        lambda bot: bot.reply(5),
         lambda bot: bot.reply_batch("hi"),
         lambda bot: jaxdial.load(precision="int4"),
         lambda bot: bot.reply_batch([["hi"]], personas=[]),

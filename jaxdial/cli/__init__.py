@@ -1,5 +1,6 @@
 """The commands. They import JAX only once their arguments are checked, so `--help` is quick."""
 
+import io
 import logging
 import sys
 from typing import Annotated
@@ -25,6 +26,10 @@ def main(command: str | None = None) -> None:
         app.callback()(_overview)
         for name, function in _COMMANDS.items():
             app.command(name)(function)
+    # A terminal's encoding may not cover users' names and words.
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     log = logging.getLogger("jaxdial")
     log.handlers, log.propagate = [StatusHandler()], False
     log.setLevel(logging.INFO)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import hosts
 from jaxdial.cli.decode_tables import print_candidates, print_report
 from jaxdial.cli.options import given, with_settings
@@ -19,22 +20,12 @@ from jaxdial.dialogue import Example, examples_of
 from jaxdial.errors import JaxdialError
 from jaxdial.files import atomic_write
 from jaxdial.search import Strategy
-from jaxdial.settings import Precision
+from jaxdial.settings import Precision, flag_name
 
 if TYPE_CHECKING:
     from jaxdial.decoding import Decoder
 
 log = logging.getLogger(__name__)
-
-_MODES_OF = {
-    "--persona": ("MESSAGE", "--chat"),
-    "--json": ("MESSAGE", "--data"),
-    "--limit": ("--data",),
-    "--output": ("--data",),
-    "--batch-size": ("--data",),
-    "--distributed": ("--data",),
-    "--coordinator": ("--data",),
-}
 
 
 @with_settings(SEARCH_SETTINGS)
@@ -72,11 +63,13 @@ def decode(
     **settings: Any,
 ) -> None:
     """Search for replies: to a MESSAGE, to every turn of --data, or in a --chat."""
-    options = (persona, as_json, limit, output, batch_size, distributed, coordinator)
-    _check_mode(
-        {"MESSAGE": message, "--data": data, "--chat": chat},
-        dict(zip(_MODES_OF, options, strict=True)),
-    )
+    if sum(map(bool, (message, data, chat))) != 1:
+        raise JaxdialError('Pass one of: a message (as in "hi!"), --data FILE, or --chat.')
+    _only_with("a message or --chat", not data, persona=persona)
+    _only_with("a message or --data", not chat, json=as_json)
+    _only_with("--data", data, limit=limit, output=output, batch_size=batch_size)
+    _only_with("--data", data, distributed=distributed, coordinator=coordinator)
+    _only_with("--output", output, overwrite=overwrite)
     strategies = build_strategies(strategy or ["iter-beam"], given(settings))
     if chat and len(strategies) > 1:
         raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
@@ -99,7 +92,6 @@ def decode(
 
 
 def _load(folder: Path | None, precision: str, everywhere: bool) -> "Decoder":
-    from jaxdial.cache import keep_compiled_programs
     from jaxdial.decoding import Decoder
     from jaxdial.devices import all_devices, one_device
     from jaxdial.model_folder import BUNDLED, load_model
@@ -122,13 +114,10 @@ def _evaluate(
         return evaluate(decoder, examples, strategies, batch_size, file)
 
 
-def _check_mode(modes: dict[str, Any], options: dict[str, Any]) -> None:
-    chosen = [mode for mode, value in modes.items() if value]
-    if len(chosen) != 1:
-        raise JaxdialError('Pass one of: a message (as in "hi!"), --data FILE, or --chat.')
-    for flag, value in options.items():
-        if value and chosen[0] not in _MODES_OF[flag]:
-            raise JaxdialError(f"{flag} goes with {' or '.join(_MODES_OF[flag])}. Leave it out.")
+def _only_with(needed: str, present: object, **flags: object) -> None:
+    for name, value in flags.items():
+        if value and not present:
+            raise JaxdialError(f"{flag_name(name)} goes with {needed}. Leave it out.")
 
 
 def _check_output(output: Path, data: Path | None, overwrite: bool) -> None:

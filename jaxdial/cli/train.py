@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import hosts
 from jaxdial.cli.options import Setting, given, with_settings
 from jaxdial.errors import JaxdialError
@@ -59,16 +60,26 @@ def train(
     from jaxdial.training.data import Sources
     from jaxdial.training.run import has_checkpoint, resume_run, start_run
 
+    keep_compiled_programs()
     sources = Sources(dataset, train, valid, _glove(glove, dataset, train, preset))
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
         if resume and has_checkpoint(out):
             best = resume_run(out, sources, preset, flags).best
         else:
             if resume:
-                log.info("%s has no checkpoint yet: resuming from step 0", out)
+                _resume_from_nothing(out, data_named=bool(dataset or train))
             best = start_run(out, sources, preset or "paper", flags, overwrite).best
     if reports:
         print(f"{out} holds the model of step {best.step}: perplexity {best.valid_perplexity:.5g}")
+
+
+def _resume_from_nothing(out: Path, data_named: bool) -> None:
+    if not data_named:
+        raise JaxdialError(
+            f"{out}: has no checkpoint to resume from. Check --out, or repeat the run's flags, "
+            "with its --train or --dataset, to begin at step 0."
+        )
+    log.info("%s has no checkpoint yet: resuming from step 0", out)
 
 
 def _check(dataset: str | None, train: Path | None, preset: str | None, clash: bool) -> None:

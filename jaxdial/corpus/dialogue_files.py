@@ -30,28 +30,37 @@ def read_splits(path: PathLike) -> Splits:
     """Read a file to train on. Only a JSON file can hold a validation split as well."""
     splits = _read(path)
     train, valid = split_names(splits, str(path))
-    return Splits(splits[train], splits[valid] if valid else [])
+    return Splits(_filled_split(splits, train, path), splits[valid] if valid else [])
 
 
 def read_dialogues(path: PathLike) -> list[Dialogue]:
-    """Read a file to evaluate on: of a JSON file with several splits, the validation one."""
+    """Read a file to evaluate on: of a JSON file with named splits, the validation one."""
     splits = _read(path)
-    if len(splits) == 1:
-        return next(iter(splits.values()))
-    name = _validation_name(splits) or "test"
+    name = next(iter(splits)) if len(splits) == 1 else _validation_name(splits) or "test"
     if name not in splits:
         raise JaxdialError(f"{path}: has the splits {', '.join(splits)}. Name one of them valid.")
-    log.info("%s: reading its %s split", path, name)
-    return splits[name]
+    if name != _WHOLE_FILE:
+        log.info("%s: reading its %s split", path, name)
+    return _filled_split(splits, name, path)
 
 
 def split_names(splits: Mapping[str, Any], source: str) -> tuple[str, str | None]:
     """The names of the training split, and of the validation split if there is one."""
-    if len(splits) == 1:
-        return next(iter(splits)), None
-    if "train" not in splits:
+    if "train" in splits:
+        return "train", _validation_name(splits)
+    if len(splits) > 1:
         raise JaxdialError(f"{source}: has the splits {', '.join(splits)}. Name one of them train.")
-    return "train", _validation_name(splits)
+    (only,) = splits
+    if only != _WHOLE_FILE:
+        log.warning("%s: training on its only split, %s.", source, only)
+    return only, None
+
+
+def _filled_split(splits: dict[str, list[Dialogue]], name: str, path: PathLike) -> list[Dialogue]:
+    if not splits[name]:
+        subject = f"its {name} split holds" if name else "holds"
+        raise JaxdialError(f"{path}: {subject} no dialogues. Pass a file that does.")
+    return splits[name]
 
 
 def _validation_name(splits: Mapping[str, Any]) -> str | None:
@@ -64,15 +73,13 @@ def _read(path: PathLike) -> dict[str, list[Dialogue]]:
     splits: dict[str, list[Dialogue]] = {}
     if first and first[1].lstrip().startswith(("{", "[")):
         for place, value in _json_values(first, lines, path):
-            for split, where, record in _records(value, place):
-                splits.setdefault(split, []).extend(parse_record(record, where))
+            for split, dialogues in _parse_splits(value, place).items():
+                splits.setdefault(split, []).extend(dialogues)
     elif first:
         splits[_WHOLE_FILE] = list(parse_parlai(_filled(chain([first], lines)), str(path)))
-    if not splits:
-        raise JaxdialError(f"{path}: holds no dialogues. Pass a file that does.")
     if _WHOLE_FILE in splits and len(splits) > 1:
         raise JaxdialError(f"{path}: holds both splits and loose dialogues. Keep one kind.")
-    return splits
+    return splits or {_WHOLE_FILE: []}
 
 
 def _filled(lines: Iterable[tuple[int, str]]) -> Lines:
@@ -107,16 +114,22 @@ def _parse_json(text: str, first_line: int, path: PathLike) -> Any:
         raise JaxdialError(f"{path}, line {first_line}: cannot be read ({error}).") from None
 
 
-def _records(value: Any, place: str) -> Iterator[tuple[str, str, Any]]:
-    """(split, place, record) from a record, a list of records, or named lists of records."""
+def _parse_splits(value: Any, place: str) -> dict[str, list[Dialogue]]:
+    """The dialogues in a record, a list of records, or named lists of records."""
     known = {"train", "test", *_VALIDATION_NAMES}
     if isinstance(value, list):
         lists = {_WHOLE_FILE: value}
     elif isinstance(value, dict) and any(isinstance(value.get(name), list) for name in known):
-        lists = {name: records for name, records in value.items() if isinstance(records, list)}
+        lists = {
+            name: item for name, item in value.items() if name in known or isinstance(item, list)
+        }
     else:
-        yield _WHOLE_FILE, place, value
-        return
-    for split, records in lists.items():
-        for number, record in enumerate(records, start=1):
-            yield split, f"{place}, " + f"{split} dialogue {number}".lstrip(), record
+        return {_WHOLE_FILE: parse_record(value, place)}
+    return {split: list(_parse_list(records, split, place)) for split, records in lists.items()}
+
+
+def _parse_list(records: Any, split: str, place: str) -> Iterator[Dialogue]:
+    if not isinstance(records, list):
+        raise JaxdialError(f'{place}: "{split}" must be a list of dialogues.')
+    for number, record in enumerate(records, start=1):
+        yield from parse_record(record, f"{place}, " + f"{split} dialogue {number}".lstrip())

@@ -39,6 +39,8 @@ def _dialogue(episode: list[tuple[str, str]]) -> Dialogue:
     for place, text in episode:
         message, reply, *_ = (field.strip() for field in f"{text}\t".split("\t"))
         described = _PERSONA.fullmatch(message)
+        if reply and described:
+            raise JaxdialError(f"{place}: is a persona line, yet holds a tab. Remove the tab.")
         if reply:
             turns += [message or SILENCE, reply]
         elif not described:

@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxdial.dialogue import Dialogue
 from jaxdial.errors import JaxdialError
-from jaxdial.files import is_unicode
+from jaxdial.files import is_text
 from jaxdial.text import SILENCE
 
 SHAPES = (
@@ -62,7 +62,7 @@ def _content(content: Any, number: int) -> str:
     """A message's text, which chat APIs also give as a list of `{"text": ...}` parts."""
     parts = content if isinstance(content, list) else [content]
     texts: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in parts]
-    if not all(isinstance(text, str) and is_unicode(text) for text in texts):
+    if not all(isinstance(text, str) and is_text(text) for text in texts):
         raise _MalformedError(f'the "content" of message {number} must be text')
     return " ".join(texts).strip()
 
@@ -97,6 +97,6 @@ def _objects(record: dict[str, Any], key: str) -> list[dict[str, Any]]:
 
 def _texts(record: dict[str, Any], key: str) -> tuple[str, ...]:
     items = record.get(key)
-    if not isinstance(items, list) or not all(isinstance(i, str) and is_unicode(i) for i in items):
+    if not isinstance(items, list) or not all(isinstance(i, str) and is_text(i) for i in items):
         raise _MalformedError(f'"{key}" must be a list of texts')
     return tuple(item.strip() for item in items)

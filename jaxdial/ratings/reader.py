@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike
 from jaxdial.ratings.columns import Requested
-from jaxdial.ratings.tables import Row, file_rows, frame_rows
+from jaxdial.ratings.tables import NUMBER, Row, file_rows, frame_rows
 
 MAX_ROWS = 2_000_000
 MAX_SYSTEMS = 200
 
 # How R, pandas, databases and spreadsheets write a missing number.
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -81,7 +80,7 @@ def _rating(row: Row, low: float, high: float) -> tuple[str, str, float]:
         missing = "annotator" if row.system else "system"
         raise JaxdialError(f"{row.place}: has a score but no {missing}. Fill it in.")
     text = row.score.replace("−", "-")
-    if not _NUMBER.fullmatch(text):
+    if not NUMBER.fullmatch(text):
         raise JaxdialError(
             f"{row.place}: the score {row.score[:40]!r} is not a number. Mend it or leave it blank."
         )

@@ -1,6 +1,7 @@
 """The (system, annotator, score) cells of a delimited file or a DataFrame, as text."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -11,6 +12,8 @@ import pandas as pd
 from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike, read_lines
 from jaxdial.ratings.columns import Requested, find_columns, roles_found
+
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 100
@@ -43,25 +46,53 @@ def file_rows(path: PathLike, requested: Requested) -> Iterator[Row]:
     records = _records(chain(top[skipped:], lines), delimiter, path, skipped)
     place, header = next(records, (str(path), []))
     columns = find_columns(header, requested, place)
+    _require_no_ratings(top[:skipped], delimiter, len(header), columns[-1], path)
     named = max(index for index, name in enumerate(header) if name) + 1
+    width = 0
     for place, cells in records:
-        if len(cells) < named or any(cells[len(header) :]):
-            raise JaxdialError(
-                f"{place}: has {len(cells)} cells, and the header has {len(header)}. "
-                f"Give it one per column, with quotes around any that holds {delimiter!r}."
-            )
         # Files that were joined repeat their header.
-        if cells != header:
-            yield Row(place, *(cells[column] for column in columns))
+        if cells == header:
+            continue
+        # Every row may end in a spare delimiter. If only some do, their cells have shifted.
+        width = width or max(len(cells), len(header))
+        if len(cells) < named or max(len(cells), len(header)) != width or any(cells[len(header) :]):
+            raise JaxdialError(
+                f"{place}: has {len(cells)} cells, the header {len(header)} and the first row "
+                f"{width}. Give each one cell per column, and quote any that holds {delimiter!r}."
+            )
+        yield Row(place, *(cells[column] for column in columns))
+
+
+def _require_no_ratings(
+    title: list[str], delimiter: str, width: int, score_column: int, path: PathLike
+) -> None:
+    """What stands above the header is skipped, so it must not be data, as in a sorted file."""
+    for number, line in enumerate(title, start=1):
+        cells = _cells(line, delimiter)
+        if (
+            len(cells) == width
+            and sum(map(bool, cells)) > 2
+            and NUMBER.fullmatch(cells[score_column])
+        ):
+            raise JaxdialError(
+                f"{path}, line {number}: looks like a rating, but stands above the header. "
+                "Move the header to the top."
+            )
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    reader = csv.reader(
+        [line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True
+    )
+    return [cell.strip() for cell in next(reader, [])]
 
 
 def _find_header(lines: list[str], requested: Requested) -> tuple[int, str]:
     """(lines above it, delimiter) of the first line that names most of the wanted columns."""
 
     def likeness(option: tuple[int, str]) -> tuple[int, int]:
-        line = lines[option[0]][: csv.field_size_limit()]
-        cells = next(csv.reader([line], delimiter=option[1], skipinitialspace=True), [])
-        found = roles_found([cell.strip() for cell in cells], requested)
+        cells = _cells(lines[option[0]], option[1])
+        found = roles_found(cells, requested)
         return found, 0 if found else sum(map(bool, cells))
 
     return max(((n, mark) for n in range(len(lines)) for mark in _DELIMITERS), key=likeness)

@@ -136,7 +136,7 @@ class Trainer:
             raise JaxdialError(
                 f"The {name} is not finite at step {step}, so training stopped. {self.folder} "
                 f"keeps the last good checkpoint, of step {self.record.step}. "
-                "Train again with a lower --learning-rate."
+                "Train again with a lower --learning-rate, and --overwrite or another --out."
             )
 
     def _save(self) -> None:

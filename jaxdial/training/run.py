@@ -61,6 +61,7 @@ def resume_run(
     with run_folder.sole_writer(folder):
         record, state = load_checkpoint(folder)
         _require_same(folder, record, {"preset": preset, **flags})
+        run_folder.require_best_model(folder, record)
         record.settings = record.settings.changed(flags)
         record.sources = record.sources.with_dialogues_of(sources.absolute())
         data = load_data(record.sources, record.settings)

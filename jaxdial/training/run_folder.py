@@ -20,7 +20,8 @@ from jaxdial.training.loss_plot import plot_losses
 from jaxdial.training.update import TrainState
 
 METRICS, PLOT = "metrics.jsonl", "loss.png"
-_RUN_FILES = (CONFIG, WEIGHTS, VOCABULARY, METRICS, PLOT, CHECKPOINT)
+# The checkpoint is deleted first, so that a half-cleared folder cannot be resumed.
+_RUN_FILES = (CHECKPOINT, CONFIG, WEIGHTS, VOCABULARY, METRICS, PLOT)
 
 
 def refuse_to_overwrite(folder: Path) -> None:
@@ -51,8 +52,16 @@ def sole_writer(folder: Path) -> Iterator[None]:
             raise JaxdialError(
                 f"{folder}: cannot be used as a folder ({error.strerror}). Pass another --out."
             ) from error
-        remove_partial_files(folder)
+        for name in _RUN_FILES:
+            remove_partial_files(folder / name)
         yield
+
+
+def require_best_model(folder: Path, record: RunRecord) -> None:
+    """The checkpoint holds the latest weights, so better earlier ones must still be there."""
+    missing = [name for name in (WEIGHTS, VOCABULARY, CONFIG) if not (folder / name).exists()]
+    if missing and record.best_step != record.step:
+        raise JaxdialError(f"{folder}: has lost its {missing[0]}. Restore it, then resume.")
 
 
 def clear(folder: Path) -> None:

@@ -98,6 +98,9 @@ def test_splits_are_kept_apart(tmp_path):
     path.write_text(json.dumps({"valid": [messages(valid)], "train": [messages(train)]}))
     assert read_splits(path) == ([train], [valid])
     assert read_dialogues(path) == [valid]
+    path.write_text(json.dumps({"train": [], "test": [messages(valid)]}))
+    with pytest.raises(JaxdialError, match="its train split holds no dialogues"):
+        read_splits(path)
 
 
 GOOD = json.dumps(messages(Dialogue((), ("a", "b"))))
@@ -111,6 +114,11 @@ GOOD = json.dumps(messages(Dialogue((), ("a", "b"))))
         ("d.txt", "1 a\tb\n2 c\t", "line 2: has no reply"),
         ("d.txt", "1 a\tb\n3 c\td", "line 2: is numbered 3"),
         ("d.txt", "1 a\tb\n1 your persona: x", "line 2: this dialogue has no reply"),
+        ("d.txt", "1 your persona: a\tb", "line 1: is a persona line, yet holds a tab"),
+        ("d.jsonl", GOOD.replace('"b"', '"b\\u0000"'), 'line 1: the "content" of message 3'),
+        ("d.json", f'{{"train": [{GOOD}], "valid": []}}', "its valid split holds no dialogues"),
+        ("d.json", f'{{"train": [{GOOD}], "valid": {GOOD}}}', '"valid" must be a list'),
+        ("d.tgz", "", "is a tar archive"),
         ("d.txt", " \n", "holds no dialogues"),
         ("d.jsonl", f"{GOOD[:-1]}\n{GOOD}", "line 1: is not valid JSON"),
         ("d.jsonl", f"{GOOD}\n\n{GOOD[:-1]}", "line 3: is not valid JSON"),

@@ -115,6 +115,10 @@ def test_a_model_is_replaced_only_when_asked_and_the_input_is_good(train, out, t
     assert [line["step"] for line in json_lines(out / "metrics.jsonl")] == [1]
 
 
+def test_resume_does_not_fall_back_on_the_papers_run(cli, out):
+    assert_refused(cli("train", "--out", out, "--resume"), "no checkpoint")
+
+
 def test_two_runs_cannot_share_a_folder(train, out):
     with sole_writer(out):
         assert_refused(train(), "another run")
@@ -144,6 +148,8 @@ def test_it_stops_early_and_keeps_the_best_model(train, out, tmp_path):
     (example,) = examples_of(read_dialogues(valid))
     kept = jaxdial.load(out).log_prob(example.reply, example.history)
     assert -kept / 7 == pytest.approx(best["valid_loss"], abs=1e-4)
+    (out / "model.safetensors").unlink()
+    assert_refused(train("--resume"), "has lost its model.safetensors")
 
 
 @pytest.mark.parametrize(
