@@ -12,6 +12,7 @@ from jaxdial.cli import hosts
 from jaxdial.cli.options import Setting, given, with_settings
 from jaxdial.errors import JaxdialError
 from jaxdial.settings import PAPER, PRESETS
+from jaxdial.training.allocator import reuse_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ def train(
     flags = given(settings)
     _check(dataset, train, preset, resume and overwrite)
     PRESETS[preset or "paper"].changed(flags)
+    reuse_freed_memory()
 
     from jaxdial.training.data import Sources
     from jaxdial.training.run import has_checkpoint, resume_run, start_run

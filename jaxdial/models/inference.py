@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jax import Array
 
 from jaxdial.models.precision import Matrix
-from jaxdial.models.recurrent import Carry, apply_gates
+from jaxdial.models.recurrent import Carry, apply_gates, bias_of
 from jaxdial.models.seq2seq import Dropout, Seq2Seq, attention_weights
 from jaxdial.text import PAD
 
@@ -26,7 +25,8 @@ class Memory(NamedTuple):
 
 
 class StepMatrices(NamedTuple):
-    layers: list[Matrix]  # input and recurrent weights side by side, for one product
+    first_gates: Array  # [V, 4H] each token's embedding times the first layer's input weights
+    layers: list[Matrix]  # recurrent weights; above the first layer, behind the input weights
     from_query: Matrix
     projection: Matrix
     output: Matrix
@@ -54,28 +54,28 @@ class Stepper(NamedTuple):
     ) -> tuple[Array, list[Carry]]:
         """Feed one token to one hypothesis, and return the next token's logits [V]."""
         network, matrices = self
-        query, advanced = network.embedding[...][token], []
-        for layer, matrix, state in zip(network.decoder, matrices.layers, states, strict=True):
-            gates = matrix.apply(jnp.concatenate([query, state.hidden])) + _bias(layer.input)
-            advanced.append(apply_gates(gates, state.cell))
-            query = advanced[-1].hidden
+        gates = matrices.first_gates[token] + matrices.layers[0].apply(states[0].hidden)
+        advanced = [apply_gates(gates + bias_of(network.decoder[0].input), states[0].cell)]
+        for depth in range(1, len(states)):
+            inputs = jnp.concatenate([advanced[-1].hidden, states[depth].hidden])
+            gates = matrices.layers[depth].apply(inputs) + bias_of(network.decoder[depth].input)
+            advanced.append(apply_gates(gates, states[depth].cell))
+        query = advanced[-1].hidden
         context = attention_weights(query @ memory.keys.T, memory.mask) @ memory.values
         attended = jnp.tanh(context + matrices.from_query.apply(query))
-        projected = matrices.projection.apply(attended) + _bias(network.projection)
+        projected = matrices.projection.apply(attended) + bias_of(network.projection)
         return matrices.output.apply(projected) + network.output_bias[...], advanced
 
 
 @partial(jax.jit, static_argnames="precision")
 def _step_matrices(network: Seq2Seq, precision: str) -> StepMatrices:
     matrix = partial(Matrix.of, precision=precision)
+    first, *upper = network.decoder
+    stacked = (jnp.vstack([layer.input.kernel[...], layer.recurrent[...]]) for layer in upper)
     return StepMatrices(
-        [matrix(jnp.vstack([x.input.kernel[...], x.recurrent[...]])) for x in network.decoder],
+        jnp.dot(network.embedding[...], first.input.kernel[...], precision="highest"),
+        [matrix(first.recurrent[...]), *map(matrix, stacked)],
         matrix(network.from_query.kernel[...]),
         matrix(network.projection.kernel[...]),
         matrix(network.output_table.T),
     )
-
-
-def _bias(layer: nnx.Linear) -> Array:
-    assert layer.bias is not None
-    return layer.bias[...]

@@ -1,5 +1,6 @@
 """One LSTM layer, as a masked scan over time-major arrays."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,9 +20,12 @@ class Lstm(nnx.Module):
         self.input = nnx.Linear(input_size, 4 * size, rngs=rngs)
         self.recurrent = nnx.Param(uniform(rngs.params(), (size, 4 * size)))
 
-    def __call__(self, carry: Carry, inputs: Array, mask: Array) -> tuple[Array, Carry]:
+    def __call__(
+        self, carry: Carry, inputs: Array, mask: Array, reverse: bool = False
+    ) -> tuple[Array, Carry]:
         """Read inputs [T, B, D] into outputs [T, B, H]. Where `mask` [T, B] is off, stand still."""
-        return _recur(self.recurrent[...], carry, self.input(inputs), mask)
+        projected = inputs @ self.input.kernel[...]
+        return _recur(reverse, self.recurrent[...], bias_of(self.input), carry, projected, mask)
 
 
 def apply_gates(gates: Array, cell: Array) -> Carry:
@@ -31,32 +35,52 @@ def apply_gates(gates: Array, cell: Array) -> Carry:
     return Carry(jax.nn.sigmoid(emit) * jnp.tanh(cell), cell)
 
 
-def _scan(weights: Array, carry: Carry, projected: Array, mask: Array) -> tuple[Array, Carry]:
-    def advance(old: Carry, step: tuple[Array, Array]) -> tuple[Carry, Array]:
-        inputs, real = step
-        new = apply_gates(inputs + old.hidden @ weights, old.cell)
-        new = Carry(*(jnp.where(real[:, None], a, b) for a, b in zip(new, old, strict=True)))
-        return new, new.hidden
-
-    final, outputs = jax.lax.scan(advance, carry, (projected, mask))
-    return outputs, final
+def bias_of(layer: nnx.Linear) -> Array:
+    assert layer.bias is not None
+    return layer.bias[...]
 
 
-# Plain autodiff adds to the recurrent weights' gradient once per time step. The rules below
-# get the same gradient from one large product after the scan, which is faster.
-_recur = jax.custom_vjp(_scan)
+def _advance(gates: Array, old: Carry, real: Array) -> Carry:
+    new = apply_gates(gates, old.cell)
+    return Carry(*(jnp.where(real[:, None], a, b) for a, b in zip(new, old, strict=True)))
 
 
-def _recur_forward(weights: Array, carry: Carry, projected: Array, mask: Array) -> tuple[Any, Any]:
-    (outputs, final), pull_back = jax.vjp(lambda c, p: _scan(weights, c, p, mask), carry, projected)
-    previous = jnp.concatenate([carry.hidden[None], outputs[:-1]])
-    return (outputs, final), (pull_back, previous)
+def _scan(
+    reverse: bool, weights: Array, bias: Array, carry: Carry, projected: Array, mask: Array
+) -> tuple[Array, Carry]:
+    return _scan_and_save(reverse, weights, bias, carry, projected, mask)[0]
 
 
-def _recur_backward(saved: Any, cotangents: Any) -> tuple[Array, Carry, Array, None]:
-    pull_back, previous = saved
-    d_carry, d_projected = pull_back(cotangents)
-    return jnp.einsum("tbh,tbg->hg", previous, d_projected), d_carry, d_projected, None
+def _scan_and_save(
+    reverse: bool, weights: Array, bias: Array, carry: Carry, projected: Array, mask: Array
+) -> tuple[tuple[Array, Carry], Any]:
+    def step(old: Carry, inputs: tuple[Array, Array]) -> tuple[Carry, Any]:
+        gates = inputs[0] + bias + old.hidden @ weights
+        new = _advance(gates, old, inputs[1])
+        return new, (new.hidden, gates, old)
+
+    final, (outputs, gates, before) = jax.lax.scan(step, carry, (projected, mask), reverse=reverse)
+    return (outputs, final), (weights, gates, before, mask)
 
 
-_recur.defvjp(_recur_forward, _recur_backward)
+def _scan_back(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Any, ...]:
+    """Autodiff's gradient, faster: the activations are computed again instead of stored, and the
+    weights' gradient is one large product after the scan instead of one in every step."""
+    weights, all_gates, before, mask = saved
+    d_outputs, d_final = cotangents
+    transposed = weights.T
+
+    def step(d_new: Carry, inputs: Any) -> tuple[Carry, Array]:
+        gates, old, real, d_output = inputs
+        _, pull_back = jax.vjp(partial(_advance, real=real), gates, old)
+        d_gates, d_old = pull_back(Carry(d_new.hidden + d_output, d_new.cell))
+        return Carry(d_old.hidden + d_gates @ transposed, d_old.cell), d_gates
+
+    steps = all_gates, before, mask, d_outputs
+    d_carry, d_gates = jax.lax.scan(step, d_final, steps, reverse=not reverse)
+    d_weights = jnp.einsum("tbh,tbg->hg", before.hidden, d_gates)
+    return d_weights, d_gates.sum(axis=(0, 1)), d_carry, d_gates, None
+
+
+_recur = jax.custom_vjp(_scan, nondiff_argnums=(0,))
+_recur.defvjp(_scan_and_save, _scan_back)

@@ -70,8 +70,8 @@ class Seq2Seq(nnx.Module):
         for depth, (forward, backward) in enumerate(zip(self.forward, self.backward, strict=True)):
             values = dropout(values, dropout.layers if depth else dropout.inputs)
             ahead, last = forward(empty, values, mask)
-            behind, first = backward(empty, values[::-1], mask[::-1])
-            values = jnp.concatenate([ahead, behind[::-1]], axis=-1)
+            behind, first = backward(empty, values, mask, reverse=True)
+            values = jnp.concatenate([ahead, behind], axis=-1)
             state = jax.tree.map(jnp.add, last, first)
             states.append(state if self.bridge is None else Carry(*map(self.bridge, state)))
         return values.swapaxes(0, 1), states
@@ -94,8 +94,10 @@ class Seq2Seq(nnx.Module):
         real = batch.rows, batch.positions
         attended = jnp.tanh(self.from_context(contexts[real]) + self.from_query(queries[real]))
         projected = self.projection(dropout(split_rows(attended, mesh), dropout.output))
-        logits = projected @ self.output_table.T + self.output_bias[...]
-        chosen = jnp.take_along_axis(logits, batch.targets[:, None], axis=-1)[:, 0]
+        table, bias = self.output_table, self.output_bias[...]
+        logits = projected @ table.T + bias
+        # Not read out of `logits`, whose gradient would then need a large scatter.
+        chosen = (projected * table[batch.targets]).sum(axis=-1) + bias[batch.targets]
         return jnp.where(batch.targets != PAD, chosen - jax.nn.logsumexp(logits, axis=-1), 0)
 
 

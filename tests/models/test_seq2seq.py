@@ -70,17 +70,20 @@ def test_padded_batches_compute_the_papers_model():
     np.testing.assert_allclose(np.bincount(batch.rows, trained_on), expected, atol=1e-3)
 
 
-def test_the_recurrences_own_gradient_equals_autodiffs():
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_recurrences_own_gradient_equals_autodiffs(reverse):
     rngs = nnx.Rngs(0)
     carry = recurrent.Carry(rngs.normal((3, 4)), rngs.normal((3, 4)))
-    arguments = rngs.normal((4, 16)), carry, rngs.normal((5, 3, 16))
+    arguments = rngs.normal((4, 16)), rngs.normal((16,)), carry, rngs.normal((5, 3, 16))
     mask = rngs.bernoulli(0.7, (5, 3))
 
     def gradients(scan):
         def loss(*arguments):
-            return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(scan(*arguments, mask)))
+            return sum(
+                jnp.sin(leaf).sum() for leaf in jax.tree.leaves(scan(reverse, *arguments, mask))
+            )
 
-        return jax.tree.leaves(jax.jit(jax.grad(loss, argnums=(0, 1, 2)))(*arguments))
+        return jax.tree.leaves(jax.jit(jax.grad(loss, argnums=(0, 1, 2, 3)))(*arguments))
 
     for ours, plain in zip(gradients(recurrent._recur), gradients(recurrent._scan), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
