@@ -51,6 +51,8 @@ def joined_hosts(
     except JaxdialError as error:
         print_error(str(error))
         os._exit(2)
+    except KeyboardInterrupt:
+        os._exit(130)
     except Exception as error:
         print_error(f"The job failed, perhaps because another process ended: {error}")
         os._exit(1)

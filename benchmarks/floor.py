@@ -1,0 +1,66 @@
+"""The floor: the matrix products of the encoder and of each step on all rows, and nothing else."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from benchmarks.measuring import seconds
+from jaxdial.models.inference import Stepper
+
+_FASTER_LAYOUT: dict[tuple, int] = {}
+
+
+def floor(model: Stepper, batch: int, width: int, rows: int, steps: int) -> Callable[[], object]:
+    """A compiled run for `batch` contexts of `width` tokens, with `rows` hypotheses each."""
+    network = model.network
+    encoder = [*network.forward, *network.backward]
+    once = [layer.input for layer in encoder] + [network.attention, network.from_context]
+    each_step = [
+        *(jnp.vstack([layer.input.kernel[...], layer.recurrent[...]]) for layer in network.decoder),
+        *(network.from_query.kernel[...], network.projection.kernel[...], network.output_table.T),
+    ]
+    size = network.attention.kernel.shape[1]
+    attention = [jnp.ones((batch, size, width)), jnp.ones((batch, width, size))]
+    groups = [
+        _products([layer.kernel[...] for layer in once], batch * width, 1),
+        *(_products([layer.recurrent[...]], batch, width) for layer in encoder),
+        _products(each_step, batch * rows, steps),
+        _products(attention, rows, steps),
+    ]
+
+    def run() -> object:
+        return jax.block_until_ready([group() for group in groups])
+
+    run()
+    return run
+
+
+def _products(weights: list[Array], rows: int, times: int) -> Callable[[], list[Array]]:
+    """Rows times weights, or both transposed and swapped: whichever is faster for this shape."""
+    inputs = [jnp.ones((*w.shape[:-2], rows, w.shape[-2])) for w in weights]
+    plain = inputs, weights, [x @ w for x, w in zip(inputs, weights, strict=True)]
+    layouts = [
+        partial(_repeat, False, *plain),
+        partial(_repeat, True, *jax.tree.map(lambda array: array.mT, plain)),
+    ]
+    shapes = (rows, *(w.shape for w in weights))
+    if shapes not in _FASTER_LAYOUT:
+        trials = [lambda run=run: jax.block_until_ready(run(min(times, 8))) for run in layouts]
+        costs = [min(seconds(trial) for _ in range(4)) for trial in trials]
+        _FASTER_LAYOUT[shapes] = costs.index(min(costs))
+    return partial(layouts[_FASTER_LAYOUT[shapes]], times)
+
+
+@partial(jax.jit, static_argnames="swapped")
+def _repeat(swapped: bool, inputs: list, weights: list, outputs: list, times: int) -> list[Array]:
+    # Each product reads a sliver of its last result, or the compiler would do it only once.
+    def product(x: Array, w: Array, last: Array) -> Array:
+        return w @ (x + 0 * last[..., :1, :]) if swapped else (x + 0 * last[..., :1]) @ w
+
+    def again(_: Array, last: list[Array]) -> list[Array]:
+        return list(map(product, inputs, weights, last))
+
+    return jax.lax.fori_loop(0, times, again, outputs)

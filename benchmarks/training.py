@@ -1,0 +1,90 @@
+"""Training steps of both presets, beside the same model on `torch.nn.LSTM`, on the same batches."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import torch
+
+from benchmarks.measuring import Report, Result, race
+from benchmarks.torch_model import TorchSeq2Seq
+from benchmarks.workloads import PAPER_VOCABULARY
+from jaxdial.batching import Batch, collate, length_batches
+from jaxdial.devices import one_device, replicate
+from jaxdial.models.seq2seq import Dropout
+from jaxdial.models.weights import assemble, initial_weights
+from jaxdial.settings import PRESETS, Settings
+from jaxdial.text import PAD
+from jaxdial.training.allocator import reuse_freed_memory
+from jaxdial.training.data import Sources, load_data
+from jaxdial.training.update import TrainState, train_step
+
+BATCHES = {"paper": 2, "small": 8}
+ROUNDS = 2
+
+
+def measure(data: Path) -> Report:
+    reuse_freed_memory()  # for the peer too
+    report = Report([], [])
+    for name, settings in PRESETS.items():
+        batches = _batches(data, settings, BATCHES[name])
+        size = min(PAPER_VOCABULARY, settings.training.max_vocabulary)
+        ours, theirs = _race(settings, size, batches).values()
+        tokens = sum(int((batch.targets != PAD).sum()) for batch in batches)
+        what = f"training, {name} preset, per token"
+        report.results.append(Result(what, ours / tokens, "PyTorch", theirs / tokens, "ms", 1))
+        report.notes.append(f"The {name} preset trains on {1000 * tokens / ours:,.0f} tokens/s.")
+    return report
+
+
+def _batches(data: Path, settings: Settings, count: int) -> list[Batch]:
+    """Full batches, evenly spread over an epoch's range of lengths."""
+    pairs = load_data(Sources(train=data, valid=data), settings).train
+    rows = settings.training.batch_size
+    groups = length_batches([len(pair.context) for pair in pairs], rows, np.random.default_rng(0))
+    batches = [collate([pairs[index] for index in group], rows) for group in groups]
+    batches.sort(key=lambda batch: (batch.contexts != PAD).sum())
+    return [batches[int((n + 0.5) * len(batches) / count)] for n in range(count)]
+
+
+def _race(settings: Settings, vocabulary_size: int, batches: list[Batch]) -> dict[str, float]:
+    mesh, training = one_device(), settings.training
+    weights = initial_weights(settings.model, vocabulary_size, seed=0)
+    peer = TorchSeq2Seq(assemble(settings.model, weights), training)
+    _require_same_loss(assemble(settings.model, weights), peer, batches[0])
+    state = replicate(TrainState.fresh(weights, training.average_decay > 0), mesh)
+    parameters = list(peer.train().parameters())
+    average = [parameter.detach().clone() for parameter in parameters]
+    optimizer = torch.optim.AdamW(
+        parameters, training.learning_rate, weight_decay=training.weight_decay, fused=True
+    )
+    # XLA does so too, and tiny gradients would otherwise slow the peer down.
+    torch.set_flush_denormal(True)
+
+    def ours() -> None:
+        nonlocal state
+        for batch in batches:
+            inputs = replicate((np.int32(0), batch), mesh)
+            state, _ = train_step(state, *inputs, settings.model, training, mesh)
+        jax.block_until_ready(state)
+
+    def theirs() -> None:
+        for batch in batches:
+            optimizer.zero_grad()
+            peer.loss(batch).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, training.clip_norm, foreach=True)
+            optimizer.step()
+            if training.average_decay:
+                with torch.no_grad():
+                    torch._foreach_lerp_(average, parameters, 1 - training.average_decay)
+
+    runs = {"ours": ours, "theirs": theirs}
+    race(runs, 1)
+    return race(runs, ROUNDS)
+
+
+def _require_same_loss(network: object, peer: TorchSeq2Seq, batch: Batch) -> None:
+    ours = jax.jit(lambda n, b: n.target_log_probs(b, Dropout(), one_device()))(network, batch)
+    with torch.no_grad():
+        theirs = float(peer.eval().loss(batch))
+    np.testing.assert_allclose(-ours.sum() / (batch.targets != PAD).sum(), theirs, rtol=1e-5)
