@@ -19,8 +19,9 @@ def decode(cli, tiny_model):
 
 
 def test_a_message_shows_every_candidate(decode):
-    replies = json.loads(decode(*BOTH, "--json", "hi !").out)["strategies"]
-    shown = decode(*BOTH, "hi !").out
+    arguments = [*BOTH, "--persona", "cat lover.", "hi !"]
+    replies = json.loads(decode(*arguments, "--json").out)["strategies"]
+    shown = decode(*arguments).out
     assert "greedy: hello , how are you ?" in shown
     for candidate in replies["beam"]["candidates"]:
         assert f"{candidate['log_prob']:.2f}   {candidate['text']}" in shown
