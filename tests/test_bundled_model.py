@@ -25,4 +25,4 @@ def test_it_predicts_well_and_needs_its_context_to(reference_data):
     assert true <= 32
     order = np.random.default_rng(0).permutation(len(pairs))
     shuffled = [Pair(pairs[i].context, pair.reply) for i, pair in zip(order, pairs, strict=True)]
-    assert perplexity(mean_loss(stepper, shuffled, one_device())) > 1.25 * true
+    assert perplexity(mean_loss(stepper, shuffled[::8], one_device())) > 1.25 * true

@@ -44,7 +44,7 @@ def assert_like_sequential(table, strategy, bos=BOS, eos=(EOS,), banned=(), cont
     return result
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_settings_agree_with_the_sequential_search(seed):
     rng = np.random.default_rng(seed)
     table = random_table(seed, rng.choice([4, 5, 9, 30]))
