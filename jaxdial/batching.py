@@ -93,7 +93,8 @@ def collate(pairs: Sequence[Pair], rows: int) -> Batch:
     context_width = padded_size(max(len(pair.context) for pair in pairs))
     reply_width = padded_size(max(len(pair.reply) for pair in pairs), smallest=24)
     # The room for targets follows from the width, so that it adds no shapes of its own.
-    while (capacity := int(_TARGET_SHARE * rows * reply_width)) < sum(len(p.reply) for p in pairs):
+    targets = sum(len(pair.reply) for pair in pairs)
+    while (capacity := int(_TARGET_SHARE * rows * reply_width)) < targets:
         reply_width = padded_size(reply_width + 1)
     replies = pad([pair.reply for pair in pairs], rows, reply_width)
     real = np.nonzero(replies != PAD)

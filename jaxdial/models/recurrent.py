@@ -8,10 +8,18 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from jaxdial.models import real_rows
+
 
 class Carry(NamedTuple):
     hidden: Array  # [..., H]
     cell: Array  # [..., H]
+
+
+class _Weights(NamedTuple):
+    input: Array  # [D, 4H]
+    recurrent: Array  # [H, 4H]
+    bias: Array  # [4H]
 
 
 class Lstm(nnx.Module):
@@ -24,8 +32,8 @@ class Lstm(nnx.Module):
         self, carry: Carry, inputs: Array, mask: Array, reverse: bool = False
     ) -> tuple[Array, Carry]:
         """Read inputs [T, B, D] into outputs [T, B, H]. Where `mask` [T, B] is off, stand still."""
-        projected = inputs @ self.input.kernel[...]
-        return _recur(reverse, self.recurrent[...], bias_of(self.input), carry, projected, mask)
+        weights = _Weights(self.input.kernel[...], self.recurrent[...], bias_of(self.input))
+        return _layer(reverse, weights, carry, inputs, mask)
 
 
 def apply_gates(gates: Array, cell: Array) -> Carry:
@@ -45,30 +53,40 @@ def _advance(gates: Array, old: Carry, real: Array) -> Carry:
     return Carry(*(jnp.where(real[:, None], a, b) for a, b in zip(new, old, strict=True)))
 
 
-def _scan(
-    reverse: bool, weights: Array, bias: Array, carry: Carry, projected: Array, mask: Array
-) -> tuple[Array, Carry]:
-    return _scan_and_save(reverse, weights, bias, carry, projected, mask)[0]
+def _recur(
+    reverse: bool, weights: _Weights, carry: Carry, projected: Array, mask: Array
+) -> tuple[tuple[Array, Carry], tuple[Array, Carry]]:
+    """(outputs, final carry), and each step's (gates, carry before it)."""
 
-
-def _scan_and_save(
-    reverse: bool, weights: Array, bias: Array, carry: Carry, projected: Array, mask: Array
-) -> tuple[tuple[Array, Carry], Any]:
     def step(old: Carry, inputs: tuple[Array, Array]) -> tuple[Carry, Any]:
-        gates = inputs[0] + bias + old.hidden @ weights
+        gates = inputs[0] + weights.bias + old.hidden @ weights.recurrent
         new = _advance(gates, old, inputs[1])
         return new, (new.hidden, gates, old)
 
     final, (outputs, gates, before) = jax.lax.scan(step, carry, (projected, mask), reverse=reverse)
-    return (outputs, final), (weights, gates, before, mask)
+    return (outputs, final), (gates, before)
 
 
-def _scan_back(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Any, ...]:
+def _read(
+    reverse: bool, weights: _Weights, carry: Carry, inputs: Array, mask: Array
+) -> tuple[Array, Carry]:
+    return _recur(reverse, weights, carry, inputs @ weights.input, mask)[0]
+
+
+def _read_and_save(
+    reverse: bool, weights: _Weights, carry: Carry, inputs: Array, mask: Array
+) -> tuple[tuple[Array, Carry], Any]:
+    projected = real_rows.product(inputs, weights.input, mask)
+    result, (gates, before) = _recur(reverse, weights, carry, projected, mask)
+    return result, (weights, inputs, gates, before, mask)
+
+
+def _read_back(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Any, ...]:
     """Autodiff's gradient, faster: the activations are computed again instead of stored, and the
-    weights' gradient is one large product after the scan instead of one in every step."""
-    weights, all_gates, before, mask = saved
+    weights' gradient comes from large products after the scan instead of one in every step."""
+    weights, inputs, all_gates, before, mask = saved
     d_outputs, d_final = cotangents
-    transposed = weights.T
+    transposed = weights.recurrent.T
 
     def step(d_new: Carry, inputs: Any) -> tuple[Carry, Array]:
         gates, old, real, d_output = inputs
@@ -78,9 +96,9 @@ def _scan_back(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tu
 
     steps = all_gates, before, mask, d_outputs
     d_carry, d_gates = jax.lax.scan(step, d_final, steps, reverse=not reverse)
-    d_weights = jnp.einsum("tbh,tbg->hg", before.hidden, d_gates)
-    return d_weights, d_gates.sum(axis=(0, 1)), d_carry, d_gates, None
+    d_weights = _Weights(*real_rows.weight_gradients([inputs, before.hidden], d_gates, mask))
+    return d_weights, d_carry, real_rows.product(d_gates, weights.input.T, mask), None
 
 
-_recur = jax.custom_vjp(_scan, nondiff_argnums=(0,))
-_recur.defvjp(_scan_and_save, _scan_back)
+_layer = jax.custom_vjp(_read, nondiff_argnums=(0,))
+_layer.defvjp(_read_and_save, _read_back)

@@ -28,7 +28,11 @@ class Dropout:
         if self._key is None or rate == 0:
             return values
         self._key, key = jax.random.split(self._key)
-        return jnp.where(jax.random.bernoulli(key, 1 - rate, values.shape), values / (1 - rate), 0)
+        # Random words are dear on a CPU, so each serves two values.
+        *rows, width = values.shape
+        words = jax.random.bits(key, (*rows, -(-width // 2)), jnp.uint32)
+        halves = jnp.concatenate([words >> 16, words & 0xFFFF], axis=-1)[..., :width]
+        return jnp.where(halves >= round(rate * 2**16), values / (1 - rate), 0)
 
 
 class Seq2Seq(nnx.Module):
