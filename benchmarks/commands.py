@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.measuring import Report, Result, race, seconds
 
 DECODE = [sys.executable, str(Path(__file__).parent.parent / "decode.py")]
-FEW = 40
+FEW = 20
 
 
 def measure(data: Path) -> Report:

@@ -15,7 +15,7 @@ from jaxdial.devices import one_device
 from jaxdial.search import Strategy
 from jaxdial.text import RESERVED
 
-STEPS, WIDTH, ROUNDS = 20, 128, 9
+STEPS, WIDTH, ROUNDS = 20, 128, 7
 FIXED = {"min_length": STEPS - 1, "max_length": STEPS - 1}
 CONTEXTS = np.random.default_rng(0).integers(len(RESERVED), PAPER_VOCABULARY, (1, WIDTH)).tolist()
 

@@ -11,7 +11,7 @@ from jaxdial.devices import one_device
 from jaxdial.model_folder import BUNDLED, load_model
 from jaxdial.settings import PRECISIONS
 
-SCORED, SEARCHED = 1024, 150
+SCORED, SEARCHED = 512, 100
 
 
 def measure(data: Path) -> Report:

@@ -16,9 +16,9 @@ from jaxdial.devices import one_device
 from jaxdial.model_folder import BUNDLED, load_model
 from jaxdial.search import Strategy
 
-ROUNDS, ALONE = 3, 12
+ROUNDS, ALONE = 3, 8
 # For each strategy: how many contexts are timed, and the batch sizes that each side may pick from.
-PLANS = [(Greedy(), 256, (32, 128)), (Beam(), 128, (16, 32)), (IterativeBeam(), 32, (2, 4))]
+PLANS = [(Greedy(), 256, (32, 128)), (Beam(), 128, (16, 32)), (IterativeBeam(), 24, (1, 2, 4))]
 
 Search = Callable[[list[list[int]], Strategy, int], object]
 
@@ -76,7 +76,7 @@ def _batched(
 
 
 def _best_size(search: Search, contexts: list, strategy: Strategy, sizes: tuple) -> int:
-    trial = contexts[: max(8, *sizes) * 2]
+    trial = contexts[: max(4, *sizes) * 2]
 
     def cost(size: int) -> float:
         search(trial[:size], strategy, size)

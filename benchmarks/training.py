@@ -19,17 +19,18 @@ from jaxdial.training.allocator import reuse_freed_memory
 from jaxdial.training.data import Sources, load_data
 from jaxdial.training.update import TrainState, train_step
 
-BATCHES = {"paper": 2, "small": 8}
-ROUNDS = 2
+# How many batches are timed, and how often.
+PLANS = {"paper": (1, 3), "small": (4, 5)}
 
 
 def measure(data: Path) -> Report:
     reuse_freed_memory()  # for the peer too
     report = Report([], [])
     for name, settings in PRESETS.items():
-        batches = _batches(data, settings, BATCHES[name])
+        count, rounds = PLANS[name]
+        batches = _batches(data, settings, count)
         size = min(PAPER_VOCABULARY, settings.training.max_vocabulary)
-        ours, theirs = _race(settings, size, batches).values()
+        ours, theirs = _race(settings, size, batches, rounds).values()
         tokens = sum(int((batch.targets != PAD).sum()) for batch in batches)
         what = f"training, {name} preset, per token"
         report.results.append(Result(what, ours / tokens, "PyTorch", theirs / tokens, "ms", 1))
@@ -47,9 +48,9 @@ def _batches(data: Path, settings: Settings, count: int) -> list[Batch]:
     return [batches[int((n + 0.5) * len(batches) / count)] for n in range(count)]
 
 
-def _race(settings: Settings, vocabulary_size: int, batches: list[Batch]) -> dict[str, float]:
+def _race(settings: Settings, size: int, batches: list[Batch], rounds: int) -> dict[str, float]:
     mesh, training = one_device(), settings.training
-    weights = initial_weights(settings.model, vocabulary_size, seed=0)
+    weights = initial_weights(settings.model, size, seed=0)
     peer = TorchSeq2Seq(assemble(settings.model, weights), training)
     _require_same_loss(assemble(settings.model, weights), peer, batches[0])
     state = replicate(TrainState.fresh(weights, training.average_decay > 0), mesh)
@@ -80,7 +81,7 @@ def _race(settings: Settings, vocabulary_size: int, batches: list[Batch]) -> dic
 
     runs = {"ours": ours, "theirs": theirs}
     race(runs, 1)
-    return race(runs, ROUNDS)
+    return race(runs, rounds)
 
 
 def _require_same_loss(network: object, peer: TorchSeq2Seq, batch: Batch) -> None:

@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,10 @@ from tests.support import TINY, write_dialogues
 
 # No test may reach a real hub.
 os.environ["HF_HUB_OFFLINE"] = "1"
+# The tests compile hundreds of programs and run each briefly, so compile quickly, not well.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith("0.10."):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 
 class Outcome(NamedTuple):
