@@ -1,6 +1,9 @@
 """Timing, and the row of the results table."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from importlib import import_module
@@ -46,3 +49,20 @@ def race(runs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]
             time.sleep(0.03)  # lets the other library's threads stop spinning
             times[name].append(1000 * seconds(run))
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+class Finished(NamedTuple):
+    seconds: float
+    megabytes: float  # at the peak, which starts from the calling process's
+    output: bytes
+
+
+def run_process(command: list[str]) -> Finished:
+    began = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(command)}")
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return Finished(time.perf_counter() - began, megabytes, output)

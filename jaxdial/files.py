@@ -2,13 +2,14 @@
 
 import gzip
 import io
+import json
 import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from jaxdial.errors import JaxdialError
 
@@ -18,16 +19,26 @@ PathLike = str | os.PathLike[str]
 MAX_LINE_CHARACTERS = 2**30
 
 
-def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    """Stream (number, line without its ending) from a UTF-8 file: plain, `.gz` or `.zip`."""
+def read_lines(
+    path: PathLike, encoding: str | None = None, cure: str = "Save the file as UTF-8."
+) -> Iterator[tuple[int, str]]:
+    """Stream (number, line without its ending) from a text file: plain, `.gz` or `.zip`."""
+    not_text = f"is not {encoding or 'UTF-8'} text. {cure}"
     try:
         with ExitStack() as stack:
             # Undecodable bytes are let through, so that the error can name their line.
-            text = io.TextIOWrapper(_open(Path(path), stack), "utf-8-sig", "surrogateescape")
+            text = io.TextIOWrapper(
+                _open(Path(path), stack), encoding or "utf-8", "surrogateescape"
+            )
             lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
             for number, line in enumerate(lines, start=1):
-                _check_line(line, path, number)
-                yield number, line.removesuffix("\n")
+                _check_line(line, path, number, not_text)
+                # Files that were joined keep their byte order marks.
+                yield number, line.removesuffix("\n").removeprefix("\ufeff")
+    except LookupError as error:
+        raise JaxdialError(f"{encoding} is not a known text encoding. {cure}") from error
+    except UnicodeError as error:
+        raise JaxdialError(f"{path}: {not_text}") from error
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or error
         raise JaxdialError(f"{path}: cannot be read ({reason}). Check the file.") from error
@@ -56,13 +67,13 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
         ) from error
 
 
-def _check_line(line: str, path: PathLike, number: int) -> None:
+def _check_line(line: str, path: PathLike, number: int, not_text: str) -> None:
     if len(line) >= MAX_LINE_CHARACTERS:
         raise JaxdialError(
             f"{path}, line {number}: is longer than {MAX_LINE_CHARACTERS:,} characters. Split it."
         )
     if not is_text(line):
-        raise JaxdialError(f"{path}, line {number}: is not UTF-8 text. Save the file as UTF-8.")
+        raise JaxdialError(f"{path}, line {number}: {not_text}")
 
 
 def is_text(text: str) -> bool:
@@ -72,6 +83,39 @@ def is_text(text: str) -> bool:
     except UnicodeEncodeError:
         return False
     return "\0" not in text
+
+
+def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise JaxdialError(
+            f"{path}, line {first_line + error.lineno - 1}: is not valid JSON "
+            f"({error.msg}, column {error.colno}). Mend or remove the line."
+        ) from None
+    except (RecursionError, ValueError) as error:
+        raise JaxdialError(f"{path}, line {first_line}: cannot be read ({error}).") from None
+
+
+def require_free(
+    path: Path, flag: str, overwrite: bool, source: Path | None = None, in_new_folder: bool = False
+) -> None:
+    """Refuse, before the work is done, an output that could not or should not be written."""
+    if not path.parent.is_dir() and (path.parent.exists() or not in_new_folder):
+        raise JaxdialError(f"{path}: cannot be written, as {path.parent} is not a folder.")
+    if not path.exists():
+        return
+    if not path.is_file() or (source and source.exists() and path.samefile(source)):
+        raise JaxdialError(f"{path}: is the input, or not a file. Pass another {flag}.")
+    if not overwrite:
+        raise JaxdialError(f"{path}: exists. Pass --overwrite to replace it, or another {flag}.")
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise JaxdialError(f"{path}: cannot be made ({error.strerror}).") from error
 
 
 @contextmanager

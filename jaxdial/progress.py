@@ -9,13 +9,16 @@ from tqdm import tqdm
 ProgressBar: TypeAlias = "tqdm[NoReturn]"
 
 
-def progress_bar(label: str, total: int | None, unit: str, initial: int = 0) -> ProgressBar:
+def progress_bar(
+    label: str, total: int | None, unit: str, initial: int = 0, delay: float = 0
+) -> ProgressBar:
     """A bar with the rate and the time left. Into a log file it writes twice a minute."""
     return tqdm(
         desc=label,
         total=total,
         unit=f" {unit}",
         initial=initial,
+        delay=delay,
         mininterval=0.2 if sys.stderr.isatty() else 30,
         disable=not logging.getLogger("jaxdial").isEnabledFor(logging.INFO),
         maxinterval=60,

@@ -9,6 +9,8 @@ from jaxdial.errors import JaxdialError
 
 Precision = Literal["float32", "bfloat16", "int8"]
 PRECISIONS = get_args(Precision)
+Method = Literal["paper", "fitted", "ordinal"]
+METHODS = get_args(Method)
 
 Size = Annotated[int, Field(ge=1, le=16_384)]
 Layers = Annotated[int, Field(ge=1, le=32)]

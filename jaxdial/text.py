@@ -19,6 +19,13 @@ def tokenize(text: str) -> list[str]:
     return _TOKEN.findall(text.lower().replace("__ silence __", SILENCE))
 
 
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """Names in quotes, for a message. Past the first few, only their number."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:40]) for name in names[:most]) + more
+
+
 class Vocabulary:
     """The reserved tokens, then the words; a token's id is its position."""
 

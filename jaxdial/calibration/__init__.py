@@ -1,5 +1,6 @@
-"""Scores with each annotator's bias removed."""
+"""Scores with each annotator's bias removed. JAX is imported only once there are ratings to fit."""
 
-from jaxdial.calibration.report import Calibration, calibrate
+from jaxdial.calibration.analysis import calibrate
+from jaxdial.calibration.results import Calibration
 
 __all__ = ["Calibration", "calibrate"]

@@ -1,54 +1,113 @@
-"""The paper's model of star ratings, for system i and annotator j, on a scale of 1 to 4:
+"""The model of star ratings, for system i and annotator j, on a scale of 1 to 4:
 
-    μ_i ~ U(1, 4)      M_i ~ N(μ_i, 1)      B_j ~ N(0, 1)      S_ij ~ N(M_i + B_j, 1)
+    μ_i ~ U(1, 4)      M_i ~ N(μ_i, 1)      B_j ~ N(0, bias²)      S_ij ~ N(M_i + B_j, noise²)
 
-The biases B are Gaussian, so they integrate out exactly. The posterior of M stays the same, and
-the sampler's work no longer grows with the ratings or the annotators.
+The paper fixes both spreads at 1, and the fitted model gives each a half-normal prior. B and μ
+are integrated out exactly, which leaves the posterior of M as it is.
 """
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
+from jax import Array
+from jax.scipy.special import log_ndtr
 
-LOW, HIGH = 1.0, 4.0
+from jaxdial.calibration import evidence as stars
+from jaxdial.calibration.evidence import HIGH, LEAST_NOISE, LOW, Evidence, Floats, Spreads
+from jaxdial.calibration.posterior import Posterior
+from jaxdial.calibration.sampler import Effort, Problem, flat, sample
+from jaxdial.ratings import Ratings
 
-
-class Evidence(NamedTuple):
-    """All that the ratings say of M: a Gaussian likelihood around `estimate`."""
-
-    estimate: NDArray[np.float64]  # [systems]
-    precision: NDArray[np.float64]  # [systems, systems]
-
-
-def star_model(evidence: Evidence) -> None:
-    with numpyro.plate("systems", len(evidence.estimate)):
-        mu = numpyro.sample("mu", dist.Uniform(LOW, HIGH))
-        quality = numpyro.sample("M", dist.Normal(mu, 1))
-    miss = quality - evidence.estimate
-    numpyro.factor("S", -0.5 * miss @ evidence.precision @ miss)
+_DRAWS_FOR_BIASES = 1000
 
 
-def integrate_out_biases(
-    system: NDArray[np.intp], annotator: NDArray[np.intp], score: NDArray[np.float64]
-) -> Evidence:
-    """Given M, one annotator's n scores have covariance I + 11ᵀ, with inverse I − 11ᵀ / (n + 1)."""
-    counts = sparse.csr_array((np.ones(len(score)), (system, annotator)))
-    shrunk = counts @ sparse.diags_array(1 / (np.bincount(annotator) + 1))
-    precision = np.diag(np.bincount(system)) - (shrunk @ counts.T).toarray()
-    pull = np.bincount(system, score) - shrunk @ np.bincount(annotator, score)
-    return Evidence(np.linalg.solve(precision, pull), precision)
+class Axes(NamedTuple):
+    """Where M's posterior roughly lies, and directions in which its parts hardly correlate."""
+
+    centre: Floats  # [I]
+    directions: Floats  # [I, I]
+    within: Floats  # [I] the evidence's two forms along each direction
+    between: Floats  # [G, I]
 
 
-def approximate_covariances(evidence: Evidence) -> dict[tuple[str], ArrayLike]:
-    """The posterior's rough shape, for NUTS to steer by. It does not change what is sampled."""
-    identity = np.eye(len(evidence.estimate))
-    prior_variance = 1 + (HIGH - LOW) ** 2 / 12
-    # NUTS moves μ on the logit scale, where its variance is about 2.
-    return {
-        ("M",): np.linalg.inv(evidence.precision + identity / prior_variance),
-        ("mu",): 2 * identity.diagonal(),
+def paper_model(data: tuple[Floats, Floats, Floats]) -> None:
+    form, centre, directions = data
+    x = _qualities(centre + directions @ flat("_M", len(centre)))
+    numpyro.factor("S", -x @ form @ x / 2)
+
+
+def fitted_model(data: tuple[Evidence, Axes]) -> None:
+    evidence, axes = data
+    noise = numpyro.deterministic(
+        "noise", LEAST_NOISE + numpyro.sample("_noise", dist.HalfNormal())
+    )
+    variances = evidence.variances(Spreads(noise, numpyro.sample("bias", dist.HalfNormal())))
+    # M is drawn in units of its width given the spreads. Otherwise the two would form a funnel.
+    precisions = axes.within / noise**2 + (1 / variances) @ axes.between + 1 / stars.PRIOR_VARIANCE
+    numpyro.factor("Jacobian", -jnp.log(precisions).sum() / 2)
+    x = _qualities(axes.centre + axes.directions @ (flat("_M", len(precisions)) / precisions**0.5))
+    within = x @ evidence.within @ x / noise**2 + 2 * evidence.repeats * jnp.log(noise)
+    between = evidence.between @ x @ x / variances + evidence.annotators * jnp.log(variances)
+    numpyro.factor("S", -(within + between.sum()) / 2)
+
+
+def _qualities(quality: Array) -> Array:
+    """Give M its prior, Φ(M − 1) − Φ(M − 4), and return [M, −1]."""
+    numpyro.deterministic("M", quality)
+    off_centre, half = jnp.abs(quality - (LOW + HIGH) / 2), (HIGH - LOW) / 2
+    near, far = log_ndtr(half - off_centre), log_ndtr(-half - off_centre)
+    numpyro.factor("mu", (near + jnp.log1p(-jnp.exp(far - near))).sum())
+    return jnp.append(quality, -1.0)
+
+
+def fit_stars(ratings: Ratings, fitted: bool, effort: Effort, seed: int) -> Posterior:
+    evidence = stars.integrate_out_biases(ratings)
+    draws, _, diagnostics = sample((_fitted if fitted else _paper)(evidence), effort, seed)
+    ones = np.ones(len(draws["M"]))
+    spreads = Spreads(draws.get("noise", ones), draws.get("bias", ones))
+    stretch = stars.stretch_of(ratings.scale)
+    return Posterior(
+        "star",
+        ratings.scale[0] + (draws["M"] - LOW) * stretch,
+        _bias_moments(ratings, draws["M"], spreads) * [[stretch], [stretch**2]],
+        {name: float(value.mean() * stretch) for name, value in spreads._asdict().items()},
+        diagnostics,
+    )
+
+
+def _paper(evidence: Evidence) -> Problem:
+    centre, precision = evidence.gaussian(stars.PAPER_SPREADS)
+    data = evidence.form(stars.PAPER_SPREADS), centre, np.linalg.cholesky(np.linalg.inv(precision))
+    return Problem(paper_model, data, {"_M": (0 * centre, 1.0)}, acceptance=0.8)
+
+
+def _fitted(evidence: Evidence) -> Problem:
+    spreads = stars.likeliest_spreads(evidence)
+    centre, precision = evidence.gaussian(spreads)
+    directions = np.linalg.eigh(precision)[1]
+    within, between = (
+        (form[..., :-1, :-1] @ directions * directions).sum(axis=-2)
+        for form in (evidence.within, evidence.between)
+    )
+    guess = {
+        "_M": (0 * centre, 1.0),
+        "_noise": (np.log(spreads.noise - LEAST_NOISE), (2 * evidence.repeats + 2) ** -0.5),
+        "bias": (np.log(spreads.bias), (evidence.annotators.sum() + 2) ** -0.5),
     }
+    return Problem(fitted_model, (evidence, Axes(centre, directions, within, between)), guess)
+
+
+def _bias_moments(ratings: Ratings, qualities: Floats, spreads: Spreads) -> Floats:
+    """Given a draw of the rest, a bias is Gaussian around its annotator's shrunk mean residual."""
+    means, counts = stars.annotator_means(ratings), np.bincount(ratings.annotator)
+    chosen = range(0, len(qualities), max(1, len(qualities) // _DRAWS_FOR_BIASES))
+    moments = np.zeros((2, len(counts)))
+    for draw in chosen:
+        prior = spreads.bias[draw] ** 2
+        trust = prior / (prior + spreads.noise[draw] ** 2 / counts)
+        mean = trust * (means @ np.append(-qualities[draw], 1))
+        moments += mean, mean**2 + prior * (1 - trust)
+    return moments / len(chosen)

@@ -1,85 +1,133 @@
 """`jaxdial calibrate`."""
 
 import logging
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-import jaxdial
-from jaxdial.cli.terminal import number, print_json, print_table
+from jaxdial.cache import keep_compiled_programs
+from jaxdial.cli import rating_flags as flags
+from jaxdial.cli.calibrate_output import print_results
+from jaxdial.cli.options import only_with
+from jaxdial.errors import JaxdialError
+from jaxdial.files import require_free, write_bytes
+from jaxdial.settings import Method
+from jaxdial.text import listed
 
 if TYPE_CHECKING:
-    from jaxdial.calibration import Calibration
+    from jaxdial.ratings import Ratings
 
 log = logging.getLogger(__name__)
 
+_OUTPUT = "Output"
+
 
 def calibrate(
-    file: Annotated[Path, Argument(help="A CSV or TSV file with a row per rating.")],
-    scale: Annotated[
-        tuple[float, float] | None,
+    file: Annotated[Path, Argument(help="Ratings: CSV, TSV, xlsx, JSON Lines or npy.")],
+    scale: flags.Scale = None,
+    method: Annotated[
+        Method, Option(help="fitted estimates the spreads; ordinal also learns thresholds.")
+    ] = "paper",
+    draws: Annotated[int | None, Option(help="Draws in each of the four chains.")] = None,
+    seed: Annotated[int, Option(help="Seeds the sampler.")] = 0,
+    system: flags.System = None,
+    annotator: flags.Annotator = None,
+    score: flags.Scores = None,
+    turn: flags.Turn = None,
+    conversation: flags.Conversation = None,
+    wide: flags.Wide = None,
+    sheet: flags.Sheet = None,
+    encoding: flags.Encoding = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print one JSON object.", rich_help_panel=_OUTPUT)
+    ] = False,
+    form: Annotated[
+        Literal["text", "csv", "markdown", "latex"],
+        Option("--format", case_sensitive=False, help="What to print.", rich_help_panel=_OUTPUT),
+    ] = "text",
+    table: Annotated[
+        Literal["systems", "pairs", "annotators"] | None,
+        Option(help="Print this table alone, and whole.", rich_help_panel=_OUTPUT),
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page.", rich_help_panel=_OUTPUT)
+    ] = None,
+    plots: Annotated[
+        Path | None, Option(metavar="DIR", help="Write PNG and PDF.", rich_help_panel=_OUTPUT)
+    ] = None,
+    plot_system: Annotated[
+        str | None,
         Option(
-            metavar="LOW HIGH", help="The lowest and highest possible score.", show_default="1 4"
+            help="The system plotted by annotator.",
+            show_default="the best",
+            rich_help_panel=_OUTPUT,
         ),
     ] = None,
-    system: Annotated[str | None, Option(metavar="COL", help="The column of systems.")] = None,
-    annotator: Annotated[str | None, Option(metavar="COL", help="The column of raters.")] = None,
-    score: Annotated[str | None, Option(metavar="COL", help="The column of scores.")] = None,
-    seed: Annotated[int, Option(help="Seeds the sampler.")] = 0,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the page and plots.", rich_help_panel=_OUTPUT)
+    ] = False,
 ) -> None:
     """Remove each annotator's bias from ratings, and say which systems differ."""
-    result = jaxdial.calibrate(
-        file, scale=scale, system=system, annotator=annotator, score=score, seed=seed
+    from jaxdial.calibration.analysis import analyse, check_sampling
+    from jaxdial.ratings import Request, read_ratings
+
+    only_with("the tables, not --json", not as_json, format=form != "text", table=table)
+    only_with("--report or --plots", report or plots, overwrite=overwrite, plot_system=plot_system)
+    check_sampling(method, draws, seed)
+    scores = list(dict.fromkeys(score or ()))
+    request = Request(
+        scale, system, annotator, scores, turn, conversation, wide or (), sheet, encoding
     )
-    tables = {name: getattr(result, name).to_dict("records") for name in ("systems", "pairs")}
-    if as_json:
-        print_json(vars(result) | tables)
-    else:
-        _print_report(result, **tables)
-    for warning in result.warnings:
-        log.warning(warning)
+    questions = read_ratings(file, request)
+    _check_outputs(file, questions, report, plots, plot_system, overwrite)
+    keep_compiled_programs()
+    results = [analyse(ratings, method, draws, seed) for ratings in questions]
+    print_results(results, "json" if as_json else form, table)
+    for result in results:
+        for warning in result.warnings:
+            log.warning("%s%s", f"{result.question}: " * (len(results) > 1), warning)
+    if report:
+        from jaxdial.reporting.page import report_page
+
+        write_bytes(report, report_page(f"Ratings in {file.name}", results, plot_system).encode())
+    if plots:
+        from jaxdial.reporting.calibration_plots import calibration_figures
+        from jaxdial.reporting.figures import save_figures
+
+        for prefix, result in zip(_prefixes(questions), results, strict=True):
+            figures = calibration_figures(result, plot_system)
+            save_figures(plots, {prefix + name: figure for name, figure in figures.items()})
 
 
-def _print_report(
-    result: "Calibration", systems: list[dict[str, Any]], pairs: list[dict[str, Any]]
+def _prefixes(questions: list["Ratings"]) -> list[str]:
+    """The start of each question's file names. The number keeps like names apart."""
+    if len(questions) == 1:
+        return [""]
+    names = (re.sub(r"\W+", "-", ratings.question)[:40].strip("-") for ratings in questions)
+    return [f"{number}-{name}-" for number, name in enumerate(names, start=1)]
+
+
+def _check_outputs(
+    source: Path,
+    questions: list["Ratings"],
+    report: Path | None,
+    plots: Path | None,
+    system: str | None,
+    overwrite: bool,
 ) -> None:
-    low, high = result.scale
-    digits = 2 if high - low > 1 else 3
-    print(f"{result.systems['n'].sum():,} ratings, on a scale of {low:g} to {high:g}\n")
+    """Before the sampler runs, so that a mistake costs no wait."""
+    if system is not None and system not in questions[0].system_names:
+        known = listed(questions[0].system_names, 50)
+        raise JaxdialError(f"--plot-system {system}: is not among the systems, {known}.")
+    if report:
+        require_free(report, "--report", overwrite, source)
+    if plots:
+        from jaxdial.reporting.calibration_plots import CAPTIONS
+        from jaxdial.reporting.figures import plot_files
 
-    def spread(row: dict[str, Any], centre: str, sd: str) -> str:
-        return f"{number(row[centre], digits)} ± {number(row[sd], digits)}"
-
-    def interval(row: dict[str, Any]) -> str:
-        return f"{number(row['low'], digits)} to {number(row['high'], digits)}"
-
-    rows = [
-        (
-            s["name"],
-            str(s["n"]),
-            spread(s, "raw_mean", "raw_sd"),
-            spread(s, "mean", "sd"),
-            interval(s),
-        )
-        for s in systems
-    ]
-    print_table(["system", "n", "raw", "calibrated", "95% interval"], rows, text_columns=[0])
-    rows = [
-        (p["a"], p["b"], spread(p, "difference", "sd"), interval(p), _probability(p["p_greater"]))
-        for p in pairs
-    ]
-    if rows:
-        print_table(["a", "b", "a - b", "95% interval", "P(a > b)"], rows, text_columns=[0, 1])
-    r_hat, ess, divergences = (result.diagnostics[key] for key in ("r_hat", "ess", "divergences"))
-    print(
-        f"R-hat {number(r_hat, 3)}, effective sample size {number(ess, 0)}, "
-        f"{divergences} divergences"
-    )
-    print(result.signature)
-
-
-def _probability(value: float) -> str:
-    # A finite sample cannot show certainty.
-    return "> 0.999" if value > 0.999 else number(value, 3)
+        for path in plot_files(
+            plots, (p + name for p in _prefixes(questions) for name in CAPTIONS)
+        ):
+            require_free(path, "--plots", overwrite, source, in_new_folder=True)

@@ -13,14 +13,14 @@ from typer import Argument, Option
 from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import hosts
 from jaxdial.cli.decode_tables import print_candidates, print_report
-from jaxdial.cli.options import given, with_settings
+from jaxdial.cli.options import given, only_with, with_settings
 from jaxdial.cli.search_flags import SEARCH_SETTINGS, build_strategies
 from jaxdial.cli.terminal import print_json, printable
 from jaxdial.dialogue import Example, examples_of
 from jaxdial.errors import JaxdialError
-from jaxdial.files import atomic_write
+from jaxdial.files import atomic_write, require_free
 from jaxdial.search import Strategy
-from jaxdial.settings import Precision, flag_name
+from jaxdial.settings import Precision
 
 if TYPE_CHECKING:
     from jaxdial.decoding import Decoder
@@ -65,16 +65,16 @@ def decode(
     """Search for replies: to a MESSAGE, to every turn of --data, or in a --chat."""
     if sum(map(bool, (message, data, chat))) != 1:
         raise JaxdialError('Pass one of: a message (as in "hi!"), --data FILE, or --chat.')
-    _only_with("a message or --chat", not data, persona=persona)
-    _only_with("a message or --data", not chat, json=as_json)
-    _only_with("--data", data, limit=limit, output=output, batch_size=batch_size)
-    _only_with("--data", data, distributed=distributed, coordinator=coordinator)
-    _only_with("--output", output, overwrite=overwrite)
+    only_with("a message or --chat", not data, persona=persona)
+    only_with("a message or --data", not chat, json=as_json)
+    only_with("--data", data, limit=limit, output=output, batch_size=batch_size)
+    only_with("--data", data, distributed=distributed, coordinator=coordinator)
+    only_with("--output", output, overwrite=overwrite)
     strategies = build_strategies(strategy or ["iter-beam"], given(settings))
     if chat and len(strategies) > 1:
         raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
     if output:
-        _check_output(output, data, overwrite)
+        require_free(output, "--output", overwrite, data)
     examples = _read_examples(data, limit) if data else []
 
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
@@ -112,23 +112,6 @@ def _evaluate(
 
     with atomic_write(output) if output else nullcontext() as file:
         return evaluate(decoder, examples, strategies, batch_size, file)
-
-
-def _only_with(needed: str, present: object, **flags: object) -> None:
-    for name, value in flags.items():
-        if value and not present:
-            raise JaxdialError(f"{flag_name(name)} goes with {needed}. Leave it out.")
-
-
-def _check_output(output: Path, data: Path | None, overwrite: bool) -> None:
-    if not output.exists():
-        return
-    if not output.is_file() or (data and data.exists() and output.samefile(data)):
-        raise JaxdialError(f"{output}: is the --data file, or not a file. Pass another --output.")
-    if not overwrite:
-        raise JaxdialError(
-            f"{output}: exists. Pass --overwrite to replace it, or another --output."
-        )
 
 
 def _read_examples(data: Path, limit: int | None) -> list[Example]:

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from jaxdial.cli.terminal import number, print_table, printable
+from jaxdial.cli.terminal import print_table, printable
+from jaxdial.reporting.tables import number
 
 if TYPE_CHECKING:
     from jaxdial.decoding import Reply

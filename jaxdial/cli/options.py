@@ -6,6 +6,9 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from jaxdial.errors import JaxdialError
+from jaxdial.settings import flag_name
+
 Command = Callable[..., None]
 
 
@@ -45,3 +48,9 @@ def _parameter(setting: Setting) -> inspect.Parameter:
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
+
+
+def only_with(needed: str, present: object, **flags: object) -> None:
+    for name, value in flags.items():
+        if value and not present:
+            raise JaxdialError(f"{flag_name(name)} goes with {needed}. Leave it out.")

@@ -3,7 +3,9 @@
 import json
 import logging
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -51,9 +53,12 @@ def print_table(
     print(*map(str.rstrip, capture.get().splitlines()), "", sep="\n")
 
 
+def print_paragraph(text: str, bullet: str = "") -> None:
+    """Into a file or pipe, it stays one line."""
+    width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else sys.maxsize
+    indents: Any = {"initial_indent": bullet, "subsequent_indent": " " * len(bullet)}
+    print(textwrap.fill(printable(text), width, break_on_hyphens=False, **indents))
+
+
 def print_json(report: dict[str, Any]) -> None:
     print(json.dumps(report, indent=2, allow_nan=False))
-
-
-def number(value: float | None, digits: int = 2) -> str:
-    return "n/a" if value is None else f"{value:z.{digits}f}"

@@ -1,6 +1,5 @@
 """Dialogue files of any supported format, told apart by their content."""
 
-import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, dropwhile
@@ -11,7 +10,7 @@ from jaxdial.corpus.parlai import parse_parlai
 from jaxdial.corpus.records import parse_record
 from jaxdial.dialogue import Dialogue
 from jaxdial.errors import JaxdialError
-from jaxdial.files import PathLike, read_lines
+from jaxdial.files import PathLike, parse_json, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -90,28 +89,16 @@ def _json_values(first: tuple[int, str], rest: Lines, path: PathLike) -> Iterato
     """(place, value) for each line of JSON Lines, or once for a document of many lines."""
     number, line = first
     try:
-        value = _parse_json(line, number, path)
+        value = parse_json(line, path, number)
     except JaxdialError:
         if ".jsonl" in Path(path).name.lower() and line.strip() not in ("{", "["):
             raise
         document = "\n".join(chain([line], (text for _, text in rest)))
-        yield str(path), _parse_json(document, number, path)
+        yield str(path), parse_json(document, path, number)
         return
     yield f"{path}, line {number}", value
     for number, line in _filled(rest):
-        yield f"{path}, line {number}", _parse_json(line, number, path)
-
-
-def _parse_json(text: str, first_line: int, path: PathLike) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise JaxdialError(
-            f"{path}, line {first_line + error.lineno - 1}: is not valid JSON "
-            f"({error.msg}, column {error.colno}). Mend or remove the line."
-        ) from None
-    except (RecursionError, ValueError) as error:
-        raise JaxdialError(f"{path}, line {first_line}: cannot be read ({error}).") from None
+        yield f"{path}, line {number}", parse_json(line, path, number)
 
 
 def _parse_splits(value: Any, place: str) -> dict[str, list[Dialogue]]:

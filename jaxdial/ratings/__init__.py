@@ -1,5 +1,6 @@
 """Users' tables of ratings in, checked values out."""
 
 from jaxdial.ratings.reader import Ratings, read_ratings
+from jaxdial.ratings.table import Request
 
-__all__ = ["Ratings", "read_ratings"]
+__all__ = ["Ratings", "Request", "read_ratings"]

@@ -1,54 +1,129 @@
-"""Which column of a header holds the system, the annotator and the score."""
+"""Which column of a table holds what. Never a guess: none or several fitting is an error."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import NamedTuple
 
 from jaxdial.errors import JaxdialError
+from jaxdial.ratings.scores import is_blank, is_score
+from jaxdial.ratings.table import Request, Table
+from jaxdial.text import listed
 
 _USUAL_NAMES = {
     "system": ("system", "model", "bot", "strategy"),
     "annotator": ("annotator", "rater", "worker", "participant"),
     "score": ("score", "rating"),
+    "turn": ("turn", "turnindex", "turnnumber"),
+    "conversation": ("conversation", "conv", "dialogue", "dialog", "chat"),
 }
+SUMMARIES = {"mean", "average", "avg", "median", "total", "sum", "sd"}
+# What a table with one column per system holds besides.
+_NO_SYSTEM = SUMMARIES | {"", "id", "index", "unnamed:0", "date", "time", "timestamp", "item"}
+_NO_SYSTEM |= {"comment", "comments", "note", "notes"}
+_ROWS_TO_TELL_SHAPE = 1000
 
-# For each role, the name that the user asked for, or None for the usual ones.
-Requested = Mapping[str, str | None]
+
+class Layout(NamedTuple):
+    """Column numbers. With no `system` the table is wide, and each of `scores` is a system."""
+
+    system: int | None
+    annotator: int
+    scores: list[int]
+    turns: list[int]  # all that could be the turn
+    conversation: int | None
 
 
-def fitting_columns(header: Sequence[str], role: str, requested: str | None) -> list[int]:
+def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
+    """The row for which this is greatest is the header: wanted names first, then filled cells."""
+    wanted = [("system", request.system), ("annotator", request.annotator)]
+    wanted += [("score", name) for name in [*request.scores, *request.wide] or [None]]
+    return sum(bool(_fitting(cells, *role)) for role in wanted), sum(map(bool, cells))
+
+
+def find_layout(table: Table, request: Request) -> Layout:
+    header = table.header.cells
+    turns, conversations = (
+        _fitting(header, role, None) if name is None else [_only(table, role, name)]
+        for role, name in (("turn", request.turn), ("conversation", request.conversation))
+    )
+    wide = _system_columns(table, request, turns + conversations)
+    system = None if wide else _only(table, "system", request.system)
+    annotator = _only(table, "annotator", request.annotator)
+    scores = wide or [_only(table, "score", name) for name in request.scores or [None]]
+    taken = [system, annotator, *scores]
+    turns = [column for column in turns if request.turn or column not in taken]
+    conversations = [c for c in conversations if request.conversation or c not in taken + turns]
+    if len(conversations) > 1:
+        table.warnings.append(
+            f"{listed(header[c] for c in conversations)} could each be the conversation, so "
+            "none was checked for repeats. Name one with --conversation."
+        )
+    conversation = conversations[0] if len(conversations) == 1 else None
+    _require_one_role_each(table, [*taken, *turns, conversation])
+    return Layout(system, annotator, scores, turns, conversation)
+
+
+def _fitting(header: Sequence[str], role: str, requested: str | None) -> list[int]:
     if requested is None:
         names = {name + ending for name in _USUAL_NAMES[role] for ending in ("", "id", "name")}
     elif requested in header:
         return [index for index, cell in enumerate(header) if cell == requested]
     else:
-        names = {_folded(requested)}
-    return [index for index, cell in enumerate(header) if _folded(cell) in names]
+        names = {folded(requested)}
+    return [index for index, cell in enumerate(header) if folded(cell) in names]
 
 
-def roles_found(header: Sequence[str], requested: Requested) -> int:
-    return sum(bool(fitting_columns(header, role, name)) for role, name in requested.items())
+def _only(table: Table, role: str, requested: str | None) -> int:
+    fitting = _fitting(table.header.cells, role, requested)
+    if len(fitting) == 1:
+        return fitting[0]
+    wanted = f"the {role}" if requested is None else repr(requested)
+    problem = f"{len(fitting)} columns could be" if fitting else "no column is"
+    cure = f"Name one with --{role}"
+    if role == "system" and not fitting:
+        cure += ", or name each system's own column with --wide"
+    raise column_error(table, f"{problem} {wanted}", cure)
 
 
-def find_columns(header: Sequence[str], requested: Requested, place: str) -> list[int]:
-    """The index of each role's column. Never a guess: none or several fitting is an error."""
-    listed = ", ".join(repr(cell[:40]) for cell in header[:50])
-    chosen: list[int] = []
-    for role, name in requested.items():
-        fitting = fitting_columns(header, role, name)
-        if len(fitting) != 1:
-            wanted = f"the {role}" if name is None else repr(name)
-            problem = f"{len(fitting)} columns could be" if fitting else "no column is"
-            raise JaxdialError(
-                f"{place}: {problem} {wanted}. The columns are {listed}. Name one with --{role}."
-            )
-        if fitting[0] in chosen:
-            raise JaxdialError(
-                f"{place}: the column {header[fitting[0]]!r} cannot have two roles. The columns "
-                f"are {listed}. Name a different one for each of --system, --annotator and --score."
-            )
-        chosen += fitting
-    return chosen
+def _system_columns(table: Table, request: Request, others: list[int]) -> list[int]:
+    """The columns of a wide table's systems, or none if the table is not surely wide."""
+    header = table.header.cells
+    if request.wide:
+        if request.system or request.scores:
+            raise JaxdialError("--wide names systems and scores. Leave out --system and --score.")
+        return [_only(table, "wide", name) for name in request.wide]
+    long = _fitting(header, "system", None) + _fitting(header, "score", None)
+    if request.system or request.scores or long:
+        return []
+    others = others + _fitting(header, "annotator", request.annotator)
+    columns = [c for c, name in enumerate(header) if folded(name) not in _NO_SYSTEM]
+    columns = [column for column in columns if column not in others]
+    top = list(islice(table.rows, _ROWS_TO_TELL_SHAPE))
+    table.rows = chain(top, table.rows)
+    filled = ([row.cells[c] for row in top if not is_blank(row.cells[c])] for c in columns)
+    # A column of words may be the systems, under a name that is not known.
+    if len(columns) < 2 or any(cells and not any(map(is_score, cells)) for cells in filled):
+        return []
+    table.warnings.append(
+        f"The table was read as one column per system: {listed((header[c] for c in columns), 50)}. "
+        "If that is wrong, name the columns with --wide, or with --system and --score."
+    )
+    return columns
 
 
-def _folded(name: str) -> str:
+def _require_one_role_each(table: Table, columns: list[int | None]) -> None:
+    names = [table.header.cells[column] for column in columns if column is not None]
+    for name in names:
+        if names.count(name) > 1:
+            cure = "Give each role a column with a name of its own"
+            raise column_error(table, f"the column {name!r} cannot have two roles", cure)
+
+
+def column_error(table: Table, problem: str, cure: str) -> JaxdialError:
+    columns = listed(table.header.cells, 50)
+    return table.error(table.header.place, f"{problem}. The columns are {columns}. {cure}.")
+
+
+def folded(name: str) -> str:
     return re.sub(r"[\s_.-]+", "", name).casefold()

@@ -5,23 +5,8 @@ import pandas as pd
 import pytest
 
 import jaxdial
-from jaxdial.calibration.inference import diagnose
-from jaxdial.calibration.star_model import integrate_out_biases
+from jaxdial.calibration.diagnostics import diagnose
 from tests.support import assert_refused
-
-
-def test_integrating_out_the_biases_equals_the_full_gaussian():
-    rng = np.random.default_rng(0)
-    system, annotator = (
-        rng.permutation(60) % 4,
-        np.unique(rng.integers(0, 25, 60), return_inverse=True)[1],
-    )
-    score = rng.uniform(1, 4, 60)
-    design = np.eye(4)[system]
-    inverse = np.linalg.inv(np.eye(60) + (annotator[:, None] == annotator))
-    evidence = integrate_out_biases(system, annotator, score)
-    np.testing.assert_allclose(evidence.precision, design.T @ inverse @ design)
-    np.testing.assert_allclose(evidence.precision @ evidence.estimate, design.T @ inverse @ score)
 
 
 def test_calibration_can_reverse_the_raw_order():
@@ -39,6 +24,12 @@ def test_calibration_can_reverse_the_raw_order():
     assert pair.difference == pytest.approx(0.78, abs=0.03)
     assert 0.9 < pair.p_greater < 0.96
     assert result.warnings == []
+    assert systems["p_best"][0] == pytest.approx(pair.p_greater)
+    np.testing.assert_allclose(result.draws[["B", "A"]].mean(), systems["mean"])
+    # Given M, a bias is 10/11 of the mean residual.
+    residual = 3.2 - (0.8 * systems["mean"][1] + 0.2 * systems["mean"][0])
+    assert list(result.annotators["name"]) == ["h", "g"]
+    np.testing.assert_allclose(result.annotators["bias"][1], residual * 10 / 11, atol=0.06)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +50,14 @@ def test_it_agrees_with_the_exact_posteriors(reference_data, name, scale, score)
     np.testing.assert_allclose(found[["mean", "sd"]], exact[["mean", "sd"]], atol=tolerance)
     assert result.diagnostics["r_hat"] < 1.01
     assert result.diagnostics["divergences"] == 0
+
+
+def test_the_binary_model_agrees_with_the_reference(reference_data):
+    result = jaxdial.calibrate(reference_data / "ratings/convai2_wild_turns.csv", score="good")
+    expected = [[0.676, 0.050], [0.594, 0.068], [0.656, 0.053], [0.507, 0.064]]
+    found = result.systems.sort_values("name")[["mean", "sd"]]
+    np.testing.assert_allclose(found, expected, atol=0.015)
+    assert (result.model, list(result.spreads)) == ("binary", ["bias", "turn"])
 
 
 def test_a_sampler_that_failed_is_a_warning():

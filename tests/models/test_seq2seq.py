@@ -4,12 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 from scipy.special import expit, log_softmax, softmax
 
 from jaxdial.batching import Pair, collate
 from jaxdial.devices import one_device
-from jaxdial.models import recurrent
+from jaxdial.models import real_rows, recurrent
 from jaxdial.models.inference import Stepper
 from jaxdial.models.scoring import reply_log_probs
 from jaxdial.models.seq2seq import Dropout
@@ -70,20 +69,29 @@ def test_padded_batches_compute_the_papers_model():
     np.testing.assert_allclose(np.bincount(batch.rows, trained_on), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_the_recurrences_own_gradient_equals_autodiffs(reverse):
-    rngs = nnx.Rngs(0)
-    carry = recurrent.Carry(rngs.normal((3, 4)), rngs.normal((3, 4)))
-    arguments = rngs.normal((4, 16)), rngs.normal((16,)), carry, rngs.normal((5, 3, 16))
-    mask = rngs.bernoulli(0.7, (5, 3))
+@pytest.mark.parametrize(("reverse", "skipping"), [(False, True), (True, True), (True, False)])
+def test_the_layers_own_gradient_equals_autodiffs(reverse, skipping, monkeypatch):
+    monkeypatch.setattr(real_rows, "_skips_padding", lambda: skipping)
+    monkeypatch.setattr(real_rows, "_BLOCK", 4)
+    rng = np.random.default_rng(0)
+    shapes = [(2, 16), (4, 16), (16,), (3, 4), (3, 4), (5, 3, 2)]
+    *weights, hidden, cell, inputs = (rng.normal(size=shape).astype("f") for shape in shapes)
+    arguments = recurrent._Weights(*weights), recurrent.Carry(hidden, cell), inputs
+    mask = rng.random((5, 3)) < 0.7
 
-    def gradients(scan):
+    def gradients(layer):
         def loss(*arguments):
-            return sum(
-                jnp.sin(leaf).sum() for leaf in jax.tree.leaves(scan(reverse, *arguments, mask))
-            )
+            outputs = layer(reverse, *arguments, mask)
+            return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(outputs))
 
-        return jax.tree.leaves(jax.jit(jax.grad(loss, argnums=(0, 1, 2, 3)))(*arguments))
+        return jax.tree.leaves(jax.jit(jax.value_and_grad(loss, argnums=(0, 1, 2)))(*arguments))
 
-    for ours, plain in zip(gradients(recurrent._recur), gradients(recurrent._scan), strict=True):
+    for ours, plain in zip(gradients(recurrent._layer), gradients(recurrent._read), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    dropped = Dropout(jax.random.key(0))(jnp.ones((400, 101)), 0.3)
+    assert np.mean(dropped == 0) == pytest.approx(0.3, abs=0.01)
+    assert np.mean(dropped) == pytest.approx(1, abs=0.02)
+    assert abs(np.corrcoef(dropped[:, :50].ravel(), dropped[:, 51:].ravel())[0, 1]) < 0.03

@@ -1,0 +1,144 @@
+"""What is wrong with a study, or worth knowing about it, in plain words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from jaxdial.calibration.evidence import integrate_out_biases, likeliest_spreads, stretch_of
+from jaxdial.ratings import Ratings
+from jaxdial.text import listed
+
+_FEW_RATINGS = 10
+_RATINGS_TO_BE_CONSTANT = 3
+_REPEATS_TO_JUDGE_NOISE = 30
+_USUAL_NOISE, _USUAL_BIAS = (0.8, 1.25), (0.5, 2)
+_CROWDED_END, _MOST_LEVELS_TO_SUGGEST = 0.5, 11
+
+
+def flaws(ratings: Ratings) -> list[str]:
+    """What may make the figures mislead."""
+    return [
+        *ratings.warnings,
+        *_case_clashes(ratings.system_names, "systems"),
+        *_case_clashes(ratings.annotator_names, "annotators"),
+        *_rated_twice(ratings),
+        *_few_ratings(ratings),
+        *_separate_groups(ratings),
+    ]
+
+
+def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) -> list[str]:
+    """What is worth knowing. `annotators` is sorted by bias, which is in `unit`."""
+    return [
+        *_uninformative(ratings, annotators),
+        *_extremes(annotators, unit),
+        *(() if ratings.binary else _suggestions(ratings, method)),
+    ]
+
+
+def _case_clashes(names: list[str], kind: str) -> Iterator[str]:
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[name.casefold()].append(repr(name))
+    if clashes := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
+        yield (
+            f"Some {kind} differ only in letter case and count as different ones: "
+            f"{'; '.join(clashes[:5])}. If they are the same, spell them alike."
+        )
+
+
+def _rated_twice(ratings: Ratings) -> Iterator[str]:
+    if ratings.conversation is None:
+        return
+    turns = 0 * ratings.system if ratings.turn is None else ratings.turn
+    numbers = (column.tolist() for column in (ratings.annotator, ratings.system, turns))
+    seen = Counter(zip(ratings.conversation, *numbers, strict=True))
+    twice = dict.fromkeys(key[:2] for key, count in seen.items() if count > 1 and key[0])
+    if twice:
+        cases = [f"{name!r} by {ratings.annotator_names[who]!r}" for name, who in twice]
+        yield (
+            f"Conversations rated twice or more by one annotator: {len(cases):,} "
+            f"({', '.join(cases[:5])}{', …' * (len(cases) > 5)}). Every row was kept; "
+            "remove any that is a copy."
+        )
+
+
+def _few_ratings(ratings: Ratings) -> Iterator[str]:
+    few = np.flatnonzero(np.bincount(ratings.system) < _FEW_RATINGS)
+    if len(few):
+        yield (
+            f"Systems with few ratings, under {_FEW_RATINGS}, whose scores lean on the prior: "
+            f"{listed(ratings.system_names[index] for index in few)}."
+        )
+
+
+def _separate_groups(ratings: Ratings) -> Iterator[str]:
+    met = sparse.csr_array((np.ones(len(ratings.score)), (ratings.system, ratings.annotator)))
+    count, group_of = connected_components(met @ met.T, directed=False)
+    if count > 1:
+        names = np.array(ratings.system_names, object)
+        groups = [f"({listed(names[group_of == group])})" for group in range(min(count, 6))]
+        yield (
+            f"The systems fall into {count} groups that share no annotator: "
+            f"{', '.join(groups)}{', …' * (count > 6)}. Comparisons across groups rest on the "
+            "prior alone, that each group's annotators are as generous as the others'."
+        )
+
+
+def _uninformative(ratings: Ratings, annotators: pd.DataFrame) -> Iterator[str]:
+    by_count = annotators.sort_values(["n", "name"], ascending=[False, True])
+    if len(single := by_count[by_count["n"] == 1]):
+        yield (
+            f"Annotators with one rating: {len(single):,} of {len(annotators):,} "
+            f"({listed(single['name'], 3)}). Their bias cannot be told from the system's quality."
+        )
+    steady = by_count["raw_sd"] < 1e-9 * stretch_of(ratings.scale)
+    if len(constant := by_count[steady & (by_count["n"] >= _RATINGS_TO_BE_CONSTANT)]):
+        yield (
+            f"Annotators who always give the same score, in {_RATINGS_TO_BE_CONSTANT} or more "
+            f"ratings: {len(constant):,} ({listed(constant['name'])}). They pull systems together."
+        )
+
+
+def _extremes(annotators: pd.DataFrame, unit: str) -> Iterator[str]:
+    shown = min(3, len(annotators) // 2)
+    for label, rows in (("Harshest", annotators), ("Most generous", annotators[::-1])):
+        top = rows[:shown].to_dict("records")
+        if top:
+            names = ", ".join(f"{row['name']!r} {row['bias']:+.2f}" for row in top)
+            yield f"{label} annotators, with their bias in {unit}: {names}."
+
+
+def _suggestions(ratings: Ratings, method: str) -> Iterator[str]:
+    if method == "paper":
+        yield from _suggest_fitted(ratings)
+    counts = np.bincount(ratings.system)
+    at_an_end = np.max([np.bincount(ratings.system, ratings.score == e) for e in ratings.scale], 0)
+    crowded = np.flatnonzero((at_an_end > _CROWDED_END * counts) & (counts >= _FEW_RATINGS))
+    few_levels = len(np.unique(ratings.score)) <= _MOST_LEVELS_TO_SUGGEST
+    if method != "ordinal" and few_levels and len(crowded):
+        yield (
+            f"Most scores of {listed(ratings.system_names[index] for index in crowded)} are at an "
+            "end of the scale, which this model does not know to be one. Try --method ordinal."
+        )
+
+
+def _suggest_fitted(ratings: Ratings) -> Iterator[str]:
+    evidence = integrate_out_biases(ratings)
+    if evidence.repeats < _REPEATS_TO_JUDGE_NOISE:
+        return
+    (noise, bias), stretch = likeliest_spreads(evidence), stretch_of(ratings.scale)
+    usual_noise = _USUAL_NOISE[0] < noise < _USUAL_NOISE[1]
+    if not (usual_noise and _USUAL_BIAS[0] < bias < _USUAL_BIAS[1]):
+        effect = (
+            "" if usual_noise else f", so its intervals are too {'wide' if noise < 1 else 'narrow'}"
+        )
+        yield (
+            f"The noise has a spread of about {noise * stretch:.3g} and the biases of "
+            f"{bias * stretch:.3g}. The paper's model takes both to be {stretch:.3g}{effect}. "
+            "Try --method fitted."
+        )

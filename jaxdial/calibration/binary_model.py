@@ -1,0 +1,78 @@
+"""The paper's model of yes-or-no flags, for system i, annotator j and turn k:
+
+    M_i, B_j, T_k ~ N(0, 1)      S_ijk ~ Bernoulli(sigmoid(M_i + B_j + T_k))
+
+A system's score is sigmoid(M_i). The fitted model gives the spreads of B and T half-normal priors.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from scipy.special import expit, logit
+
+from jaxdial.calibration.effects import INFORMATION, normal_effects
+from jaxdial.calibration.evidence import Floats
+from jaxdial.calibration.posterior import Posterior
+from jaxdial.calibration.sampler import BIASES, Effort, Problem, flat, sample
+from jaxdial.ratings import Ratings
+
+_SPREAD_NAMES = {BIASES: "bias", "T": "turn"}
+
+
+class Flags(NamedTuple):
+    """Ratings with the same system, annotator and turn make one cell."""
+
+    system: Any  # [cells]
+    members: dict[str, Any]  # for B, and for T if there are turns: [cells]
+    trials: Floats  # [cells]
+    yeses: Floats  # [cells]
+    counts: dict[str, Floats]  # for M, B and T: the ratings of each member
+
+
+def paper_model(flags: Flags) -> None:
+    _model(flags, dict.fromkeys(flags.members, 1.0))
+
+
+def fitted_model(flags: Flags) -> None:
+    prior = dist.HalfNormal()
+    _model(flags, {name: numpyro.sample(_SPREAD_NAMES[name], prior) for name in flags.members})
+
+
+def _model(flags: Flags, spreads: dict[str, Any]) -> None:
+    effects = {name: normal_effects(name, sd, flags.counts[name]) for name, sd in spreads.items()}
+    quality = flat("_M", len(flags.counts["M"])) - sum(e.level for e in effects.values())
+    numpyro.factor("prior of M", dist.Normal().log_prob(quality).sum())
+    logits = quality[flags.system] + sum(effects[n].values[flags.members[n]] for n in effects)
+    numpyro.factor("S", (flags.yeses * logits - flags.trials * jax.nn.softplus(logits)).sum())
+    numpyro.deterministic("M", quality)
+    numpyro.deterministic(BIASES, effects[BIASES].values)
+
+
+def fit_binary(ratings: Ratings, fitted: bool, effort: Effort, seed: int) -> Posterior:
+    flags = _flags(ratings)
+    tried, yeses = flags.counts["M"], np.bincount(ratings.system, ratings.score)
+    guess = {"_M": (logit((yeses + 1) / (tried + 2)), (1 + INFORMATION * tried) ** -0.5)}
+    for name in flags.members:
+        guess[f"_{name}"] = 0 * flags.counts[name], 1.0
+        if fitted:
+            guess[_SPREAD_NAMES[name]] = 0.0, 2 * (len(flags.counts[name]) + 8) ** -0.5
+    problem = Problem(fitted_model if fitted else paper_model, flags, guess, 0.9 if fitted else 0.8)
+    draws, biases, diagnostics = sample(problem, effort, seed)
+    assert biases is not None
+    names = [_SPREAD_NAMES[name] for name in flags.members]
+    spreads = {name: float(np.mean(draws.get(name, 1))) for name in names}
+    return Posterior("binary", expit(draws["M"]), biases, spreads, diagnostics)
+
+
+def _flags(ratings: Ratings) -> Flags:
+    groups = {"M": ratings.system, BIASES: ratings.annotator}
+    if ratings.turn is not None:
+        groups["T"] = ratings.turn
+    cells, cell = np.unique(np.stack(list(groups.values())), axis=1, return_inverse=True)
+    members = dict(zip(groups, cells.astype(np.int32), strict=True))
+    counts = {name: np.bincount(group).astype(float) for name, group in groups.items()}
+    trials, yeses = np.bincount(cell).astype(float), np.bincount(cell, ratings.score)
+    return Flags(members.pop("M"), members, trials, yeses, counts)

@@ -1,0 +1,46 @@
+"""Whether the sampler converged."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+
+_MAX_R_HAT, _MIN_ESS = 1.01, 400
+
+
+class Diagnostics(NamedTuple):
+    """The worst R-hat and effective sample size over the parameters; None where undefined."""
+
+    r_hat: float | None
+    ess: float | None
+    divergences: int
+
+    def warnings(self) -> list[str]:
+        problems = []
+        if self.r_hat is None or self.ess is None:
+            problems.append("a diagnostic is undefined")
+        if self.r_hat is not None and self.r_hat > _MAX_R_HAT:
+            problems.append(f"R-hat is {self.r_hat:.3f}")
+        if self.ess is not None and self.ess < _MIN_ESS:
+            problems.append(f"the effective sample size is {self.ess:.0f}")
+        if self.divergences:
+            problems.append(f"{self.divergences} transitions diverged")
+        advice = "DO NOT RELY ON THESE FIGURES. Try more --draws, or another --method."
+        return (
+            [f"The sampler did not converge: {', '.join(problems)}. {advice}"] if problems else []
+        )
+
+
+def diagnose(chains: NDArray[np.float64], divergences: int) -> Diagnostics:
+    """Judge draws [chains, draws, parameters]."""
+    with np.errstate(all="ignore"):
+        sizes = effective_sample_size(chains)
+        # Draws that alternate around the mean beat independent ones, and can turn the estimate
+        # negative. Stan's cap stands in for it then.
+        count = chains.shape[0] * chains.shape[1]
+        sizes = np.minimum(np.where(sizes < 0, np.inf, sizes), count * math.log10(count))
+        worst = float(np.max(split_gelman_rubin(chains))), float(np.min(sizes))
+    r_hat, ess = (value if math.isfinite(value) else None for value in worst)
+    return Diagnostics(r_hat, ess, divergences)

@@ -1,0 +1,119 @@
+"""Scores as ordered categories with learned thresholds c, for system i and annotator j:
+
+    M_i ~ N(0, 2²)      B_j ~ N(0, bias²)      bias ~ |N(0, 2²)|      c ~ sorted N(0, 3²)
+    P(S_ij is above level k) = sigmoid(M_i + B_j − c_k)
+
+A system's score is the mean that it would get from the whole population of annotators.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.nn import log_sigmoid
+from jax.scipy.special import logit
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import expit
+
+from jaxdial.calibration.effects import normal_effects
+from jaxdial.calibration.evidence import Floats
+from jaxdial.calibration.posterior import Posterior
+from jaxdial.calibration.sampler import BIASES, Effort, Problem, sample
+from jaxdial.errors import JaxdialError
+from jaxdial.ratings import Ratings
+
+QUALITY_SPREAD, BIAS_PRIOR, THRESHOLD_SPREAD = 2.0, 2.0, 3.0
+MAX_LEVELS = 101
+
+_BEYOND = 60.0  # a threshold that no logit reaches
+_STRETCH = 1.4  # how much wider than bare logits the thresholds of varied ratings lie
+_QUADRATURE_POINTS = 25
+
+
+class Grades(NamedTuple):
+    """Equal ratings make one cell."""
+
+    system: Any  # [cells]
+    annotator: Any  # [cells]
+    level: Any  # [cells]
+    repeats: Floats  # [cells]
+    counts: tuple[Floats, ...]  # the ratings of each system, annotator and level
+
+
+def ordinal_model(grades: Grades) -> None:
+    per_system, per_annotator, per_level = grades.counts
+    quality = normal_effects("M", QUALITY_SPREAD, per_system)
+    bias = normal_effects(
+        BIASES, numpyro.sample("bias", dist.HalfNormal(BIAS_PRIOR)), per_annotator
+    )
+    thresholds = _thresholds(len(per_level), quality.level + bias.level)
+    bounds = jnp.concatenate([jnp.array([-_BEYOND]), thresholds, jnp.array([_BEYOND])])
+    logits = quality.values[grades.system] + bias.values[grades.annotator]
+    # sigmoid(a) − sigmoid(b) = sigmoid(a) sigmoid(−b) (1 − exp(b − a)), which loses no digits.
+    above, below = logits - bounds[grades.level], bounds[grades.level + 1] - logits
+    gaps = per_level @ jnp.log(-jnp.expm1(-jnp.diff(bounds)))
+    numpyro.factor("S", grades.repeats @ (log_sigmoid(above) + log_sigmoid(below)) + gaps)
+    numpyro.deterministic("M", quality.values)
+    numpyro.deterministic(BIASES, bias.values)
+
+
+def _thresholds(levels: int, shift: Any) -> Any:
+    """Drawn as each level's share of the ratings, since the shares hardly correlate."""
+    below = jnp.cumsum(numpyro.sample("_shares", dist.Dirichlet(jnp.ones(levels))))[:-1]
+    thresholds = numpyro.deterministic("thresholds", _STRETCH * logit(below) + shift)
+    prior = dist.Normal(0, THRESHOLD_SPREAD).log_prob(thresholds)
+    numpyro.factor("prior of c", (prior - jnp.log(below * (1 - below))).sum())
+    return thresholds
+
+
+def fit_ordinal(ratings: Ratings, effort: Effort, seed: int) -> Posterior:
+    levels = _levels(ratings)
+    groups = np.stack([ratings.system, ratings.annotator, np.searchsorted(levels, ratings.score)])
+    cells, repeats = np.unique(groups, axis=1, return_counts=True)
+    sizes = len(ratings.system_names), len(ratings.annotator_names), len(levels)
+    counts = tuple(np.bincount(g, minlength=n) * 1.0 for g, n in zip(groups, sizes, strict=True))
+    guess = {
+        "_M": (np.zeros(sizes[0]), 1.0),
+        f"_{BIASES}": (np.zeros(sizes[1]), 1.0),
+        "bias": (0.0, 2 * (sizes[1] + 8) ** -0.5),
+        "_shares": _stick_breaking(counts[2] + 1),
+    }
+    system, annotator, level = cells.astype(np.int32)
+    grades = Grades(system, annotator, level, repeats.astype(float), counts)
+    draws, biases, diagnostics = sample(Problem(ordinal_model, grades, guess), effort, seed)
+    assert biases is not None
+    scores = expected_scores(levels, draws["M"], draws["thresholds"], draws["bias"])
+    return Posterior("ordinal", scores, biases, {"bias": float(draws["bias"].mean())}, diagnostics)
+
+
+def _levels(ratings: Ratings) -> Floats:
+    """The scores given, the scale's ends, and on a short scale of whole numbers all of them."""
+    low, high = ratings.scale
+    levels = np.union1d(ratings.score, ratings.scale)
+    if high - low <= 10 and (levels % 1 == 0).all():
+        return np.arange(low, high + 1.0)
+    if len(levels) > MAX_LEVELS:
+        raise JaxdialError(
+            f"--method ordinal takes at most {MAX_LEVELS} different scores, and there are "
+            f"{len(levels):,}. Use --method fitted."
+        )
+    return levels
+
+
+def _stick_breaking(counts: Floats) -> tuple[Floats, Floats]:
+    """The rough centre and spread of the shares, in NumPyro's coordinates for a simplex."""
+    later, pieces = counts.sum() - np.cumsum(counts)[:-1], np.arange(len(counts) - 1, 0, -1)
+    return np.log(counts[:-1] / later * pieces), np.sqrt(1 / counts[:-1] + 1 / later)
+
+
+def expected_scores(levels: Floats, quality: Floats, thresholds: Floats, bias: Floats) -> Floats:
+    """[draws, systems], from M [draws, systems], c [draws, levels − 1] and the spread [draws]."""
+    points, weights = hermegauss(_QUADRATURE_POINTS)
+    scores = np.full(quality.shape, levels[0])
+    for point, weight in zip(points, weights / weights.sum(), strict=True):
+        logits = quality + point * bias[:, None]
+        for step, threshold in zip(np.diff(levels), thresholds.T, strict=True):
+            scores += weight * step * expit(logits - threshold[:, None])
+    return scores

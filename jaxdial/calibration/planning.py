@@ -1,0 +1,70 @@
+"""How large a study must be to detect a difference between two of its systems.
+
+Each annotator has the same number of conversations, spread over the systems as evenly as they go,
+as `jaxdial study` assigns them. To detect a difference is to get a 95% interval that leaves out 0.
+"""
+
+import math
+from bisect import bisect_left
+from typing import NamedTuple
+
+from scipy.special import ndtr, stdtrit
+
+from jaxdial.calibration.evidence import Spreads
+from jaxdial.errors import JaxdialError
+
+_MAX_ANNOTATORS = 10**8
+
+
+class Design(NamedTuple):
+    systems: int
+    per_annotator: int
+
+
+class Plan(NamedTuple):
+    annotators: int
+    conversations: int
+    per_system: int
+    power: float
+
+
+def plan_study(
+    design: Design, true: Spreads, assumed: Spreads | None, difference: float, power: float
+) -> Plan:
+    """The smallest study with that `power`, for an analysis that assumes spreads or fits them."""
+
+    def power_of(annotators: int) -> float:
+        return _power(design, annotators, true, assumed, difference)
+
+    fewest = max(2, math.ceil(2 * design.systems / design.per_annotator))
+    sizes = range(fewest, _MAX_ANNOTATORS)
+    if (place := bisect_left(sizes, power, key=power_of)) == len(sizes):
+        raise JaxdialError("No study could detect so small a --difference. Pass a larger one.")
+    conversations = sizes[place] * design.per_annotator
+    per_system = math.ceil(conversations / design.systems)
+    return Plan(sizes[place], conversations, per_system, power_of(sizes[place]))
+
+
+def _power(
+    design: Design, annotators: int, true: Spreads, assumed: Spreads | None, difference: float
+) -> float:
+    believed = assumed or true
+    stated, actual = (
+        math.sqrt(_variance(design, believed, spreads) / annotators) for spreads in (believed, true)
+    )
+    # Spreads that are fitted are uncertain too, which widens a small study's interval.
+    freedom = annotators * max(design.per_annotator - 1, 1) - design.systems + 1
+    critical = stdtrit(math.inf if assumed else max(freedom, 1), 0.975)
+    return float(ndtr((difference - critical * stated) / actual))
+
+
+def _variance(design: Design, believed: Spreads, true: Spreads) -> float:
+    """Of a difference estimated from one annotator, whose ratings are weighted as `believed`."""
+    systems, count = design
+    left_over = count % systems
+    # How much of a comparison lies between annotators, and not within one.
+    between = left_over * (systems - left_over) / (systems * (systems - 1) * count)
+    within = count / systems - between
+    weight = believed.noise**2 / (believed.noise**2 + count * believed.bias**2)
+    scatter = true.noise**2 * within + weight**2 * (true.noise**2 + count * true.bias**2) * between
+    return float(2 * scatter / (within + weight * between) ** 2)

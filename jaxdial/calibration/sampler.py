@@ -1,0 +1,129 @@
+"""NumPyro's NUTS, in short compiled runs: a chain per core, with progress shown in between."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import constrain_fn, potential_energy
+
+from jaxdial.calibration.diagnostics import Diagnostics, diagnose
+from jaxdial.calibration.evidence import Floats
+from jaxdial.progress import ProgressBar, progress_bar
+
+# The site with a value per annotator. Its draws would be most of the memory, so they are summed.
+BIASES = "B"
+_RUN = 100
+
+
+class Effort(NamedTuple):
+    """`warmup` and `draws` are per chain, in hundreds."""
+
+    chains: int
+    warmup: int
+    draws: int
+
+
+class Problem(NamedTuple):
+    """`guess` holds each sampled site's rough (centre, spread), unconstrained, for NUTS to steer
+    by. It does not change what is sampled. Sites whose names begin with `_` are not returned."""
+
+    model: Callable[[Any], None]
+    data: Any
+    guess: dict[str, tuple[Any, Any]]
+    acceptance: float = 0.9
+
+
+class Samples(NamedTuple):
+    draws: dict[str, Floats]  # [chains × draws, ...]
+    bias_moments: Floats | None  # [2, annotators] the mean and the mean square
+    diagnostics: Diagnostics
+
+
+def flat(name: str, size: int) -> Array:
+    """Free coordinates, whose density the model adds with `numpyro.factor`."""
+    return numpyro.sample(name, dist.ImproperUniform(dist.constraints.real, (), (size,)))
+
+
+def sample(problem: Problem, effort: Effort, seed: int) -> Samples:
+    total = effort.chains * (effort.warmup + effort.draws)
+    pool, stopped = ThreadPoolExecutor(os.cpu_count()), []
+    with progress_bar("sampling", total, "draws", delay=8) as bar:
+        run = partial(_chain, problem, effort, bar, stopped)
+        try:
+            chains = list(pool.map(run, [(seed, chain) for chain in range(effort.chains)]))
+        finally:
+            stopped.append(True)
+            pool.shutdown(cancel_futures=True)
+    sites = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
+    divergences, biases = int(sites.pop("diverging").sum()), sites.pop(BIASES, None)
+    columns = [site.reshape(*site.shape[:2], -1) for site in sites.values()]
+    return Samples(
+        {name: site.reshape(-1, *site.shape[2:]) for name, site in sites.items()},
+        None if biases is None else biases.mean(axis=(0, 1)),
+        diagnose(np.concatenate(columns, axis=-1), divergences),
+    )
+
+
+def _chain(
+    problem: Problem, effort: Effort, bar: ProgressBar, stopped: list[bool], seed: tuple[int, int]
+) -> dict[str, Floats]:
+    settings = problem.model, effort.warmup, problem.acceptance
+    runs = []
+    # Sums over millions of ratings need double precision, and the steps are too small for a GPU.
+    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+        given = jax.device_put(jax.tree.map(np.asarray, (problem.data, problem.guess)))
+        state = _start(*settings, *given, np.random.SeedSequence(seed).generate_state(2))
+        for done in range(0, effort.warmup + effort.draws, _RUN):
+            if stopped:
+                return {}
+            state, sites = jax.block_until_ready(_advance(*settings, *given, state))
+            runs += [jax.device_get(sites)] if done >= effort.warmup else []
+            bar.update(_RUN)
+    return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+
+
+def _kernel(
+    model: Any, warmup: int, acceptance: float, data: Any, guess: Any, key: Array
+) -> tuple[Any, Callable[[Any], Any], Callable[[Array], dict[str, Array]]]:
+    """(first state, one transition, position to sites), in units of the guessed spreads."""
+    centre, unravel = ravel_pytree({name: site[0] for name, site in guess.items()})
+    spread, _ = ravel_pytree({name: site[1] + 0 * site[0] for name, site in guess.items()})
+
+    def sites(position: Array) -> dict[str, Array]:
+        return unravel(centre + spread * position)
+
+    start, transition = hmc(lambda z: potential_energy(model, (data,), {}, sites(z)), algo="NUTS")
+    scattered = jax.random.uniform(jax.random.fold_in(key, 1), centre.shape, minval=-2, maxval=2)
+    first = start(scattered, warmup, step_size=0.3, target_accept_prob=acceptance, rng_key=key)
+    return first, transition, sites
+
+
+# It runs once, so it is not worth optimising.
+@partial(jax.jit, static_argnums=(0, 1, 2), compiler_options={"xla_backend_optimization_level": 0})
+def _start(model: Any, warmup: int, acceptance: float, data: Any, guess: Any, seed: Array) -> Any:
+    return _kernel(model, warmup, acceptance, data, guess, jax.random.wrap_key_data(seed))[0]
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _advance(model: Any, warmup: int, acceptance: float, data: Any, guess: Any, state: Any) -> Any:
+    _, transition, sites = _kernel(model, warmup, acceptance, data, guess, state.rng_key)
+
+    def step(state: Any, _: None) -> tuple[Any, dict[str, Array]]:
+        state = transition(state)
+        values = constrain_fn(model, (data,), {}, sites(state.z), return_deterministic=True)
+        kept = {name: value for name, value in values.items() if not name.startswith("_")}
+        return state, kept | {"diverging": state.diverging}
+
+    state, drawn = jax.lax.scan(step, state, length=_RUN)
+    if BIASES in drawn:
+        drawn[BIASES] = jax.numpy.stack([(drawn[BIASES] ** p).mean(axis=0) for p in (1, 2)])[None]
+    return state, drawn

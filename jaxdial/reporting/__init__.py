@@ -1,0 +1,1 @@
+"""Results for people: tables in several formats, plots, and a page that holds both."""

@@ -1,0 +1,94 @@
+"""The four pictures of a calibration."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxdial.calibration import Calibration
+from jaxdial.calibration.analysis import bias_unit
+from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels
+
+CAPTIONS = {
+    "scores": "Raw means beside calibrated scores, with their 95% intervals.",
+    "pairs": "The probability that the system of the row is better than that of the column.",
+    "biases": "Each annotator's bias, give or take its standard deviation.",
+    "annotators": "One system's ratings by annotator: the mean, the spread and the count.",
+}
+_MOST_NAMED, _MOST_NUMBERED = 60, 12
+
+
+def calibration_figures(result: Calibration, system: str | None = None) -> dict[str, Figure]:
+    """`system` is the one shown by annotator. The default is the best."""
+    rated = set(result.systems["name"])
+    shown = system if system in rated else result.systems["name"][0]
+    figures = _scores(result), _pairs(result), _biases(result), _by_annotator(result, str(shown))
+    return dict(zip(CAPTIONS, figures, strict=True))
+
+
+def _scores(result: Calibration) -> Figure:
+    table, rows = result.systems, np.arange(len(result.systems))
+    with canvas(6.4, 1.3 + 0.24 * len(table)) as (figure, axes):
+        axes.hlines(rows, table["low"], table["high"], color=BLUE)
+        axes.plot(table["mean"], rows, "o", color=BLUE, label="calibrated, with 95% interval")
+        axes.plot(table["raw_mean"], rows, "D", color=ORANGE, fillstyle="none", label="raw mean")
+        axes.set_yticks(rows, labels(table["name"]))
+        axes.set(xlabel=labels([result.question])[0], ylim=(len(table) - 0.4, -0.6))
+        axes.grid()
+        figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def _pairs(result: Calibration) -> Figure:
+    names = list(result.systems["name"])
+    better = np.full((len(names), len(names)), np.nan)
+    above = np.triu_indices(len(names), 1)
+    better[above] = result.pairs["p_greater"]
+    better.T[above] = 1 - better[above]
+    side = min(2.8 + 0.2 * len(names), 30) + 0.06 * max(map(len, labels(names)))
+    with canvas(side + 1, side) as (figure, axes):
+        image = axes.imshow(better, cmap="RdBu", vmin=0, vmax=1)
+        axes.set_xticks(range(len(names)), labels(names), rotation=90)
+        axes.set_yticks(range(len(names)), labels(names))
+        figure.colorbar(image, shrink=0.7, label="P(row is better than column)")
+        if len(names) <= _MOST_NUMBERED:
+            for row, column in np.argwhere(~np.isnan(better)):
+                value = better[row, column]
+                colour = "white" if abs(value - 0.5) > 0.3 else "black"
+                axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour)
+    return figure
+
+
+def _biases(result: Calibration) -> Figure:
+    table = result.annotators
+    rows, named = np.arange(len(table)), len(table) <= _MOST_NAMED
+    with canvas(6.4, 1.3 + 0.16 * len(table) if named else 4.5) as (figure, axes):
+        low, high, crowd = table["bias"] - table["sd"], table["bias"] + table["sd"], not named
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.hlines(rows, low, high, color=BLUE, alpha=1 if named else 0.25, rasterized=crowd)
+        axes.plot(table["bias"], rows, "o", color=BLUE, ms=4 if named else 1.5, rasterized=crowd)
+        axes.set_xlabel(f"bias in {bias_unit(result.model)}, ± 1 sd (harsh to generous)")
+        if named:
+            axes.set_yticks(rows, labels(table["name"]))
+        else:
+            axes.set_ylabel("annotators, in order of bias")
+    return figure
+
+
+def _by_annotator(result: Calibration, system: str) -> Figure:
+    """Figure 2 of the paper."""
+    given = result.ratings[result.ratings["system"] == system].groupby("annotator")["score"]
+    everyone = given.agg(["mean", "size"]).assign(sd=given.std(ddof=0))
+    table = everyone.nlargest(_MOST_NAMED, "size").sort_values("mean", kind="stable")
+    rows, (low, high) = np.arange(len(table)), result.scale
+    with canvas(6.4, 1.5 + 0.16 * len(table)) as (figure, axes):
+        axes.errorbar(table["mean"], rows, xerr=table["sd"], fmt="o", color=BLUE, markersize=4)
+        axes.set_yticks(rows, labels(table.index))
+        counts = axes.secondary_yaxis("right")
+        counts.set_yticks(rows, [str(count) for count in table["size"]])
+        counts.set_ylabel("ratings")
+        part = f": the {len(table)} busiest of {len(everyone):,}" * (len(table) < len(everyone))
+        axes.set_title(f"Annotators of {labels([system])[0]}{part}")
+        margin = 0.22 * (high - low)
+        axes.set(xlabel="mean score ± 1 sd", xlim=(low - margin, high + margin))
+        axes.set_ylim(-1, len(table))
+        axes.grid()
+    return figure

@@ -1,0 +1,115 @@
+"""A calibration as rounded tables and sentences, for the terminal, the page and the paper."""
+
+import math
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING, Any
+
+from jaxdial.reporting.tables import TextTable, number
+
+if TYPE_CHECKING:
+    from jaxdial.calibration import Calibration
+
+HOW_TO_COMPARE = (
+    'Overlapping intervals do not mean "no difference": they share the uncertainty about the '
+    "annotators, which cancels in a pair. Compare two systems by their difference."
+)
+CLEARLY_ABOVE = (
+    '"Clearly above" lists the ranks whose difference has a 95% interval that leaves out 0, with '
+    "no correction for the number of pairs."
+)
+_TABLES = ("systems", "pairs", "annotators")
+
+
+def as_json(result: "Calibration") -> dict[str, Any]:
+    plain = {key: value for key, value in vars(result).items() if key not in ("draws", "ratings")}
+    return plain | {name: plain[name].to_dict("records") for name in _TABLES}
+
+
+def headline(result: "Calibration") -> str:
+    low, high = result.scale
+    scale = "yes or no" if result.model == "binary" else f"on a scale of {low:g} to {high:g}"
+    return (
+        f"{result.question}: {result.systems['n'].sum():,} ratings by {len(result.annotators):,} "
+        f"annotators, {scale}; method {result.method}"
+    )
+
+
+def sampler_line(result: "Calibration") -> str:
+    r_hat, ess, divergences = (result.diagnostics[key] for key in ("r_hat", "ess", "divergences"))
+    spreads = ", ".join(f"{name} {value:.3g}" for name, value in result.spreads.items())
+    return (
+        f"Spreads: {spreads}. R-hat {number(r_hat, 3)}, effective sample size {number(ess, 0)}, "
+        f"{divergences} divergences."
+    )
+
+
+def systems(result: "Calibration") -> TextTable:
+    digits, ranks = (
+        digits_for(result),
+        {name: n for n, name in enumerate(result.systems["name"], 1)},
+    )
+    clear = result.pairs[result.pairs["low"] > 0]
+    rows = [
+        (
+            *(str(ranks[row["name"]]), row["name"], str(row["n"])),
+            spread(row["raw_mean"], row["raw_sd"], digits),
+            spread(row["mean"], row["sd"], digits),
+            _interval(row, digits),
+            _probability(row["p_best"]),
+            _ranges([ranks[name] for name in clear.loc[clear["a"] == row["name"], "b"]]),
+        )
+        for row in result.systems.to_dict("records")
+    ]
+    headers = ["#", "system", "n", "raw", "calibrated", "95% interval", "P(best)", "clearly above"]
+    return TextTable(headers, rows, (1, 7))
+
+
+def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
+    digits, neighbours = digits_for(result), set(pairwise(result.systems["name"]))
+    rows = [
+        (
+            *(row["a"], row["b"], spread(row["difference"], row["sd"], digits)),
+            *(_interval(row, digits), _probability(row["p_greater"])),
+        )
+        for row in result.pairs.to_dict("records")
+        if not only_neighbours or (row["a"], row["b"]) in neighbours
+    ]
+    return TextTable(["a", "b", "a - b", "95% interval", "P(a > b)"], rows, (0, 1))
+
+
+def annotators(result: "Calibration") -> TextTable:
+    digits = digits_for(result)
+    rows = [
+        (
+            *(row["name"], str(row["n"]), spread(row["raw_mean"], row["raw_sd"], digits)),
+            spread(row["bias"], row["sd"], max(digits, 2)),
+        )
+        for row in result.annotators.to_dict("records")
+    ]
+    return TextTable(["annotator", "n", "raw", "bias"], rows)
+
+
+def digits_for(result: "Calibration") -> int:
+    width = result.scale[1] - result.scale[0]
+    return 2 if width > 1 else 3 - math.ceil(math.log10(width))
+
+
+def spread(centre: float | None, sd: float | None, digits: int) -> str:
+    return "n/a" if centre is None else f"{number(centre, digits)} ± {number(sd, digits)}"
+
+
+def _interval(row: dict[Any, Any], digits: int) -> str:
+    return f"{number(row['low'], digits)} to {number(row['high'], digits)}"
+
+
+def _probability(value: float) -> str:
+    # A finite sample cannot show certainty.
+    return "> 0.999" if value > 0.999 else "< 0.001" if value < 0.001 else number(value, 3)
+
+
+def _ranges(ranks: list[int]) -> str:
+    """[2, 4, 5, 6] as "2, 4–6"."""
+    runs = (
+        [rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda p: p[1] - p[0])
+    )
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)

@@ -1,0 +1,36 @@
+"""Calibrations as one HTML page that needs no other file."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from jaxdial.calibration import Calibration
+from jaxdial.reporting import calibration_tables
+from jaxdial.reporting.calibration_plots import CAPTIONS, calibration_figures
+from jaxdial.reporting.figures import rendered
+from jaxdial.reporting.tables import TextTable
+
+
+def report_page(
+    title: str,
+    results: Sequence[Calibration],
+    system: str | None = None,
+    overview: Mapping[str, TextTable] | None = None,
+) -> str:
+    """`overview` holds titled tables for the top of the page."""
+
+    def pictures(result: Calibration) -> dict[str, str]:
+        figures = calibration_figures(result, system)
+        return {name: b64encode(rendered(f, "png")).decode() for name, f in figures.items()}
+
+    templates = Environment(
+        loader=PackageLoader("jaxdial.reporting", "."), autoescape=True, undefined=StrictUndefined
+    )
+    return templates.get_template("report.html").render(
+        title=title,
+        overview=overview or {},
+        sections=[(result, pictures(result)) for result in results],
+        tables=calibration_tables,
+        captions=CAPTIONS,
+    )

@@ -1,0 +1,74 @@
+"""A table of text as Markdown or LaTeX, and rows as CSV. Users' names stay text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+_LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "–": "--",
+    # After the end of a row, these two would be read as its options.
+    "[": "{[}",
+    "*": "{*}",
+}
+_FORMULA_STARTS = tuple("=+-@\t\r\n")
+
+
+class TextTable(NamedTuple):
+    """Numbers go flush right, and `text_columns` flush left."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Sequence[int] = (0,)
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return "n/a" if value is None else f"{value:z.{digits}f}"
+
+
+def markdown(table: TextTable) -> str:
+    def line(cells: Sequence[str]) -> str:
+        escaped = (re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(cell)) for cell in cells)
+        return f"| {' | '.join(escaped)} |\n"
+
+    rule = ["---" if n in table.text_columns else "--:" for n in range(len(table.headers))]
+    return line(table.headers) + f"|{'|'.join(rule)}|\n" + "".join(map(line, table.rows))
+
+
+def latex(table: TextTable) -> str:
+    """A `tabular` that needs no package."""
+
+    def line(cells: Sequence[str]) -> str:
+        escaped = (_one_line(cell).translate(str.maketrans(_LATEX)) for cell in cells)
+        return " & ".join(escaped) + " \\\\\n"
+
+    sides = "".join("l" if n in table.text_columns else "r" for n in range(len(table.headers)))
+    parts = [
+        f"\\begin{{tabular}}{{{sides}}}\n",
+        line(table.headers),
+        "".join(map(line, table.rows)),
+    ]
+    return "\\hline\n".join([*parts, "\\end{tabular}\n"])
+
+
+def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (headers, *rows))
+    return text.getvalue()
+
+
+def _one_line(cell: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell)

@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import simulated_ratings as simulate
+from jaxdial.calibration import audit
+from jaxdial.calibration.results import annotators_table
+from jaxdial.ratings import Request, read_ratings
+
+
+def read(rows):
+    frame = pd.DataFrame(rows, columns=["system", "annotator", "conversation", "score"])
+    return read_ratings(frame, Request())[0]
+
+
+def remarks(ratings, method="paper"):
+    biases = np.bincount(ratings.annotator, ratings.score) / np.bincount(ratings.annotator) - 2.5
+    annotators = annotators_table(ratings, np.array([biases, biases**2]))
+    return "\n".join(audit.remarks(ratings, annotators, method, "points"))
+
+
+def test_equal_rows_are_normal_but_a_repeated_conversation_is_not():
+    rows = [(system, "x", f"c{n}", 2) for system in "ab" for n in range(10)]
+    assert audit.flaws(read(rows)) == []
+    repeated = read([*rows, ("a", "x", "c3", 4), ("a", "y", "c4", 4)])
+    (flaw,) = audit.flaws(repeated)
+    assert "1 ('c3' by 'x')" in flaw
+    assert len(repeated.score) == 22
+
+
+def test_few_ratings_and_groups_that_share_no_annotator():
+    rows = [("a", "x", "", 2)] * 10 + [("b", "x", "", 3)] * 10 + [("c", "y", "", 3)]
+    few, groups = audit.flaws(read(rows))
+    assert few.endswith(": 'c'.")
+    assert "('a', 'b'), ('c')" in groups
+    assert len(audit.flaws(read([*rows, ("b", "y", "", 1)]))) == 1
+
+
+def test_annotators_worth_a_look():
+    given = {"once": [4], "steady": [1, 1, 1], "twice": [2, 2], "varied": [2, 3, 3]}
+    text = remarks(read([("a", who, "", score) for who in given for score in given[who]]))
+    assert "one rating: 1 of 4 ('once')" in text
+    assert "ratings: 1 ('steady')" in text
+    assert "Harshest annotators, with their bias in points: 'steady' -1.50, 'twice'" in text
+    assert "Most generous annotators, with their bias in points: 'once' +1.50" in text
+
+
+@pytest.mark.parametrize(("noise", "suggested"), [(1, False), (0.45, True)])
+def test_the_fitted_method_is_suggested_when_the_noise_is_not_the_papers(noise, suggested):
+    rng = np.random.default_rng(0)
+    design = simulate.some_of_each(rng, 4, 100, 4)
+    ratings = design.ratings(rng.normal(2.5 + design.effects(rng, 1), noise))
+    assert ("too wide. Try --method fitted" in remarks(ratings)) == suggested
+    assert "--method" not in remarks(ratings, "fitted")
+
+
+def test_the_ordinal_method_is_suggested_at_a_ceiling():
+    ratings = read([("a", n, "", 3 + (n > 3)) for n in range(12)])
+    assert "--method ordinal" in remarks(ratings)
+    assert "--method" not in remarks(ratings, "ordinal")
