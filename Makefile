@@ -28,5 +28,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile -e ".[dev]"
+	$(BIN)/pip install --quiet --no-compile -e ".[dev,study]"
 	touch $@ .venv/.installed

@@ -7,7 +7,8 @@ from jaxdial.errors import JaxdialError
 from jaxdial.search import Beam, Greedy, IterativeBeam
 
 if TYPE_CHECKING:
-    from jaxdial.calibration import Calibration, calibrate
+    from jaxdial.calibrating import calibrate
+    from jaxdial.calibration import Calibration
     from jaxdial.decoding import Candidate, Reply
     from jaxdial.responder import Responder, load
 
@@ -28,7 +29,7 @@ __all__ = [
 # These import JAX, so they are loaded on first use.
 _HOMES = {
     "Calibration": "calibration",
-    "calibrate": "calibration",
+    "calibrate": "calibrating",
     "Candidate": "decoding",
     "Reply": "decoding",
     "Responder": "responder",

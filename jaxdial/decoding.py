@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -11,10 +12,13 @@ from jax import Array
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 
+from jaxdial import __version__
 from jaxdial.batching import Pair, length_batches, pad, padded_size, rows_for
-from jaxdial.devices import on_each_device, replicate
+from jaxdial.devices import on_each_device, one_device, replicate
+from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
-from jaxdial.model_folder import TrainedModel
+from jaxdial.files import PathLike
+from jaxdial.model_folder import BUNDLED, TrainedModel, load_model
 from jaxdial.models.inference import Stepper
 from jaxdial.models.scoring import reply_log_probs
 from jaxdial.search import SearchResult, Strategy, search
@@ -48,6 +52,18 @@ class Reply:
     text: str
     candidates: tuple[Candidate, ...]
 
+    @property
+    def chosen(self) -> Candidate | None:
+        """The candidate that `text` is."""
+        return next((one for one in self.candidates if one.text == self.text), None)
+
+
+def load_decoder(
+    name: PathLike | None, precision: str, mesh: Mesh | None = None, relative_to: Path = Path()
+) -> "Decoder":
+    folder = BUNDLED if name is None else relative_to / Path(name).expanduser()
+    return Decoder(load_model(folder), precision, mesh or one_device())
+
 
 class Decoder:
     """A trained model at one precision, on the devices of `mesh`."""
@@ -71,6 +87,19 @@ class Decoder:
     def width(self, context: list[int]) -> int:
         """The padded length. Short contexts share one, as compiling costs more than padding."""
         return min(padded_size(len(context), _SMALLEST_WIDTH), self.model.settings.max_context)
+
+    def signature(self, strategies: Sequence[Strategy]) -> str:
+        """One line that names everything behind a reported number."""
+        searches = [
+            f"{strategy.name}:"
+            + ",".join(f"{name}={value}" for name, value in asdict(strategy).items())
+            for strategy in strategies
+        ]
+        about = f"model:{self.model.digest}|max_context:{self.model.max_context}"
+        return "|".join([f"jaxdial:{__version__}", about, f"precision:{self.precision}", *searches])
+
+    def answer(self, contexts: Sequence[Context], strategy: Strategy, rows: int) -> list[Reply]:
+        return self.search([self.model.encode_context(c) for c in contexts], strategy, rows)
 
     def search(
         self,

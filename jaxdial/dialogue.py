@@ -1,7 +1,22 @@
 """Conversations, and the (context, reply) examples in them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from jaxdial.text import SILENCE, tokenize
+
+TRANSCRIPTS_FORMAT_VERSION = 1
+
+# Chat models expect the user to speak first.
+_INSTEAD_OF_SILENCE = "Hi."
+
+
+class Context(NamedTuple):
+    """What a reply answers. The turns alternate, oldest first, and the last is the partner's."""
+
+    history: Sequence[str]
+    persona: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,10 @@ class Example:
         return self.dialogue.turns[: self.turn]
 
     @property
+    def context(self) -> Context:
+        return Context(self.history, self.persona)
+
+    @property
     def reply(self) -> str:
         return self.dialogue.turns[self.turn]
 
@@ -50,3 +69,20 @@ def texts_of(dialogues: Iterable[Dialogue]) -> Iterator[str]:
     for dialogue in dialogues:
         yield from dialogue.persona
         yield from dialogue.turns
+
+
+def is_silence(turn: str) -> bool:
+    return tokenize(turn) in ([], [SILENCE])
+
+
+def chat_messages(history: Sequence[str], persona: Sequence[str]) -> list[dict[str, str]]:
+    """In the form of chat APIs and templates: the persona, then turns from user to user."""
+    turns = [""] * (1 - len(history) % 2) + list(history)
+    messages = [{"role": "system", "content": "\n".join(persona)}] if persona else []
+    for number, turn in enumerate(turns):
+        if number % 2:
+            messages.append({"role": "assistant", "content": turn})
+        else:
+            text = _INSTEAD_OF_SILENCE if is_silence(turn) else turn
+            messages.append({"role": "user", "content": text})
+    return messages

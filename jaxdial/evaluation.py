@@ -1,6 +1,5 @@
 """Strategies side by side on a corpus, each answering the recorded histories."""
 
-import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -9,10 +8,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from jaxdial import __version__
 from jaxdial.batching import encode_examples
 from jaxdial.decoding import Decoder, Reply
 from jaxdial.dialogue import Example
+from jaxdial.files import json_line
 from jaxdial.metrics import distinct_n, unigram_f1
 from jaxdial.models.scoring import perplexity
 from jaxdial.progress import ProgressBar, progress_bar
@@ -86,7 +85,7 @@ def evaluate(
     """The report of `decode --data`. Every candidate is written to `output`, if it is given."""
     model = decoder.model
     tallies = [_Tally(s, decoder.batch_rows(s, len(examples), batch_size)) for s in strategies]
-    settings = signature(decoder, strategies)
+    settings = decoder.signature(strategies)
     log_prob, tokens, unknown = 0.0, 0, 0
     with progress_bar("decoding", len(examples) * len(strategies), "replies") as bar:
         for chunk in _chunks(examples):
@@ -108,21 +107,6 @@ def evaluate(
         "signature": settings,
         "strategies": {tally.strategy.name: tally.summary() for tally in tallies},
     }
-
-
-def signature(decoder: Decoder, strategies: Sequence[Strategy]) -> str:
-    """One line that names everything behind a reported number."""
-    searches = [
-        f"{strategy.name}:"
-        + ",".join(f"{name}={value}" for name, value in asdict(strategy).items())
-        for strategy in strategies
-    ]
-    about = [
-        f"model:{decoder.model.digest}",
-        f"max_context:{decoder.model.settings.max_context}",
-        f"precision:{decoder.precision}",
-    ]
-    return "|".join([f"jaxdial:{__version__}", *about, *searches])
 
 
 def _chunks(examples: Sequence[Example]) -> Iterator[list[Example]]:
@@ -151,4 +135,4 @@ def _candidate_lines(
             "strategies": {name: asdict(found[index]) for name, found in replies.items()},
             "signature": settings,
         }
-        yield json.dumps(line, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+        yield json_line(line)

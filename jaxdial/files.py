@@ -97,6 +97,10 @@ def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
         raise JaxdialError(f"{path}, line {first_line}: cannot be read ({error}).") from None
 
 
+def json_line(record: Any) -> bytes:
+    return json.dumps(record, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+
+
 def require_free(
     path: Path, flag: str, overwrite: bool, source: Path | None = None, in_new_folder: bool = False
 ) -> None:

@@ -13,6 +13,8 @@ import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
+from jaxdial.batching import encode_context
+from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
 from jaxdial.files import read_lines, write_bytes
 from jaxdial.models.seq2seq import Seq2Seq
@@ -30,6 +32,13 @@ class TrainedModel(NamedTuple):
     vocabulary: Vocabulary
     settings: ModelSettings
     digest: str  # a short name for the weights, for signatures
+
+    @property
+    def max_context(self) -> int:
+        return self.settings.max_context
+
+    def encode_context(self, context: Context) -> list[int]:
+        return encode_context(self.vocabulary, *context, self.max_context)
 
 
 def save_model(folder: Path, weights: Weights, vocabulary: Vocabulary, settings: Settings) -> None:

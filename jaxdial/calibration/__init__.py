@@ -1,6 +1,5 @@
 """Scores with each annotator's bias removed. JAX is imported only once there are ratings to fit."""
 
-from jaxdial.calibration.analysis import calibrate
 from jaxdial.calibration.results import Calibration
 
-__all__ = ["Calibration", "calibrate"]
+__all__ = ["Calibration"]

@@ -13,7 +13,7 @@ _CHAINS, _WARMUP = 4, 300
 def usual_effort(ratings: Ratings, method: str, draws: int | None = None) -> Effort:
     """The star models' draws cost the same however many ratings there are, so they get more."""
     usual = (
-        1500 if ratings.binary or method == "ordinal" else {"paper": 5000, "fitted": 2500}[method]
+        1500 if ratings.binary or method == "ordinal" else {"paper": 3000, "fitted": 2000}[method]
     )
     return Effort(_CHAINS, _WARMUP, -(-(draws or usual) // 100) * 100)
 

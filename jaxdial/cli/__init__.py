@@ -11,6 +11,7 @@ from jaxdial import __version__
 from jaxdial.cli.calibrate import calibrate
 from jaxdial.cli.decode import decode
 from jaxdial.cli.plan import plan
+from jaxdial.cli.study import study
 from jaxdial.cli.terminal import StatusHandler, print_error
 from jaxdial.cli.train import train
 from jaxdial.errors import JaxdialError
@@ -27,6 +28,7 @@ def main(command: str | None = None) -> None:
         app.callback()(_overview)
         for name, function in _COMMANDS.items():
             app.command(name)(function)
+        app.add_typer(study, name="study")
     # A terminal's encoding may not cover users' names and words.
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):

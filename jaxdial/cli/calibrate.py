@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import rating_flags as flags
-from jaxdial.cli.calibrate_output import print_results
+from jaxdial.cli.calibrate_output import print_results, print_study
 from jaxdial.cli.options import only_with
 from jaxdial.errors import JaxdialError
 from jaxdial.files import require_free, write_bytes
@@ -25,7 +25,7 @@ _OUTPUT = "Output"
 
 
 def calibrate(
-    file: Annotated[Path, Argument(help="Ratings: CSV, TSV, xlsx, JSON Lines or npy.")],
+    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, JSON Lines, npy, or a study's folder.")],
     scale: flags.Scale = None,
     method: Annotated[
         Method, Option(help="fitted estimates the spreads; ordinal also learns thresholds.")
@@ -70,8 +70,10 @@ def calibrate(
     ] = False,
 ) -> None:
     """Remove each annotator's bias from ratings, and say which systems differ."""
+    from jaxdial.calibrating import read_questions
     from jaxdial.calibration.analysis import analyse, check_sampling
-    from jaxdial.ratings import Request, read_ratings
+    from jaxdial.ratings import Request
+    from jaxdial.study.report import papers_tables
 
     only_with("the tables, not --json", not as_json, format=form != "text", table=table)
     only_with("--report or --plots", report or plots, overwrite=overwrite, plot_system=plot_system)
@@ -80,18 +82,23 @@ def calibrate(
     request = Request(
         scale, system, annotator, scores, turn, conversation, wide or (), sheet, encoding
     )
-    questions = read_ratings(file, request)
+    questions, study = read_questions(file, request)
     _check_outputs(file, questions, report, plots, plot_system, overwrite)
     keep_compiled_programs()
     results = [analyse(ratings, method, draws, seed) for ratings in questions]
-    print_results(results, "json" if as_json else form, table)
+    if study and not table:
+        print_study(study, results, "json" if as_json else form)
+    else:
+        print_results(results, "json" if as_json else form, table)
     for result in results:
         for warning in result.warnings:
             log.warning("%s%s", f"{result.question}: " * (len(results) > 1), warning)
     if report:
         from jaxdial.reporting.page import report_page
 
-        write_bytes(report, report_page(f"Ratings in {file.name}", results, plot_system).encode())
+        overview = papers_tables(study, results) if study else None
+        page = report_page(f"Ratings in {file.absolute().name}", results, plot_system, overview)
+        write_bytes(report, page.encode(errors="replace"))
     if plots:
         from jaxdial.reporting.calibration_plots import calibration_figures
         from jaxdial.reporting.figures import save_figures

@@ -8,6 +8,7 @@ from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown
 
 if TYPE_CHECKING:
     from jaxdial.calibration import Calibration
+    from jaxdial.study.records import Records
 
 _MOST_SYSTEMS_FOR_ALL_PAIRS = 8
 
@@ -24,6 +25,25 @@ def print_results(results: list["Calibration"], form: str, table: str | None) ->
     else:
         parts = [getattr(tables, table or "systems")(result) for result in results]
         print_in(form, _joined(results, parts) if len(results) > 1 else parts[0])
+
+
+def print_study(study: "Records", results: list["Calibration"], form: str) -> None:
+    from jaxdial.study.report import diversity, papers_tables
+
+    if form == "json":
+        reports = {result.question: tables.as_json(result) for result in results}
+        print_json(
+            reports[results[0].question] | {"questions": reports, "diversity": diversity(study)}
+        )
+    elif form == "csv":
+        _print_csv(results, "systems")
+    else:
+        for title, table in papers_tables(study, results).items():
+            print("% " * (form == "latex") + title, end="\n\n")
+            print_in(form, table)
+            print(end="" if form == "text" else "\n")
+        if form == "text":
+            print_report(results[0])
 
 
 def print_in(form: str, table: TextTable) -> None:

@@ -127,7 +127,6 @@ def _answer(
     strategies: list[Strategy],
     as_json: bool,
 ) -> None:
-    from jaxdial.evaluation import signature
     from jaxdial.responder import Responder
 
     replies = {}
@@ -139,7 +138,7 @@ def _answer(
             print_candidates(strategy.name, replies[strategy.name])
     if as_json:
         found = {name: asdict(reply) for name, reply in replies.items()}
-        print_json({"signature": signature(decoder, strategies), "strategies": found})
+        print_json({"signature": decoder.signature(strategies), "strategies": found})
 
 
 def _chat(decoder: "Decoder", persona: list[str], strategy: Strategy) -> None:

@@ -24,7 +24,9 @@ _LEAST_REPEATS, _SURE_REPEATS = 5, 50
 
 def plan(
     difference: Annotated[float, Option(help="The difference to detect, in points of the scale.")],
-    pilot: Annotated[Path | None, Argument(help="Ratings to take the spreads from.")] = None,
+    pilot: Annotated[
+        Path | None, Argument(help="Ratings, or a study, to take the spreads from.")
+    ] = None,
     power: Annotated[float, Option(help="The chance of detecting it.")] = 0.8,
     systems: Annotated[
         int | None,
@@ -50,9 +52,10 @@ def plan(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Say how many conversations and annotators it takes to detect a difference."""
+    from jaxdial.calibrating import read_questions
     from jaxdial.calibration.evidence import HIGH, LOW, Spreads, stretch_of
     from jaxdial.calibration.planning import Design, plan_study
-    from jaxdial.ratings import Request, read_ratings
+    from jaxdial.ratings import Request
 
     only_with("a pilot file", pilot, system=system, annotator=annotator, score=score)
     only_with("a pilot file", pilot, wide=wide, sheet=sheet, encoding=encoding)
@@ -61,7 +64,7 @@ def plan(
     if pilot:
         scores = [score] if score else []
         request = Request(scale, system, annotator, scores, None, None, wide or (), sheet, encoding)
-        (ratings,) = read_ratings(pilot, request)
+        ratings = read_questions(pilot, request)[0][0]
         spreads, scale = _pilot_spreads(ratings, pilot), ratings.scale
         systems = systems or max(2, len(ratings.system_names))
     else:

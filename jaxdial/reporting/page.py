@@ -3,12 +3,11 @@
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from jaxdial.calibration import Calibration
 from jaxdial.reporting import calibration_tables
 from jaxdial.reporting.calibration_plots import CAPTIONS, calibration_figures
 from jaxdial.reporting.figures import rendered
+from jaxdial.reporting.html import render
 from jaxdial.reporting.tables import TextTable
 
 
@@ -24,10 +23,8 @@ def report_page(
         figures = calibration_figures(result, system)
         return {name: b64encode(rendered(f, "png")).decode() for name, f in figures.items()}
 
-    templates = Environment(
-        loader=PackageLoader("jaxdial.reporting", "."), autoescape=True, undefined=StrictUndefined
-    )
-    return templates.get_template("report.html").render(
+    return render(
+        "reporting/report.html",
         title=title,
         overview=overview or {},
         sections=[(result, pictures(result)) for result in results],

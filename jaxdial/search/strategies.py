@@ -1,8 +1,9 @@
 """The named strategies. Each is a preset of the one engine's rules."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 MAX_HYPOTHESES = 4096
 MAX_LENGTH = 1024
@@ -116,3 +117,12 @@ class IterativeBeam(_BeamSettings):
 
 
 STRATEGIES: dict[str, type[Strategy]] = {kind.name: kind for kind in (Greedy, Beam, IterativeBeam)}
+
+
+def named_strategy(name: str, settings: Mapping[str, Any]) -> Strategy:
+    if name not in STRATEGIES:
+        raise ValueError(f"the strategy {name!r} is unknown. Use {', '.join(STRATEGIES)}")
+    known = [field.name for field in fields(STRATEGIES[name])]
+    if unknown := [setting for setting in settings if setting not in known]:
+        raise ValueError(f"{name} has no setting {unknown[0]}. It has {', '.join(known)}")
+    return STRATEGIES[name](**settings)

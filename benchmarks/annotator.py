@@ -1,0 +1,66 @@
+"""A scripted annotator, who uses a study's HTTP interface as its page does."""
+
+import http.client
+import json
+import secrets
+from typing import Any
+from urllib.parse import urlsplit
+
+
+class Annotator:
+    def __init__(self, url: str) -> None:
+        self._connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)
+        self._secret = secrets.token_hex(24)
+        self.state: dict[str, Any] = {}
+        self.received: list[str] = []
+
+    def request(self, path: str, body: dict | None = None) -> tuple[int, dict]:
+        headers = {"Authorization": f"Bearer {self._secret}", "Content-Type": "application/json"}
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+        try:
+            self._connection.request(method, f"/api/{path}", content, headers)
+            response = self._connection.getresponse()
+            self.received.append(response.read().decode())
+        finally:
+            self._connection.close()
+        return response.status, json.loads(self.received[-1])
+
+    def do(self, path: str, body: dict | None = None) -> "Annotator":
+        status, answer = self.request(path, body)
+        if status != 200:
+            raise RuntimeError(f"{path}: {status} {answer}")
+        self.state = answer
+        return self
+
+    @property
+    def chat(self) -> dict[str, Any]:
+        return self.state["conversation"]
+
+    def here(self, verb: str) -> str:
+        return f"conversations/{self.chat['id']}/{verb}"
+
+    def join(self, name: str) -> "Annotator":
+        return self.do("join", {"consent": True, "link": {"workerId": name}})
+
+    def wait(self) -> "Annotator":
+        """Until there is something for this annotator to do."""
+        while self.state["phase"] == "waiting" or (
+            self.state["phase"] == "chat" and not (self.chat["your_turn"] or self.chat["failed"])
+        ):
+            self.do(f"state?known={self.state['version']}")
+        return self
+
+    def say(self, text: str) -> "Annotator":
+        return self.do(
+            self.here("messages"), {"position": len(self.chat["messages"]), "text": text}
+        )
+
+    def talk(self) -> "Annotator":
+        """Start a conversation with a bot, and go on until it can be rated."""
+        self.do("start", {}).wait()
+        while not self.chat["can_rate"]:
+            self.say("hello there").wait()
+        return self
+
+    def rate(self, score: int, **marks: list[int]) -> "Annotator":
+        return self.do(self.here("rating"), {"score": score, **marks})

@@ -1,0 +1,11 @@
+"""The package's HTML templates. Whatever goes into them is escaped."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("jaxdial", "."), autoescape=True, undefined=StrictUndefined
+)
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)

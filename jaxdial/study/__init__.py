@@ -1,0 +1,1 @@
+"""Blind chat-and-rate studies. Serving one needs the `study` extra; reading one does not."""

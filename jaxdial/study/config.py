@@ -1,0 +1,190 @@
+"""A study's settings, from its `study.toml`."""
+
+import secrets
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+from jaxdial.corpus import read_dialogues
+from jaxdial.errors import JaxdialError
+from jaxdial.files import make_folder, read_lines, write_bytes
+from jaxdial.search.strategies import Strategy, named_strategy
+from jaxdial.settings import Precision
+
+FORMAT_VERSION = 1
+CONFIG = "study.toml"
+
+_HERE = Path(__file__).parent
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Exchanges = Annotated[int, Field(ge=1, le=200)]
+Seconds = Annotated[float, Field(gt=0)]
+Persona = tuple[str, ...]
+
+
+class _Checked(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Protocol(_Checked):
+    question: str = "How good was your partner in this conversation?"
+    scale: tuple[int, int] = (1, 4)
+    scale_labels: tuple[str, str] = ("bad", "excellent")
+    min_exchanges: Annotated[tuple[Exchanges, ...], Field(min_length=1)] = (5, 6)
+    max_exchanges: Exchanges = 30
+    conversations_per_system: Count = 50
+    max_per_annotator_and_system: Count = 6
+    min_per_annotator: Count = 3
+    max_per_annotator: Count = 18
+    min_reply_seconds: float = Field(default=2, ge=0)
+    abandon_after_seconds: Seconds = 1200
+    pairing_wait_seconds: Seconds = 30
+    partner_timeout_seconds: Seconds = 180
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not 1 <= self.scale[1] - self.scale[0] <= 10:
+            raise ValueError("scale must be the lowest score, then one 1 to 10 points higher")
+        if max(self.min_exchanges) > self.max_exchanges:
+            raise ValueError("min_exchanges must not be above max_exchanges")
+        if self.min_per_annotator > self.max_per_annotator:
+            raise ValueError("min_per_annotator must not be above max_per_annotator")
+        return self
+
+
+class Limits(_Checked):
+    message_characters: int = Field(default=500, ge=1, le=5000)
+    requests_per_minute: Count = 240
+    arrivals_per_minute: Count = 600
+
+
+class Crowd(_Checked):
+    id_parameters: tuple[str, ...] = ("PROLIFIC_PID", "workerId")
+    require_id: bool = False
+    completion_code: str = ""
+    redirect_url: str = Field(default="", pattern=r"^(https?://\S+)?$")
+
+
+class _System(_Checked):
+    name: str = Field(pattern=r"^\S(.{0,98}\S)?$")
+
+
+class ModelSystem(_System):
+    """Its further keys are the strategy's settings."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: Literal["model"] = "model"
+    model: str | None = None
+    precision: Precision = "float32"
+    strategy: str = "iter-beam"
+
+    def search(self) -> Strategy:
+        return named_strategy(self.strategy, self.model_extra or {})
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        self.search()
+        return self
+
+
+class EndpointSystem(_System):
+    kind: Literal["endpoint"]
+    # A user name or a query in the address could hold a secret, and the address is stored.
+    base_url: str = Field(pattern=r"^https?://[^\s@?#]+$")
+    model: str
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    prompt: str = (
+        "You are chatting with a stranger. Reply in one or two short sentences. About you:"
+    )
+    options: dict[str, JsonValue] = {}
+    timeout_seconds: Seconds = 30
+    retries: int = Field(default=2, ge=0, le=10)
+
+    @model_validator(mode="after")
+    def _plain_requests(self) -> Self:
+        if taken := self.options.keys() & {"model", "messages", "stream", "api_key"}:
+            raise ValueError(f"options may not set {', '.join(sorted(taken))}")
+        return self
+
+
+class HumanSystem(_System):
+    kind: Literal["human"]
+
+
+System = Annotated[ModelSystem | EndpointSystem | HumanSystem, Field(discriminator="kind")]
+
+
+class StudyConfig(_Checked):
+    format_version: Literal[1] = 1
+    title: str = "Chat and rate"
+    instructions: str
+    consent: str
+    personas: str | None = None
+    protocol: Protocol = Protocol()
+    limits: Limits = Limits()
+    crowd: Crowd = Crowd()
+    systems: list[System] = Field(min_length=1, max_length=200)
+
+    @property
+    def human(self) -> str | None:
+        return next((system.name for system in self.systems if system.kind == "human"), None)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({system.name.casefold() for system in self.systems}) < len(self.systems):
+            raise ValueError("two systems have the same name")
+        if sum(system.kind == "human" for system in self.systems) > 1:
+            raise ValueError("only one system can be human")
+        return self
+
+
+def create_study(folder: Path) -> None:
+    if (folder / CONFIG).exists():
+        raise JaxdialError(f"{folder}: holds a study already. Pass another folder.")
+    make_folder(folder)
+    template = (_HERE / CONFIG).read_text("utf-8")
+    code = secrets.token_hex(4).upper()
+    write_bytes(folder / CONFIG, template.replace("COMPLETION_CODE", code).encode())
+
+
+def read_config(folder: Path) -> StudyConfig:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise JaxdialError(f"{folder}: has no {CONFIG}. Make one with `jaxdial study init`.")
+    try:
+        settings = tomllib.loads("\n".join(line for _, line in read_lines(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise JaxdialError(f"{path}: is not valid TOML: {error}.") from error
+    if (version := settings.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise JaxdialError(f"{path}: has format version {version}. Upgrade jaxdial.")
+    try:
+        return StudyConfig.model_validate(_with_kinds(settings))
+    except ValidationError as error:
+        # The value is not shown, since it may be a key that was pasted in by mistake.
+        problem = error.errors()[0]
+        place = " ".join(f"number {p + 1}" if isinstance(p, int) else p for p in problem["loc"])
+        reason = problem["msg"].removeprefix("Value error, ")
+        reason = "is not a setting" if problem["type"] == "extra_forbidden" else reason
+        raise JaxdialError(f"{path}: {place}{': ' * bool(place)}{reason}.") from None
+
+
+def _with_kinds(settings: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(systems := settings.get("systems"), list):
+        kinds = [{"kind": "model"} | s if isinstance(s, dict) else s for s in systems]
+        return settings | {"systems": kinds}
+    return settings
+
+
+def read_personas(folder: Path, config: StudyConfig) -> list[Persona]:
+    if config.personas is None:
+        blocks = (_HERE / "personas.txt").read_text("utf-8").split("\n\n")
+        return [tuple(block.splitlines()) for block in blocks]
+    path = folder / Path(config.personas).expanduser()
+    # Corpora repeat a persona with its lines in another order.
+    found = {frozenset(d.persona): d.persona for d in read_dialogues(path) if d.persona}
+    if len(found) < 2:
+        raise JaxdialError(f"{path}: needs at least two different personas, and has {len(found)}.")
+    return list(found.values())

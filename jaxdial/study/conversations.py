@@ -1,0 +1,192 @@
+"""The rules of a conversation. Each step can be repeated, and then changes nothing."""
+
+import json
+import secrets
+import sqlite3
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from jaxdial.files import is_text
+from jaxdial.study.config import Persona, StudyConfig
+from jaxdial.study.display import displayed
+
+
+class RefusedError(Exception):
+    """A request that breaks the rules. The annotator reads the message."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Conversation:
+    id: str
+    system: str
+    personas: list[list[str]]
+    min_exchanges: int
+    bot_side: int | None
+    closed: bool
+    active_at: float
+    messages: list[sqlite3.Row]
+    seats: list[sqlite3.Row]
+
+    @property
+    def side_to_write(self) -> int:
+        return len(self.messages) % 2
+
+    @property
+    def long_enough(self) -> bool:
+        return len(self.messages) >= 2 * self.min_exchanges
+
+    @property
+    def awaits_bot(self) -> bool:
+        in_use = not self.closed and self.seats[0]["status"] == "open"
+        return in_use and self.side_to_write == self.bot_side
+
+    def seat_of(self, visit: str) -> sqlite3.Row:
+        for seat in self.seats:
+            if seat["visit"] == visit:
+                return seat
+        raise _not_found()
+
+
+def _not_found() -> RefusedError:
+    return RefusedError(404, "You have no such conversation.")
+
+
+class Conversations:
+    def __init__(self, database: sqlite3.Connection, config: StudyConfig) -> None:
+        self._database, self._protocol, self._limits = database, config.protocol, config.limits
+
+    def get(self, key: str) -> Conversation:
+        select = self._database.execute
+        if not (row := select("SELECT * FROM conversations WHERE id = ?", [key]).fetchone()):
+            raise _not_found()
+        messages = "SELECT text, shown FROM messages WHERE conversation = ? ORDER BY position"
+        return Conversation(
+            *(key, row["system"], json.loads(row["personas"]), row["min_exchanges"]),
+            *(row["bot_side"], bool(row["closed"]), row["active_at"]),
+            select(messages, [key]).fetchall(),
+            select("SELECT * FROM seats WHERE conversation = ?", [key]).fetchall(),
+        )
+
+    def create(
+        self, system: str, visits: list[sqlite3.Row | None], personas: list[Persona], length: int
+    ) -> None:
+        """`visits` are those of the two sides, with None for a bot. The caller commits."""
+        key, now = f"c{secrets.token_hex(8)}", time.time()
+        bot_side = visits.index(None) if None in visits else None
+        self._database.execute(
+            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?)",
+            [key, system, json.dumps(personas), length, bot_side, now, now],
+        )
+        self._database.executemany(
+            "INSERT INTO seats (conversation, side, visit, annotator) VALUES (?, ?, ?, ?)",
+            [(key, side, v["id"], v["annotator"]) for side, v in enumerate(visits) if v],
+        )
+
+    def say(self, visit: str, key: str, position: int, text: str) -> None:
+        conversation, text = self.get(key), text.strip()
+        seat, most = conversation.seat_of(visit), self._limits.message_characters
+        if len(text) > most:
+            raise RefusedError(413, f"A message can have at most {most} characters.")
+        if not text or not is_text(text):
+            raise RefusedError(422, "Type a message first.")
+        earlier = conversation.messages[position : position + 1]
+        if position % 2 == seat["side"] and [message["text"] for message in earlier] == [text]:
+            return
+        if conversation.closed or seat["status"] != "open":
+            raise RefusedError(409, "This conversation has ended.")
+        if position != len(conversation.messages) or position % 2 != seat["side"]:
+            raise RefusedError(409, "It is not your turn. Wait for your partner's reply.")
+        self.add_message(key, position, text, {})
+
+    def add_message(self, key: str, position: int, text: str, details: dict[str, Any]) -> None:
+        now, last = time.time(), position + 1 >= 2 * self._protocol.max_exchanges
+        with self._database as database:
+            row = [key, position, text, displayed(text), json.dumps(details), now]
+            database.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", row)
+            database.execute(
+                "UPDATE conversations SET active_at = ?, closed = ? AND ? >= 2 * min_exchanges "
+                "WHERE id = ?",
+                [now, last, position + 1, key],
+            )
+
+    def count_failure(self, key: str) -> None:
+        with self._database as database:
+            database.execute("UPDATE conversations SET failures = failures + 1 WHERE id = ?", [key])
+
+    def end(self, visit: str, key: str) -> None:
+        """Stop chatting, in order to rate."""
+        conversation = self.get(key)
+        conversation.seat_of(visit)
+        _require_long_enough(conversation)
+        with self._database:
+            self._close(key)
+
+    def rate(self, visit: str, key: str, score: int, good: list[int], bad: list[int]) -> None:
+        conversation = self.get(key)
+        seat, (low, high) = conversation.seat_of(visit), self._protocol.scale
+        rating = [score, json.dumps(sorted(set(good))), json.dumps(sorted(set(bad)))]
+        if [seat["score"], seat["good"], seat["bad"]] == rating:
+            return
+        if seat["status"] != "open":
+            raise RefusedError(409, "This conversation is over, and cannot be rated again.")
+        _require_long_enough(conversation)
+        if not low <= score <= high:
+            raise RefusedError(422, f"Give a score from {low} to {high}.")
+        replies = set(range(1 - seat["side"], len(conversation.messages), 2))
+        if not {*good, *bad} <= replies or set(good) & set(bad):
+            raise RefusedError(422, "Mark only your partner's replies, each as good or as bad.")
+        with self._database as database:
+            self._close(key)
+            database.execute(
+                "UPDATE seats SET status = 'rated', score = ?, good = ?, bad = ?, ended_at = ? "
+                "WHERE number = ?",
+                [*rating, time.time(), seat["number"]],
+            )
+
+    def leave(self, visit: str, key: str) -> None:
+        conversation = self.get(key)
+        self._abandon(conversation, [conversation.seat_of(visit)])
+
+    def expire_idle(self) -> list[str]:
+        """End the conversations that nobody attends to, and return their ids."""
+        protocol, now = self._protocol, time.time()
+        rows = self._database.execute(
+            "SELECT DISTINCT id FROM seats JOIN conversations ON conversation = id "
+            "WHERE status = 'open' AND active_at < iif(bot_side IS NULL AND NOT closed, ?, ?)",
+            [now - protocol.partner_timeout_seconds, now - protocol.abandon_after_seconds],
+        ).fetchall()
+        for conversation in (self.get(row["id"]) for row in rows):
+            idle = conversation.seats
+            if conversation.bot_side is None and not conversation.closed:
+                # Only one of two people is late, and after enough exchanges both may still rate.
+                late = [seat for seat in idle if seat["side"] == conversation.side_to_write]
+                idle = [] if conversation.long_enough else late
+            self._abandon(conversation, idle)
+        return [row["id"] for row in rows]
+
+    def _abandon(self, conversation: Conversation, leaving: list[sqlite3.Row]) -> None:
+        statuses = {seat["number"]: "abandoned" for seat in leaving}
+        if not conversation.long_enough:
+            statuses = {seat["number"]: "cut short" for seat in conversation.seats} | statuses
+        with self._database as database:
+            self._close(conversation.id)
+            database.executemany(
+                "UPDATE seats SET status = ?, ended_at = ? WHERE number = ? AND status = 'open'",
+                [(status, time.time(), number) for number, status in statuses.items()],
+            )
+
+    def _close(self, key: str) -> None:
+        self._database.execute(
+            "UPDATE conversations SET closed = 1, active_at = ? WHERE id = ? AND NOT closed",
+            [time.time(), key],
+        )
+
+
+def _require_long_enough(conversation: Conversation) -> None:
+    if not conversation.long_enough:
+        raise RefusedError(409, f"Chat for {conversation.min_exchanges} exchanges before you rate.")

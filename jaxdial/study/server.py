@@ -1,0 +1,162 @@
+"""From a study's folder to a listening server."""
+
+import asyncio
+import logging
+import secrets
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import filelock
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from jaxdial.errors import JaxdialError
+from jaxdial.study import annotator_routes
+from jaxdial.study.bots import Bot
+from jaxdial.study.config import StudyConfig, read_config, read_personas
+from jaxdial.study.conversations import RefusedError
+from jaxdial.study.database import open_for_writing, pin_settings
+from jaxdial.study.guards import RateLimit, guarded
+from jaxdial.study.live import LiveStudy
+from jaxdial.study.lobby import Lobby
+from jaxdial.study.owner_routes import owner_routes
+
+log = logging.getLogger(__name__)
+
+TOKEN_FILE = "owner-token"
+# A second search fills the cores while the first is in a serial part.
+_SEARCHES_IN_FLIGHT = 2
+
+
+def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], None]) -> None:
+    """`on_ready` gets the annotators' and the owner's address, once all is compiled."""
+    config = read_config(folder)
+    personas = read_personas(folder, config)
+    with _only_server(folder), _bound(host, port) as listener:
+        bots = _load_bots(folder, config)
+        with closing(open_for_writing(folder)) as database:
+            settings = {system.name: {"kind": system.kind} for system in config.systems}
+            settings |= {name: bot.settings for name, bot in bots.items()}
+            pin_settings(database, settings, config.protocol.scale)
+            for name, bot in bots.items():
+                log.info("preparing %s", name)
+                bot.prepare(personas[0], 2 * max(config.protocol.min_exchanges) + 2)
+            study = LiveStudy(config, Lobby(database, config, personas), bots)
+            token, port = _owner_token(folder), listener.getsockname()[1]
+            address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+            server = _Server(_application(study, folder, token), study)
+            listener.listen()
+            on_ready(address, f"{address}owner/{token}/")
+            server.run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: Any, study: LiveStudy) -> None:
+        # An access log would hold the owner's token and the annotators' ids.
+        options: Any = {
+            "access_log": False,
+            "log_level": "warning",
+            "lifespan": "off",
+            "ws": "none",
+        }
+        super().__init__(uvicorn.Config(app, timeout_keep_alive=75, **options))
+        self._study = study
+
+    async def main_loop(self) -> None:
+        expiring = asyncio.create_task(self._study.expire_idle_forever())
+        await super().main_loop()
+        expiring.cancel()
+        self._study.stop()
+
+
+def _application(study: LiveStudy, folder: Path, token: str) -> Any:
+    app, limits = FastAPI(openapi_url=None), study.config.limits
+    app.state.study = study
+    app.state.limits = {
+        "requests": RateLimit(limits.requests_per_minute),
+        "arrivals": RateLimit(limits.arrivals_per_minute),
+    }
+
+    @app.exception_handler(RefusedError)
+    async def refuse(_: Request, error: RefusedError) -> JSONResponse:
+        return JSONResponse({"error": str(error)}, error.status)
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        problem = error.errors()[0]
+        return JSONResponse({"error": f"{problem['loc'][-1]!a}: {problem['msg']}."}, 422)
+
+    app.include_router(annotator_routes.router)
+    app.include_router(owner_routes(folder, study.config, token))
+    app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
+    return guarded(app)
+
+
+def _load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
+    @cache
+    def decoder(model: str | None, precision: str) -> Any:
+        from jaxdial.cache import keep_compiled_programs
+        from jaxdial.decoding import load_decoder
+
+        keep_compiled_programs()
+        return load_decoder(model, precision, relative_to=folder)
+
+    bots: dict[str, Bot] = {}
+    searchers = ThreadPoolExecutor(_SEARCHES_IN_FLIGHT)
+    # Imported only where used: JAX and the client each take seconds.
+    for system in config.systems:
+        if system.kind == "model":
+            from jaxdial.study.model_bot import ModelBot
+
+            bots[system.name] = ModelBot(system, decoder(system.model, system.precision), searchers)
+        elif system.kind == "endpoint":
+            from jaxdial.study.endpoint_bot import EndpointBot
+
+            bots[system.name] = EndpointBot(system)
+    return bots
+
+
+@contextmanager
+def _only_server(folder: Path) -> Iterator[None]:
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise JaxdialError(f"{folder}: is being served already. Stop that server first.") from None
+    except OSError as error:
+        raise JaxdialError(f"{folder}: cannot be written ({error.strerror}).") from error
+    with held:
+        yield
+
+
+@contextmanager
+def _bound(host: str, port: int) -> Iterator[socket.socket]:
+    """Bound before the models load, so that a taken port is reported at once."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # With the protocol named, asyncio sends small responses without delay.
+    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((host, port))
+        except OSError as error:
+            raise JaxdialError(
+                f"Cannot listen on {host}, port {port} ({error.strerror}). "
+                "Pass another --host or --port."
+            ) from error
+        yield listener
+
+
+def _owner_token(folder: Path) -> str:
+    """Kept apart from the database, which its owner may pass on."""
+    path = folder / TOKEN_FILE
+    path.touch(mode=0o600)
+    if len(path.read_text("utf-8").strip()) < 32:
+        path.write_text(secrets.token_urlsafe(24), "utf-8")
+    return path.read_text("utf-8").strip()

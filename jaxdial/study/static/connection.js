@@ -1,0 +1,52 @@
+// Talking to the server. Every request is safe to repeat, so a lost one is simply sent again.
+
+const RETRY_MS = 1500;
+const TIMEOUT_MS = 35000;
+
+export const link = Object.fromEntries(new URLSearchParams(location.search));
+
+// Storage can be blocked, as in some frames. The page then works until it is reloaded.
+export function remember(key, value) {
+  try {
+    localStorage.setItem(key, JSON.stringify(value));
+  } catch {}
+}
+
+export function recall(key) {
+  try {
+    return JSON.parse(localStorage.getItem(key));
+  } catch {
+    return null;
+  }
+}
+
+// One secret per link, so that two participant ids in one browser stay apart.
+const secretKey = `secret ${location.pathname}${location.search}`;
+const randomBytes = crypto.getRandomValues(new Uint8Array(24));
+const secret = recall(secretKey) ?? [...randomBytes].map((b) => b.toString(16).padStart(2, "0")).join("");
+remember(secretKey, secret);
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// Resolves to the server's answer, which holds `error` if it refused.
+export async function request(path, body) {
+  const offline = document.getElementById("offline");
+  for (;;) {
+    try {
+      const response = await fetch(`api/${path}`, {
+        method: body ? "POST" : "GET",
+        headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/json" },
+        body: body && JSON.stringify(body),
+        signal: AbortSignal.timeout(TIMEOUT_MS),
+      });
+      if (response.status < 500) {
+        const answer = await response.json();
+        offline.hidden = true;
+        return response.ok ? answer : { error: answer.error ?? "That did not work." };
+      }
+    } catch {}
+    offline.hidden = false;
+    path = path.split("?")[0]; // ask for an answer at once, so that the banner goes when it can
+    await pause(RETRY_MS);
+  }
+}

@@ -1,0 +1,63 @@
+"""Everything that an annotator's browser is told. None of it may depend on who the partner is."""
+
+import sqlite3
+from typing import Any
+
+from jaxdial.study.config import StudyConfig
+from jaxdial.study.conversations import Conversation
+from jaxdial.study.lobby import Lobby
+
+_NOTICES = {
+    "rated": "Thank you. Your rating is saved.",
+    "abandoned": "You left that conversation, or it sat idle for too long. It does not count.",
+    "cut short": "Your partner has left, so that conversation ended early. Sorry about that.",
+}
+
+
+def study_view(config: StudyConfig) -> dict[str, Any]:
+    return {
+        **config.model_dump(include={"title", "instructions", "consent"}),
+        **config.protocol.model_dump(include={"question", "scale", "scale_labels"}),
+        "message_characters": config.limits.message_characters,
+        "min_conversations": config.protocol.min_per_annotator,
+    }
+
+
+def conversation_view(conversation: Conversation, side: int, failed: bool) -> dict[str, Any]:
+    messages = [
+        {"mine": position % 2 == side, "text": row["text" if position % 2 == side else "shown"]}
+        for position, row in enumerate(conversation.messages)
+    ]
+    return {
+        "phase": "rate" if conversation.closed else "chat",
+        "conversation": {
+            "id": conversation.id,
+            "persona": conversation.personas[side],
+            "messages": messages,
+            "min_exchanges": conversation.min_exchanges,
+            "your_turn": conversation.side_to_write == side,
+            "can_rate": conversation.long_enough,
+            "failed": failed,
+        },
+    }
+
+
+def lobby_view(
+    lobby: Lobby, config: StudyConfig, visit: sqlite3.Row, last_seat: sqlite3.Row | None
+) -> dict[str, Any]:
+    if visit["finished_at"]:
+        return {
+            "phase": "done",
+            **config.crowd.model_dump(include={"completion_code", "redirect_url"}),
+        }
+    if visit["waiting_since"]:
+        return {"phase": "waiting"}
+    notice = _NOTICES[last_seat["status"]] if last_seat else ""
+    return {
+        "phase": "ready",
+        "notice": "No partner is free just now. Try again soon."
+        if visit["found_nobody"]
+        else notice,
+        "can_start": bool(lobby.options(visit)),
+        "can_finish": lobby.may_finish(visit),
+    }

@@ -1,0 +1,60 @@
+import json
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.study.support import Server
+
+
+class _Endpoint(BaseHTTPRequestHandler):
+    """A chat endpoint whose models say how good they are. `script` lists statuses to give first."""
+
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((self.headers["Authorization"], asked))
+        status = self.server.script.pop(0) if self.server.script else 200
+        message = {"content": f"QUALITY {asked['model']} , <b>i ' m</b> sure"}
+        answer = {"model": "m", "choices": [{"message": message, "finish_reason": "stop"}]}
+        error = {"error": {"message": f"bad key {self.headers['Authorization']}"}}
+        body = json.dumps(answer if status == 200 else error).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Retry-After", "0.01")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def endpoint():
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Endpoint) as server:
+        server.requests, server.script = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def serve():
+    """Run `jaxdial study serve` as a process of its own."""
+    with ExitStack() as running:
+
+        def start(folder, port=0):
+            command = [sys.executable, "-m", "jaxdial", "study", "serve", folder, f"--port={port}"]
+            log = running.enter_context((folder / "log").open("a"))
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+            running.enter_context(process)
+            running.callback(process.kill)
+            lines = dict(process.stdout.readline().partition(": ")[::2] for _ in range(2))
+            assert list(lines) == ["annotators", "owner"], (folder / "log").read_text()
+            return Server(process, lines["annotators"].strip(), lines["owner"].strip())
+
+        yield start
