@@ -28,5 +28,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile -e ".[dev,study]"
+	$(BIN)/pip install --quiet --no-compile -e ".[dev,pretrained,study]"
 	touch $@ .venv/.installed

@@ -81,8 +81,8 @@ def rows_for(count: int, most: int, devices: int) -> int:
     return -(-rows // devices) * devices
 
 
-def pad(sequences: Sequence[Sequence[int]], rows: int, width: int) -> Tokens:
-    padded = np.full((rows, width), PAD, np.int32)
+def pad(sequences: Sequence[Sequence[int]], rows: int, width: int, padding: int = PAD) -> Tokens:
+    padded = np.full((rows, width), padding, np.int32)
     for row, sequence in zip(padded, sequences, strict=False):
         row[: len(sequence)] = sequence
     return padded

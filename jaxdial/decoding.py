@@ -1,10 +1,12 @@
 """The search and the scorer at the level of text: token ids in, checked replies out."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,22 +15,19 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from jaxdial import __version__
-from jaxdial.batching import Pair, length_batches, pad, padded_size, rows_for
+from jaxdial.batching import Pair, length_batches, pad, rows_for
 from jaxdial.devices import on_each_device, one_device, replicate
 from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike
-from jaxdial.model_folder import BUNDLED, TrainedModel, load_model
-from jaxdial.models.inference import Stepper
-from jaxdial.models.scoring import reply_log_probs
+from jaxdial.loading import DialogueModel, open_model
+from jaxdial.progress import elapsed
 from jaxdial.search import SearchResult, Strategy, search
+from jaxdial.search.constraints import SpecialTokens
 from jaxdial.settings import PRECISIONS
-from jaxdial.text import END, NEVER_IN_A_REPLY, START
 
 # A batch runs until its slowest context ends, so on a CPU small ones waste least.
 _CPU_HYPOTHESES, _ACCELERATOR_HYPOTHESES = 160, 4800
-_MAX_DEFAULT_BATCH = 64
-_SMALLEST_WIDTH = 128
 # A second batch fills the cores while the first is in a serial part. Several devices must meet
 # in the same order, so they take one at a time.
 _BATCHES_IN_FLIGHT = 2
@@ -61,32 +60,29 @@ class Reply:
 def load_decoder(
     name: PathLike | None, precision: str, mesh: Mesh | None = None, relative_to: Path = Path()
 ) -> "Decoder":
-    folder = BUNDLED if name is None else relative_to / Path(name).expanduser()
-    return Decoder(load_model(folder), precision, mesh or one_device())
+    return Decoder(open_model(name, relative_to), precision, mesh or one_device())
 
 
 class Decoder:
-    """A trained model at one precision, on the devices of `mesh`."""
+    """A model at one precision, on the devices of `mesh`."""
 
-    def __init__(self, model: TrainedModel, precision: str, mesh: Mesh) -> None:
+    def __init__(self, model: DialogueModel, precision: str, mesh: Mesh) -> None:
         if precision not in PRECISIONS:
             raise JaxdialError(f"precision must be one of {', '.join(PRECISIONS)}: {precision!r}")
         self.model, self.precision, self.mesh = model, precision, mesh
-        self.stepper = Stepper.of(replicate(model.network, mesh), precision)
+        self.stepper = model.stepper(precision, mesh)
+        self._programs: dict[tuple[Strategy, int, int], Callable[..., SearchResult]] = {}
+        self._compiling = threading.Lock()
 
     def batch_rows(self, strategy: Strategy, contexts: int, batch_size: int | None) -> int:
         """How many of `contexts` to search at once: about `batch_size`, if it is given."""
         if batch_size is None:
             budget = _CPU_HYPOTHESES if jax.default_backend() == "cpu" else _ACCELERATOR_HYPOTHESES
-            each = min(_MAX_DEFAULT_BATCH, max(1, budget // strategy._rules().hypotheses))
+            each = min(self.model.largest_batch, max(1, budget // strategy._rules().hypotheses))
             batch_size = each * self.mesh.size
         if batch_size < 1:
             raise JaxdialError(f"batch_size must be at least 1, not {batch_size}.")
         return rows_for(contexts, batch_size, self.mesh.size)
-
-    def width(self, context: list[int]) -> int:
-        """The padded length. Short contexts share one, as compiling costs more than padding."""
-        return min(padded_size(len(context), _SMALLEST_WIDTH), self.model.settings.max_context)
 
     def signature(self, strategies: Sequence[Strategy]) -> str:
         """One line that names everything behind a reported number."""
@@ -99,7 +95,15 @@ class Decoder:
         return "|".join([f"jaxdial:{__version__}", about, f"precision:{self.precision}", *searches])
 
     def answer(self, contexts: Sequence[Context], strategy: Strategy, rows: int) -> list[Reply]:
-        return self.search([self.model.encode_context(c) for c in contexts], strategy, rows)
+        return self.search(self.encode(contexts, strategy), strategy, rows)
+
+    def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
+        room = strategy._rules().max_length
+        return [self.model.encode_context(context, room) for context in contexts]
+
+    def pair(self, context: Context, reply: str) -> Pair:
+        tokens = self.model.encode_reply(reply)
+        return Pair(self.model.encode_context(context, len(tokens)), tokens)
 
     def search(
         self,
@@ -114,9 +118,9 @@ class Decoder:
             chosen = [contexts[index] for index in indices]
             # Copies fill a short batch, since they add no steps.
             chosen += chosen[:1] * (rows - len(chosen))
-            padded = pad(chosen, rows, max(map(self.width, chosen)))
-            found = _search(self.stepper, replicate(padded, self.mesh), strategy, self.mesh)
-            return jax.device_get(found)
+            padded = pad(chosen, rows, self.model.width(max(map(len, chosen))), self.model.padding)
+            program = self._program(strategy, *padded.shape)
+            return jax.device_get(program(self.stepper, replicate(padded, self.mesh)))
 
         batches = length_batches([len(context) for context in contexts], rows)
         replies: dict[int, Reply] = {}
@@ -131,8 +135,22 @@ class Decoder:
             pool.shutdown(cancel_futures=True)
         return [replies[index] for index in range(len(contexts))]
 
+    def prepare(self, contexts: Sequence[list[int]], strategy: Strategy, rows: int) -> None:
+        """Compile now for the shapes that these contexts have."""
+        for width in {self.model.width(len(context)) for context in contexts}:
+            self._program(strategy, rows, width)
+
+    def _program(self, strategy: Strategy, rows: int, width: int) -> Callable[..., SearchResult]:
+        if (key := (strategy, rows, width)) not in self._programs:
+            blank = replicate(np.zeros((rows, width), np.int32), self.mesh)
+            # Whoever gets the lock second finds the program in JAX's own cache.
+            with self._compiling, elapsed(f"compiling {strategy.name}"):
+                traced = _search.lower(self.stepper, blank, strategy, self.model.special, self.mesh)
+                self._programs[key] = traced.compile()
+        return self._programs[key]
+
     def score(self, pairs: Sequence[Pair]) -> NDArray[np.float64]:
-        log_probs = reply_log_probs(self.stepper, pairs, self.mesh)
+        log_probs = self.model.score(self.stepper, pairs, self.mesh)
         if np.isnan(log_probs).any():
             raise JaxdialError(_NOT_A_NUMBER)
         return log_probs
@@ -143,13 +161,15 @@ class Decoder:
         fields = (found.tokens, found.lengths, found.log_probs, found.scores)
         valid = (field[row][found.valid[row]].tolist() for field in fields)
         candidates = tuple(
-            Candidate(self.model.vocabulary.decode(ids[:n]), log_prob, score, n == len(ids))
+            Candidate(self.model.decode(ids[:n]), log_prob, score, n == len(ids))
             for ids, n, log_prob, score in zip(*valid, strict=True)
         )
         return Reply(candidates[0].text if candidates else "", candidates)
 
 
-@partial(jax.jit, static_argnames=("strategy", "mesh"))
-def _search(model: Stepper, contexts: Array, strategy: Strategy, mesh: Mesh) -> SearchResult:
-    run = partial(search, strategy=strategy, bos=START, eos=END, banned=NEVER_IN_A_REPLY)
+@partial(jax.jit, static_argnames=("strategy", "special", "mesh"))
+def _search(
+    model: Any, contexts: Array, strategy: Strategy, special: SpecialTokens, mesh: Mesh
+) -> SearchResult:
+    run = partial(search, strategy=strategy, **special._asdict())
     return on_each_device(run, mesh, model, contexts)

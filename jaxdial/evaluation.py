@@ -8,7 +8,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from jaxdial.batching import encode_examples
 from jaxdial.decoding import Decoder, Reply
 from jaxdial.dialogue import Example
 from jaxdial.files import json_line
@@ -16,7 +15,7 @@ from jaxdial.metrics import distinct_n, unigram_f1
 from jaxdial.models.scoring import perplexity
 from jaxdial.progress import ProgressBar, progress_bar
 from jaxdial.search import Strategy
-from jaxdial.text import UNKNOWN, tokenize
+from jaxdial.text import tokenize
 
 CANDIDATES_FORMAT_VERSION = 1
 
@@ -31,7 +30,6 @@ class _Tally:
     strategy: Strategy
     rows: int
     seconds: float = 0
-    compiled_widths: set[int] = field(default_factory=set)
     log_probs: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     f1: list[float] = field(default_factory=list)
@@ -39,11 +37,9 @@ class _Tally:
     distinct_post: list[list[float]] = field(default_factory=list)
 
     def search(self, decoder: Decoder, contexts: list[list[int]], bar: ProgressBar) -> list[Reply]:
-        # An untimed run of each new shape, so that the speed is not the compiler's.
-        for context in contexts:
-            if (width := decoder.width(context)) not in self.compiled_widths:
-                decoder.search([context], self.strategy, self.rows)
-                self.compiled_widths.add(width)
+        decoder.prepare(
+            contexts, self.strategy, self.rows
+        )  # so that the speed is not the compiler's
         began = time.perf_counter()
         replies = decoder.search(contexts, self.strategy, self.rows, bar.update)
         self.seconds += time.perf_counter() - began
@@ -89,13 +85,15 @@ def evaluate(
     log_prob, tokens, unknown = 0.0, 0, 0
     with progress_bar("decoding", len(examples) * len(strategies), "replies") as bar:
         for chunk in _chunks(examples):
-            pairs = encode_examples(model.vocabulary, chunk, model.settings.max_context)
+            pairs = [decoder.pair(example.context, example.reply) for example in chunk]
             log_prob += float(decoder.score(pairs).sum())
             tokens += sum(len(pair.reply) for pair in pairs)
-            unknown += sum(pair.reply.count(UNKNOWN) for pair in pairs)
+            unknown += sum(token == model.unknown for pair in pairs for token in pair.reply)
             replies = {}
             for tally in tallies:
-                found = tally.search(decoder, [pair.context for pair in pairs], bar)
+                found = tally.search(
+                    decoder, decoder.encode([e.context for e in chunk], tally.strategy), bar
+                )
                 tally.add(chunk, found)
                 replies[tally.strategy.name] = found
             if output:

@@ -2,43 +2,73 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
+from jax.sharding import Mesh
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
-from jaxdial.batching import encode_context
+from jaxdial.batching import Pair, encode_context, padded_size
+from jaxdial.devices import replicate
 from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
 from jaxdial.files import read_lines, write_bytes
+from jaxdial.models.inference import Stepper
+from jaxdial.models.scoring import reply_log_probs
 from jaxdial.models.seq2seq import Seq2Seq
 from jaxdial.models.weights import Weights, assemble, weight_shapes
+from jaxdial.search.constraints import SpecialTokens
 from jaxdial.settings import ModelSettings, Settings
-from jaxdial.text import RESERVED, Vocabulary
+from jaxdial.text import END, NEVER_IN_A_REPLY, PAD, RESERVED, START, UNKNOWN, Vocabulary
 
 FORMAT_VERSION = 1
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocab.txt", "model.safetensors"
 BUNDLED = Path(__file__).parent / "bundled"
 
+# Short contexts share one width, as compiling costs more than padding.
+_SMALLEST_WIDTH = 128
 
-class TrainedModel(NamedTuple):
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """The encoder-decoder as a `jaxdial.loading.DialogueModel`."""
+
     network: Seq2Seq
     vocabulary: Vocabulary
     settings: ModelSettings
     digest: str  # a short name for the weights, for signatures
 
+    special = SpecialTokens(START, (END,), NEVER_IN_A_REPLY)
+    padding, unknown, largest_batch = PAD, UNKNOWN, 64
+
     @property
     def max_context(self) -> int:
         return self.settings.max_context
 
-    def encode_context(self, context: Context) -> list[int]:
+    def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
         return encode_context(self.vocabulary, *context, self.max_context)
+
+    def encode_reply(self, text: str) -> list[int]:
+        return [*self.vocabulary.encode(text), END]
+
+    def decode(self, tokens: list[int]) -> str:
+        return self.vocabulary.decode(tokens)
+
+    def width(self, tokens: int) -> int:
+        return min(padded_size(tokens, _SMALLEST_WIDTH), self.max_context)
+
+    def stepper(self, precision: str, mesh: Mesh) -> Stepper:
+        return Stepper.of(replicate(self.network, mesh), precision)
+
+    def score(self, stepper: Stepper, pairs: Sequence[Pair], mesh: Mesh) -> NDArray[np.float64]:
+        return reply_log_probs(stepper, pairs, mesh)
 
 
 def save_model(folder: Path, weights: Weights, vocabulary: Vocabulary, settings: Settings) -> None:
@@ -109,5 +139,5 @@ def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
         with safetensors.safe_open(path, "numpy") as file:
             names = file.keys()
             return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
-    except (OSError, safetensors.SafetensorError) as error:
+    except (OSError, TypeError, AttributeError, safetensors.SafetensorError) as error:
         raise JaxdialError(f"{path}: is missing or damaged ({error}). Restore it.") from error

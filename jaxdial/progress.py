@@ -2,6 +2,9 @@
 
 import logging
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn, TypeAlias
 
 from tqdm import tqdm
@@ -20,8 +23,33 @@ def progress_bar(
         initial=initial,
         delay=delay,
         mininterval=0.2 if sys.stderr.isatty() else 30,
-        disable=not logging.getLogger("jaxdial").isEnabledFor(logging.INFO),
+        disable=_quiet(),
         maxinterval=60,
         smoothing=0.05,
         dynamic_ncols=True,
     )
+
+
+@contextmanager
+def elapsed(label: str) -> Iterator[None]:
+    """A clock, for slow work whose end cannot be foreseen. Quick work shows nothing."""
+    done = threading.Event()
+
+    def tick() -> None:
+        if done.wait(3):
+            return
+        with tqdm(desc=label, bar_format="{desc}: {elapsed}", leave=False, disable=_quiet()) as bar:
+            while not done.wait(1 if sys.stderr.isatty() else 30):
+                bar.refresh()
+
+    clock = threading.Thread(target=tick, daemon=True)
+    clock.start()
+    try:
+        yield
+    finally:
+        done.set()
+        clock.join()
+
+
+def _quiet() -> bool:
+    return not logging.getLogger("jaxdial").isEnabledFor(logging.INFO)

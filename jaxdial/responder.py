@@ -1,36 +1,31 @@
 """A conversation in, ranked replies out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
-from jaxdial.batching import Pair, encode_context
-from jaxdial.decoding import Decoder, Reply
-from jaxdial.devices import one_device
+from jaxdial.decoding import Decoder, Reply, load_decoder
+from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike
-from jaxdial.model_folder import BUNDLED, load_model
 from jaxdial.search import IterativeBeam, Strategy
-from jaxdial.text import END
 
 Texts = str | Sequence[str]
 _DEFAULT_STRATEGY = IterativeBeam()
 
 
 def load(model: PathLike | None = None, *, precision: str = "float32") -> "Responder":
-    """Load a model folder, or the bundled model, to decode in float32, bfloat16 or int8."""
-    trained = load_model(BUNDLED if model is None else Path(model).expanduser())
-    return Responder(Decoder(trained, precision, one_device()))
+    """Load the bundled model, a model folder or a Hub name, in float32, bfloat16 or int8."""
+    return Responder(load_decoder(model, precision))
 
 
 class Responder:
-    """A trained model, as `jaxdial.load` returns it. It keeps no conversation of its own.
+    """A model, as `jaxdial.load` returns it. It keeps no conversation of its own.
 
     A `history` is the turns so far, oldest first. They alternate, and the last is the partner's.
     A `persona` is the lines that describe the model's side. One string counts as a list of one.
     """
 
     def __init__(self, decoder: Decoder) -> None:
-        self._decoder, self._model = decoder, decoder.model
+        self._decoder = decoder
 
     def reply(
         self, history: Texts, *, persona: Texts = (), strategy: Strategy = _DEFAULT_STRATEGY
@@ -59,20 +54,18 @@ class Responder:
             raise JaxdialError(
                 f"strategy must be Greedy(), Beam() or IterativeBeam(): {strategy!r}"
             )
-        contexts = [self._context(*given) for given in zip(histories, personas, strict=True)]
+        contexts = [_context(*given) for given in zip(histories, personas, strict=True)]
         rows = self._decoder.batch_rows(strategy, len(contexts), batch_size)
-        return self._decoder.search(contexts, strategy, rows)
+        return self._decoder.answer(contexts, strategy, rows)
 
     def log_prob(self, reply: str, history: Texts, *, persona: Texts = ()) -> float:
         """log p(reply | context), with the end token, and unknown words as the unknown token."""
-        tokens = [*self._model.vocabulary.encode(reply), END]
-        return float(self._decoder.score([Pair(self._context(history, persona), tokens)])[0])
+        pair = self._decoder.pair(_context(history, persona), reply)
+        return float(self._decoder.score([pair])[0])
 
-    def _context(self, history: Texts, persona: Texts) -> list[int]:
-        turns, lines = _as_list(history, "history"), _as_list(persona, "persona")
-        return encode_context(
-            self._model.vocabulary, turns, lines, self._model.settings.max_context
-        )
+
+def _context(history: Texts, persona: Texts) -> Context:
+    return Context(_as_list(history, "history"), _as_list(persona, "persona"))
 
 
 def _as_list(texts: Texts | None, name: str) -> list[str]:

@@ -35,7 +35,11 @@ def decode(
         Argument(help="The conversation so far, one turn each; the last is yours."),
     ] = None,
     model: Annotated[
-        Path | None, Option(help="A model folder.", show_default="the bundled model")
+        str | None,
+        Option(
+            help="A model folder, or a name on the Hugging Face Hub.",
+            show_default="the bundled model",
+        ),
     ] = None,
     strategy: Annotated[
         list[str] | None,
@@ -91,14 +95,13 @@ def decode(
                 (print_json if as_json else print_report)(report)
 
 
-def _load(folder: Path | None, precision: str, everywhere: bool) -> "Decoder":
-    from jaxdial.decoding import Decoder
+def _load(model: str | None, precision: str, everywhere: bool) -> "Decoder":
+    from jaxdial.decoding import load_decoder
     from jaxdial.devices import all_devices, one_device
-    from jaxdial.model_folder import BUNDLED, load_model
 
     keep_compiled_programs()
     mesh = all_devices() if everywhere else one_device()
-    return Decoder(load_model(folder or BUNDLED), precision, mesh)
+    return load_decoder(model, precision, mesh)
 
 
 def _evaluate(

@@ -19,16 +19,19 @@ class Matrix(NamedTuple):
     @classmethod
     def of(cls, kernel: Array, precision: str) -> "Matrix":
         """From a layer's kernel [inputs, outputs]."""
-        if precision == "int8":
-            return cls(*_quantize(kernel.T))
-        return cls(kernel.T.astype(precision), None)
+        return cls.of_rows(kernel.T, precision)
+
+    @classmethod
+    def of_rows(cls, rows: Array, precision: str) -> "Matrix":
+        """From [..., outputs, inputs]."""
+        return cls(*_quantize(rows)) if precision == "int8" else cls(rows.astype(precision), None)
 
     def apply(self, vector: Array) -> Array:
         if self.scales is None:
             return _product(self.values, vector.astype(self.values.dtype))
         # The vector has its own scale, so a hypothesis does not depend on others in its batch.
         values, scale = _quantize(vector)
-        return _product(self.values, values) * scale * self.scales
+        return _product(self.values, values) * scale[..., None] * self.scales
 
 
 @custom_vmap
@@ -52,6 +55,8 @@ def _product_of_all_rows(
     return _product(matrix, rows), True
 
 
+@jax.jit
 def _quantize(rows: Array) -> tuple[Array, Array]:
+    rows = rows.astype(jnp.float32)
     scales = jnp.maximum(jnp.abs(rows).max(axis=-1) / _INT8_MAX, jnp.finfo(jnp.float32).tiny)
     return jnp.round(rows / scales[..., None]).astype(jnp.int8), scales

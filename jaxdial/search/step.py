@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search import constraints
+from jaxdial.search import constraints, trail
 from jaxdial.search.beams import Beams, Kept, extend, gather, initial_beams
 from jaxdial.search.choice import choose_freely, choose_in_order, options_for
 from jaxdial.search.constraints import SpecialTokens
@@ -40,6 +40,7 @@ class Progress(NamedTuple):
 
     beams: Beams
     states: Any  # the model's, with a leading axis [I × K], in the order of the last step's rows
+    trail: Any  # see `trail.py`; empty for most models
     parent_rows: Array  # [I, K] each hypothesis's place in `states`
     last_tokens: Array  # [I, K]
     saw_nan: Array
@@ -53,10 +54,11 @@ class _Variant(NamedTuple):
 def begin(model: Model, rules: Rules, special: SpecialTokens, context: Any) -> tuple[Any, Progress]:
     """One context's memory, and its progress before the first step."""
     memory, state = model.start(context, rules.max_length)
+    state, blank = trail.first_state(model, state, rules.max_length, rules.hypotheses)
     states = jax.tree.map(lambda x: jnp.broadcast_to(x, (rules.hypotheses, *jnp.shape(x))), state)
     zeros = jnp.zeros((rules.iterations, rules.beam_size), jnp.int32)
     beams = initial_beams(rules, special)
-    return memory, Progress(beams, states, zeros, zeros + special.bos, jnp.bool(False))
+    return memory, Progress(beams, states, blank, zeros, zeros + special.bos, jnp.bool(False))
 
 
 def advance(
@@ -74,12 +76,15 @@ def advance(
     most_rows = needed.sum(axis=-1).max(initial=0)
     fits = jnp.array([(most_rows <= v.size) & (in_order == v.in_order) for v in variants])
     branches = [jax.vmap(partial(_run, model, rules, special, length, v)) for v in variants]
-    kept, states, broken = jax.lax.switch(fits.argmax(), branches, memory, progress, needed, rows)
+    kept, states, entries, broken = jax.lax.switch(
+        fits.argmax(), branches, memory, progress, needed, rows
+    )
     return Progress(
         jax.vmap(partial(extend, length=length, rules=rules, special=special))(
             progress.beams, kept
         ),
         states,
+        trail.lay_down(progress.trail, entries, length),
         jax.vmap(gather)(rows, kept.parents),
         jnp.where(kept.log_probs > -jnp.inf, kept.tokens, special.bos),
         progress.saw_nan | broken,
@@ -113,13 +118,15 @@ def _run(
     progress: Progress,
     needed: Array,
     rows: Array,
-) -> tuple[Kept, Any, Array]:
-    """One context's kept extensions, its new states, and whether a live row held NaN or +inf."""
+) -> tuple[Kept, Any, Any, Array]:
+    """One context's kept extensions, new states and entries, and whether a row held NaN or +inf."""
     live = progress.beams.live
     owners = jnp.argsort(~needed, stable=True)[: variant.size]
     parent_rows = progress.parent_rows.ravel()[owners]
-    logits, states = jax.vmap(model.step, in_axes=(None, 0, 0, None))(
+    logits, states, entries = trail.step_rows(
+        model,
         memory,
+        progress.trail,
         jax.tree.map(lambda leaf: leaf[parent_rows], progress.states),
         progress.last_tokens.ravel()[owners],
         length,
@@ -132,7 +139,7 @@ def _run(
     else:
         kept = choose_freely(live, options, rows)
     states = jax.tree.map(lambda old, new: old.at[: variant.size].set(new), progress.states, states)
-    return kept, states, (needed[owners] & ~(options.normalizers < jnp.inf)).any()
+    return kept, states, entries, (needed[owners] & ~(options.normalizers < jnp.inf)).any()
 
 
 def _check_vocabulary(logits: Array, special: SpecialTokens) -> None:

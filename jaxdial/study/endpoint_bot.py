@@ -22,7 +22,7 @@ class EndpointBot:
         key = os.environ.get(system.api_key_env, "").strip() if system.api_key_env else "none"
         if not key:
             raise JaxdialError(
-                f"The system {system.name!r} needs a key. Set the variable named in its api_key_env."
+                f"The system {system.name!r} needs a key. Set the variable of its api_key_env."
             )
         self._system = system
         # It retries lost connections, 408, 409, 429 and 5xx with back-off, and heeds Retry-After.

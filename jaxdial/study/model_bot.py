@@ -35,14 +35,10 @@ class ModelBot:
         """Compile for one request and for a full batch, at each width that such a chat reaches."""
         history = [" ".join(persona[:2])] * turns
         contexts = [Context(history[:length], persona) for length in range(1, turns + 1)]
-        by_width = {self._decoder.width(self._decoder.model.encode_context(c)): c for c in contexts}
-        jobs = [
-            self._searchers.submit(self._decoder.answer, [context], self._strategy, rows)
-            for context in by_width.values()
-            for rows in {1, self._rows}
-        ]
-        for job in jobs:
-            job.result()
+        for rows in {1, self._rows}:
+            self._decoder.prepare(
+                self._decoder.encode(contexts, self._strategy), self._strategy, rows
+            )
 
     async def reply(self, history: list[str], persona: list[str]) -> BotReply:
         promise: Future[Reply] = Future()

@@ -1,0 +1,198 @@
+"""The Llama family and GPT-2, with the `start` and `step` that the search calls.
+
+A prompt's keys and values are computed once and shared. A hypothesis adds only its own.
+
+Shapes: L layers, N tokens at once, D units, G heads of keys, Q query heads for each of them,
+H units in a head, S prompt tokens, T reply tokens, V tokens in the vocabulary.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from jax.custom_batching import sequential_vmap
+
+from jaxdial.models.precision import Matrix
+from jaxdial.models.seq2seq import attention_weights
+
+NO_TOKEN = -1  # pads a prompt
+
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 64, 256
+
+# (layer, queries [N, G, Q, H], new keys and values [2, G, N, H]) to attended values [N, G, Q, H]
+Attend = Callable[[Array, Array, Array], Array]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    family: str  # llama: RMS norm, rotary positions and a gated MLP. gpt2: none of these
+    vocabulary: int
+    window: int
+    layers: int
+    width: int
+    heads: int
+    shared_heads: int  # G
+    head_size: int
+    inner: int
+    epsilon: float
+    frequencies: tuple[float, ...] = ()
+    exact_gelu: bool = False
+
+
+class Affine(NamedTuple):
+    weight: Any  # a norm's scale, or a product's Matrix
+    bias: Any  # or None
+
+
+class Block(NamedTuple):
+    attention_norm: Affine
+    attention_in: Affine  # queries, keys and values
+    attention_out: Affine
+    mlp_norm: Affine
+    mlp_in: Affine  # in a gated MLP the gate comes first
+    mlp_out: Affine
+
+
+class Prompt(NamedTuple):
+    cache: Array  # [L, 2, G, S, H]
+    length: Array  # of the cached part, which is all but the last token
+    last_token: Array
+
+
+class Transformer(nnx.Module):
+    def __init__(self, shape: Architecture, precision: str, **weights: Any) -> None:
+        self.shape, self.precision = shape, precision
+        self.blocks: Block = nnx.data(weights["blocks"])  # each with the leading axis L
+        self.embedding: Array | None = nnx.data(weights["embedding"])  # None: that of `output`
+        self.positions: Array | None = nnx.data(weights["positions"])
+        self.final_norm: Affine = nnx.data(weights["final_norm"])
+        self.output: Matrix = nnx.data(weights["output"])
+
+    def start(self, context: Array, max_length: int) -> tuple[Prompt, Array]:
+        """Read a padded prompt [S]. Its last token is left for the first step."""
+        length = jnp.maximum((context != NO_TOKEN).sum(dtype=jnp.int32) - 1, 0)
+        # One prompt at a time, so that each costs only its own length.
+        read = sequential_vmap(lambda model, *prompt: model._read(*prompt)[0])
+        cache = read(self, context, length)
+        blank = jnp.zeros((max_length + 1, *cache.shape[:3], self.shape.head_size), jnp.float32)
+        return Prompt(cache, length, context[length]), blank
+
+    def step(
+        self, prompt: Prompt, own: Array, token: Array, position: Array
+    ) -> tuple[Array, Array]:
+        """With the hypothesis's own keys and values [T, L, 2, G, H] as its state."""
+        path = jnp.zeros(len(own), jnp.int32)
+        logits, entry = self.step_on_trail(prompt, own[:, None], path, token, position)
+        return logits, own.at[position].set(entry)
+
+    def step_on_trail(
+        self, prompt: Prompt, trail: Array, path: Array, token: Array, position: Array
+    ) -> tuple[Array, Array]:
+        """The logits [V] and the token's entry [L, 2, G, H]; see `jaxdial.search.trail`."""
+        steps, size = jnp.arange(len(trail)), prompt.cache.shape[3]
+        visible = jnp.concatenate([jnp.arange(size) < prompt.length, steps <= position])
+
+        def attend(layer: Array, queries: Array, new: Array) -> Array:
+            own = jnp.moveaxis(trail[steps, path, layer], 0, 2)
+            own = jnp.where((steps == position)[:, None], new, own)
+            return _attention(queries, prompt.cache[layer], own, visible)
+
+        token = jnp.where(position == 0, prompt.last_token, token)
+        hidden, entries = self._layers(token[None], (prompt.length + position)[None], attend)
+        return self._logits(hidden)[0], entries[:, :, :, 0]
+
+    def log_prob(self, text: Array, reply: Array) -> Array:
+        """Of a padded `reply` [T], where `text` [S] is its prompt and then all but its last token."""
+        length, real = (text != NO_TOKEN).sum(dtype=jnp.int32), reply != NO_TOKEN
+        places = length - real.sum() + jnp.arange(len(reply))
+        log_probs = jax.nn.log_softmax(self._logits(self._read(text, length)[1][places]))
+        return jnp.where(real, log_probs[jnp.arange(len(reply)), reply], 0).sum()
+
+    def _read(self, tokens: Array, length: Array) -> tuple[Array, Array]:
+        """The cache [L, 2, G, S, H] and last hidden states [S, D] of the first `length` tokens.
+
+        They go through in chunks, which bounds the memory and spares the padding.
+        """
+        chunk = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+        tokens, shape = jnp.pad(jnp.maximum(tokens, 0), (0, -len(tokens) % chunk)), self.shape
+        within = jnp.tril(jnp.ones((chunk, chunk), bool))
+
+        def read_chunk(index: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
+            first, (cache, states) = index * chunk, done
+            earlier = jnp.broadcast_to(jnp.arange(len(tokens)) < first, (chunk, len(tokens)))
+            visible = jnp.hstack([earlier, within])[:, None, None]
+            hidden, entries = self._layers(
+                jax.lax.dynamic_slice_in_dim(tokens, first, chunk),
+                first + jnp.arange(chunk),
+                lambda layer, queries, new: _attention(queries, cache[layer], new, visible),
+            )
+            update = jax.lax.dynamic_update_slice_in_dim
+            return update(cache, entries, first, 3), update(states, hidden, first, 0)
+
+        cache = jnp.zeros((shape.layers, 2, shape.shared_heads, len(tokens), shape.head_size), "f")
+        empty = cache, jnp.zeros((len(tokens), shape.width), "f")
+        return jax.lax.fori_loop(0, -(-length // chunk), read_chunk, empty)
+
+    def _layers(self, tokens: Array, places: Array, attend: Attend) -> tuple[Array, Array]:
+        """Tokens [N] to hidden states [N, D], and their keys and values [L, 2, G, N, H]."""
+        table = self.output.values if self.embedding is None else self.embedding
+        hidden = table[tokens].astype(jnp.float32)
+        if self.positions is not None:
+            hidden += self.positions[places]
+        angles = places[:, None, None] * jnp.array(self.shape.frequencies, jnp.float32)
+        turn = jnp.cos(angles), jnp.sin(angles)
+
+        def layer(hidden: Array, numbered: tuple[Array, Block]) -> tuple[Array, Array]:
+            number, block = numbered
+            mixed = self._product(block.attention_in, self._norm(block.attention_norm, hidden))
+            queries, new = self._heads(mixed, turn)
+            attended = attend(number, queries, new).reshape(len(hidden), -1)
+            hidden += self._product(block.attention_out, attended)
+            inner = self._product(block.mlp_in, self._norm(block.mlp_norm, hidden))
+            return hidden + self._product(block.mlp_out, self._activate(inner)), new
+
+        return jax.lax.scan(layer, hidden, (jnp.arange(self.shape.layers), self.blocks))
+
+    def _heads(self, mixed: Array, turn: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Split [N, any] into scaled queries [N, G, Q, H] and keys and values [2, G, N, H]."""
+        shape = self.shape
+        heads = mixed.reshape(len(mixed), -1, shape.head_size)
+        placed, values = jnp.split(heads, [shape.heads + shape.shared_heads], axis=1)
+        if shape.frequencies:
+            (cos, sin), (x, y) = turn, jnp.split(placed, 2, axis=-1)
+            placed = jnp.concatenate([x * cos - y * sin, y * cos + x * sin], axis=-1)
+        queries, keys = jnp.split(placed, [shape.heads], axis=1)
+        queries = queries.reshape(len(mixed), shape.shared_heads, -1, shape.head_size)
+        return queries * shape.head_size**-0.5, jnp.stack([keys, values]).swapaxes(1, 2)
+
+    def _logits(self, hidden: Array) -> Array:
+        return self.output.apply(self._norm(self.final_norm, hidden))
+
+    def _norm(self, norm: Affine, values: Array) -> Array:
+        if self.shape.family == "gpt2":
+            values -= values.mean(axis=-1, keepdims=True)
+        values *= jax.lax.rsqrt((values**2).mean(axis=-1, keepdims=True) + self.shape.epsilon)
+        return values * norm.weight + (0 if norm.bias is None else norm.bias)
+
+    def _activate(self, inner: Array) -> Array:
+        if self.shape.family == "gpt2":
+            return jax.nn.gelu(inner, approximate=not self.shape.exact_gelu)
+        gate, values = jnp.split(inner, 2, axis=-1)
+        return jax.nn.silu(gate) * values
+
+    def _product(self, layer: Affine, values: Array) -> Array:
+        matrix = layer.weight._replace(values=layer.weight.values.astype(self.precision))
+        return matrix.apply(values) + (0 if layer.bias is None else layer.bias)
+
+
+def _attention(queries: Array, shared: Array, own: Array, visible: Array) -> Array:
+    """One softmax over two sets of keys and values [2, G, any, H], which are never joined."""
+    scores = [jnp.einsum("ngqh,gsh->ngqs", queries, part[0]) for part in (shared, own)]
+    weights = attention_weights(jnp.concatenate(scores, axis=-1), visible)
+    of_shared, of_own = jnp.split(weights, [shared.shape[2]], axis=-1)
+    mixing = "ngqs,gsh->ngqh"
+    return jnp.einsum(mixing, of_shared, shared[1]) + jnp.einsum(mixing, of_own, own[1])

@@ -1,0 +1,1 @@
+"""Language models in Hugging Face's format. They need the `pretrained` extra, and no PyTorch."""

@@ -1,0 +1,54 @@
+"""A cheaper way to reorder a cache, for models whose state only grows.
+
+Such a model keeps one entry per token, as a transformer does its keys and values. Copying them to
+follow each hypothesis would cost as much as the model. So the entries stay where their step wrote
+them, on a trail [T, M, ...] of T steps by M rows, and a hypothesis holds only its path [T]: the
+row of its ancestor in each step.
+"""
+
+from typing import Any, Protocol, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+@runtime_checkable
+class TrailModel(Protocol):
+    """Its `start` gives a state of blank entries, with the leading axis T = `max_length` + 1."""
+
+    def step_on_trail(
+        self, memory: Any, trail: Any, path: Array, token: Array, position: Array, /
+    ) -> tuple[Array, Any]:
+        """Return (logits, this token's entry). Step t < `position` left `trail[t, path[t]]`."""
+
+
+def first_state(model: Any, state: Any, max_length: int, rows: int) -> tuple[Any, Any]:
+    """(each hypothesis's state, the trail). Other models keep their own state, and no trail."""
+    if not isinstance(model, TrailModel):
+        return state, ()
+    trail = jax.tree.map(lambda x: jnp.zeros((len(x), rows, *x.shape[1:]), x.dtype), state)
+    return jnp.zeros(max_length + 1, jnp.int32), trail
+
+
+def step_rows(
+    model: Any, memory: Any, trail: Any, states: Any, tokens: Array, position: Array
+) -> tuple[Array, Any, Any]:
+    """(logits, states, the trail's new entries) of one context's rows."""
+    if not isinstance(model, TrailModel):
+        logits, states = jax.vmap(model.step, (None, 0, 0, None))(memory, states, tokens, position)
+        return logits, states, ()
+    step = jax.vmap(model.step_on_trail, (None, None, 0, 0, None))
+    logits, entries = step(memory, trail, states, tokens, position)
+    # Every size of step must return the same shapes.
+    entries = jax.tree.map(
+        lambda old, new: jnp.zeros_like(old[0]).at[: len(new)].set(new), trail, entries
+    )
+    return logits, states.at[:, position].set(jnp.arange(len(tokens), dtype=jnp.int32)), entries
+
+
+def lay_down(trail: Any, entries: Any, position: Array) -> Any:
+    """Write a step's entries [B, M, ...] onto the trails [B, T, M, ...] of a batch."""
+    return jax.tree.map(
+        lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, position, 1), trail, entries
+    )
