@@ -8,6 +8,7 @@ H units in a head, S prompt tokens, T reply tokens, V tokens in the vocabulary.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +18,6 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 
 from jaxdial.models.precision import Matrix
-from jaxdial.models.seq2seq import attention_weights
 
 NO_TOKEN = -1  # pads a prompt
 
@@ -93,20 +93,19 @@ class Transformer(nnx.Module):
         self, prompt: Prompt, trail: Array, path: Array, token: Array, position: Array
     ) -> tuple[Array, Array]:
         """The logits [V] and the token's entry [L, 2, G, H]; see `jaxdial.search.trail`."""
-        steps, size = jnp.arange(len(trail)), prompt.cache.shape[3]
-        visible = jnp.concatenate([jnp.arange(size) < prompt.length, steps <= position])
+        steps, seen = jnp.arange(len(trail)), jnp.arange(prompt.cache.shape[3]) < prompt.length
 
         def attend(layer: Array, queries: Array, new: Array) -> Array:
             own = jnp.moveaxis(trail[steps, path, layer], 0, 2)
             own = jnp.where((steps == position)[:, None], new, own)
-            return _attention(queries, prompt.cache[layer], own, visible)
+            return _attention(queries, (prompt.cache[layer], seen), (own, steps <= position))
 
         token = jnp.where(position == 0, prompt.last_token, token)
         hidden, entries = self._layers(token[None], (prompt.length + position)[None], attend)
         return self._logits(hidden)[0], entries[:, :, :, 0]
 
     def log_prob(self, text: Array, reply: Array) -> Array:
-        """Of a padded `reply` [T], where `text` [S] is its prompt and then all but its last token."""
+        """Of a padded `reply` [T], where `text` [S] is the prompt and all but its last token."""
         length, real = (text != NO_TOKEN).sum(dtype=jnp.int32), reply != NO_TOKEN
         places = length - real.sum() + jnp.arange(len(reply))
         log_probs = jax.nn.log_softmax(self._logits(self._read(text, length)[1][places]))
@@ -119,17 +118,17 @@ class Transformer(nnx.Module):
         """
         chunk = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
         tokens, shape = jnp.pad(jnp.maximum(tokens, 0), (0, -len(tokens) % chunk)), self.shape
-        within = jnp.tril(jnp.ones((chunk, chunk), bool))
+        causal = jnp.tril(jnp.ones((chunk, chunk), bool))[:, None, None]
 
         def read_chunk(index: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
             first, (cache, states) = index * chunk, done
-            earlier = jnp.broadcast_to(jnp.arange(len(tokens)) < first, (chunk, len(tokens)))
-            visible = jnp.hstack([earlier, within])[:, None, None]
-            hidden, entries = self._layers(
-                jax.lax.dynamic_slice_in_dim(tokens, first, chunk),
-                first + jnp.arange(chunk),
-                lambda layer, queries, new: _attention(queries, cache[layer], new, visible),
-            )
+            seen = jnp.arange(len(tokens)) < first
+
+            def attend(layer: Array, queries: Array, new: Array) -> Array:
+                return _attention(queries, (cache[layer], seen), (new, causal))
+
+            part = jax.lax.dynamic_slice_in_dim(tokens, first, chunk)
+            hidden, entries = self._layers(part, first + jnp.arange(chunk), attend)
             update = jax.lax.dynamic_update_slice_in_dim
             return update(cache, entries, first, 3), update(states, hidden, first, 0)
 
@@ -140,7 +139,7 @@ class Transformer(nnx.Module):
     def _layers(self, tokens: Array, places: Array, attend: Attend) -> tuple[Array, Array]:
         """Tokens [N] to hidden states [N, D], and their keys and values [L, 2, G, N, H]."""
         table = self.output.values if self.embedding is None else self.embedding
-        hidden = table[tokens].astype(jnp.float32)
+        hidden = _as_numbers(table[tokens], "float32")
         if self.positions is not None:
             hidden += self.positions[places]
         angles = places[:, None, None] * jnp.array(self.shape.frequencies, jnp.float32)
@@ -185,14 +184,34 @@ class Transformer(nnx.Module):
         return jax.nn.silu(gate) * values
 
     def _product(self, layer: Affine, values: Array) -> Array:
-        matrix = layer.weight._replace(values=layer.weight.values.astype(self.precision))
-        return matrix.apply(values) + (0 if layer.bias is None else layer.bias)
+        matrix = layer.weight._replace(values=_as_numbers(layer.weight.values, self.precision))
+        # The CPU kernel is slower when the steps before it are fused in.
+        return matrix.apply(jax.lax.optimization_barrier(values)) + (
+            0 if layer.bias is None else layer.bias
+        )
 
 
-def _attention(queries: Array, shared: Array, own: Array, visible: Array) -> Array:
-    """One softmax over two sets of keys and values [2, G, any, H], which are never joined."""
-    scores = [jnp.einsum("ngqh,gsh->ngqs", queries, part[0]) for part in (shared, own)]
-    weights = attention_weights(jnp.concatenate(scores, axis=-1), visible)
-    of_shared, of_own = jnp.split(weights, [shared.shape[2]], axis=-1)
-    mixing = "ngqs,gsh->ngqh"
-    return jnp.einsum(mixing, of_shared, shared[1]) + jnp.einsum(mixing, of_own, own[1])
+def _attention(queries: Array, *parts: tuple[Array, Array]) -> Array:
+    """One softmax over several (keys and values [2, G, any, H], which of them are visible).
+
+    The parts are never joined, as that would copy the prompt's for every hypothesis.
+    """
+    scores = [
+        jnp.where(visible, jnp.einsum("ngqh,gsh->ngqs", queries, cache[0]), -jnp.inf)
+        for cache, visible in parts
+    ]
+    top = reduce(jnp.maximum, (part.max(axis=-1, keepdims=True) for part in scores))
+    weights = [jnp.exp(part - top) for part in scores]
+    mixed = (jnp.einsum("ngqs,gsh->ngqh", w, p[0][1]) for w, p in zip(weights, parts, strict=True))
+    return reduce(jnp.add, mixed) / sum(part.sum(axis=-1, keepdims=True) for part in weights)
+
+
+def as_stored(weights: Array) -> Array:
+    """bfloat16 as its bits. To take one layer of it, XLA's CPU back end would widen them all."""
+    return weights.view(jnp.uint16) if weights.dtype == jnp.bfloat16 else weights
+
+
+def _as_numbers(weights: Array, precision: str) -> Array:
+    if weights.dtype == jnp.uint16:
+        weights = (weights.astype(jnp.uint32) << 16).view(jnp.float32)
+    return weights.astype(precision)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from jaxdial.errors import JaxdialError
 from jaxdial.model_folder import read_tensors
 from jaxdial.models.precision import Matrix
-from jaxdial.models.transformer import Affine, Architecture, Block, Transformer
+from jaxdial.models.transformer import Affine, Architecture, Block, Transformer, as_stored
 from jaxdial.pretrained.hub import WEIGHTS, WEIGHTS_INDEX, read_object
 
 Tensor = NDArray[Any]
@@ -53,7 +54,7 @@ class _Tensors:
         ):
             found = "missing" if tensor is None else f"{tensor.dtype} {tensor.shape}"
             raise JaxdialError(
-                f"{self._name}: the tensor {key} is {found}, and config.json calls for floats {shape}."
+                f"{self._name}: {key} is {found}, and config.json calls for floats {shape}."
             )
         return tensor
 
@@ -84,10 +85,10 @@ def load_transformer(
     return Transformer(
         shape,
         precision,
-        embedding=None if shared else jnp.asarray(tables[0]),
-        positions=None if positions is None else jnp.asarray(positions),
+        embedding=None if shared else as_stored(jnp.asarray(tables[0])),
+        positions=None if positions is None else jnp.asarray(positions.astype(np.float32)),
         blocks=Block(*(_stacked(part, precision) for part in zip(*blocks, strict=True))),
-        final_norm=Affine(*(x if x is None else jnp.asarray(x) for x in final_norm)),
+        final_norm=_norm(final_norm),
         output=output,
     )
 
@@ -143,8 +144,16 @@ def _biases(parts: Any, join: Any) -> Tensor | None:
 def _stacked(layers: tuple[Affine, ...], precision: str) -> Affine:
     """One array for all layers, so that a loop over them compiles once."""
     weights, biases = np.stack([layer.weight for layer in layers]), _biases(layers, np.stack)
-    weight = _matrix(weights, precision) if weights.ndim == 3 else jnp.asarray(weights)
-    return Affine(weight, None if biases is None else jnp.asarray(biases))
+    if weights.ndim == 2:
+        return _norm(Affine(weights, biases))
+    values, scales = _matrix(weights, precision)
+    return Affine(
+        Matrix(as_stored(values), scales), None if biases is None else jnp.asarray(biases)
+    )
+
+
+def _norm(norm: Affine) -> Affine:
+    return jax.tree.map(lambda tensor: jnp.asarray(tensor.astype(np.float32)), norm)
 
 
 def _matrix(weights: Tensor, precision: str) -> Matrix:

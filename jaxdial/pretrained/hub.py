@@ -32,7 +32,7 @@ def download(name: str, files: list[str]) -> Path:
     except Exception as error:  # the Hub's own errors, and those of its HTTP client
         raise JaxdialError(
             f"{name}: is not a model folder, and could not be fetched from the Hugging Face Hub "
-            f"({type(error).__name__}). Check the name and the network; a gated model needs HF_TOKEN."
+            f"({type(error).__name__}). Check the name and the network. Gated ones need HF_TOKEN."
         ) from error
 
 

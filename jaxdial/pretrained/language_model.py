@@ -25,7 +25,7 @@ from jaxdial.pretrained.tokenizer import TextTokenizer
 from jaxdial.search.constraints import SpecialTokens
 
 _LONGEST_PROMPT, _USUAL_REPLY_ROOM = 8192, 128
-# Padding costs little, as only real tokens are read in. So widths double, and a chat seldom compiles.
+# Only real tokens are read in, so padding is cheap. Widths double, and a chat seldom compiles.
 _SMALLEST_WIDTH = 256
 
 
