@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.errors import JaxdialError
-from jaxdial.search import Beam, Greedy, IterativeBeam
+from jaxdial.replies import Candidate, Reply
+from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, Sample
 
 if TYPE_CHECKING:
     from jaxdial.calibrating import calibrate
     from jaxdial.calibration import Calibration
-    from jaxdial.decoding import Candidate, Reply
     from jaxdial.responder import Responder, load
 
 __version__ = "0.1.0"
@@ -17,21 +17,21 @@ __all__ = [
     "Beam",
     "Calibration",
     "Candidate",
+    "DiverseBeam",
     "Greedy",
     "IterativeBeam",
     "JaxdialError",
     "Reply",
     "Responder",
+    "Sample",
     "calibrate",
     "load",
 ]
 
-# These import JAX, so they are loaded on first use.
+# These import JAX or pandas, so they are loaded on first use.
 _HOMES = {
     "Calibration": "calibration",
     "calibrate": "calibrating",
-    "Candidate": "decoding",
-    "Reply": "decoding",
     "Responder": "responder",
     "load": "responder",
 }

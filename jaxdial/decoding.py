@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,10 @@ from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike
 from jaxdial.loading import DialogueModel, open_model
 from jaxdial.progress import elapsed
+from jaxdial.replies import Candidate, Reply
 from jaxdial.search import SearchResult, Strategy, search
 from jaxdial.search.constraints import SpecialTokens
+from jaxdial.selection import BY_SCORE, Selector
 from jaxdial.settings import PRECISIONS
 
 # A batch runs until its slowest context ends, so on a CPU small ones waste least.
@@ -32,29 +34,6 @@ _CPU_HYPOTHESES, _ACCELERATOR_HYPOTHESES = 160, 4800
 # in the same order, so they take one at a time.
 _BATCHES_IN_FLIGHT = 2
 _NOT_A_NUMBER = "The model yields NaN. Its weights are damaged: restore them or train it again."
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """`log_prob` includes the end token. `truncated` marks a reply cut off at `max_length`."""
-
-    text: str
-    log_prob: float
-    score: float
-    truncated: bool
-
-
-@dataclass(frozen=True)
-class Reply:
-    """The selected `text`, and all candidates, best first. With no candidate the text is empty."""
-
-    text: str
-    candidates: tuple[Candidate, ...]
-
-    @property
-    def chosen(self) -> Candidate | None:
-        """The candidate that `text` is."""
-        return next((one for one in self.candidates if one.text == self.text), None)
 
 
 def load_decoder(
@@ -84,18 +63,30 @@ class Decoder:
             raise JaxdialError(f"batch_size must be at least 1, not {batch_size}.")
         return rows_for(contexts, batch_size, self.mesh.size)
 
-    def signature(self, strategies: Sequence[Strategy]) -> str:
+    def signature(self, strategies: Sequence[Strategy], selector: Selector = BY_SCORE) -> str:
         """One line that names everything behind a reported number."""
         searches = [
             f"{strategy.name}:"
             + ",".join(f"{name}={value}" for name, value in asdict(strategy).items())
             for strategy in strategies
         ]
+        searches += [f"select:{selector.label}"] * (selector != BY_SCORE)
         about = f"model:{self.model.digest}|max_context:{self.model.max_context}"
         return "|".join([f"jaxdial:{__version__}", about, f"precision:{self.precision}", *searches])
 
-    def answer(self, contexts: Sequence[Context], strategy: Strategy, rows: int) -> list[Reply]:
-        return self.search(self.encode(contexts, strategy), strategy, rows)
+    def answer(
+        self,
+        contexts: Sequence[Context],
+        strategy: Strategy,
+        rows: int,
+        selector: Selector = BY_SCORE,
+    ) -> list[Reply]:
+        replies = self.search(self.encode(contexts, strategy), strategy, rows)
+        return selector.select(contexts, replies, self.priors)
+
+    def priors(self, texts: list[str]) -> list[float]:
+        """log p(text | empty context) of each, in one batch."""
+        return self.score([self.pair(Context((), ()), text) for text in texts]).tolist()
 
     def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
         room = strategy._rules().max_length
@@ -171,5 +162,13 @@ class Decoder:
 def _search(
     model: Any, contexts: Array, strategy: Strategy, special: SpecialTokens, mesh: Mesh
 ) -> SearchResult:
-    run = partial(search, strategy=strategy, **special._asdict())
+    def run(model: Any, contexts: Array) -> SearchResult:
+        return search(model, contexts, strategy, **special._asdict(), seeds=_fingerprints(contexts))
+
     return on_each_device(run, mesh, model, contexts)
+
+
+def _fingerprints(contexts: Array) -> Array:
+    """A hash of each context, for sampling. Padding is at most 0, and adds nothing to it."""
+    factors = np.random.RandomState(0).randint(2**32, size=contexts.shape[1], dtype=np.uint32)
+    return (contexts.clip(0).astype(np.uint32) * factors).sum(axis=1, dtype=np.uint32)

@@ -20,12 +20,16 @@ def distinct_n(replies: Iterable[str], orders: Iterable[int] = (1, 2, 3)) -> lis
     return [different(n) / tokens if tokens else 0.0 for n in orders]
 
 
-def unigram_f1(reply: str, reference: str) -> float:
-    """Word overlap as ConvAI2 scored it: without case, punctuation and articles."""
-    said, expected = _content_words(reply), _content_words(reference)
+def ngrams(text: str, n: int) -> list[tuple[str, ...]]:
+    tokens = tokenize(text)
+    return [tuple(tokens[start : start + n]) for start in range(len(tokens) - n + 1)]
+
+
+def content_words(text: str) -> Counter[str]:
+    """As ConvAI2 scored replies: without case, punctuation and articles."""
+    return Counter(word for word in re.findall(r"[^\W_]+", text.lower()) if word not in _ARTICLES)
+
+
+def overlap_f1(said: Counter[str], expected: Counter[str]) -> float:
     shared = (said & expected).total()
     return 2 * shared / (said.total() + expected.total()) if shared else 0.0
-
-
-def _content_words(text: str) -> Counter[str]:
-    return Counter(word for word in re.findall(r"[^\W_]+", text.lower()) if word not in _ARTICLES)

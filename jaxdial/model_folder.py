@@ -19,7 +19,7 @@ from jaxdial.batching import Pair, encode_context, padded_size
 from jaxdial.devices import replicate
 from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
-from jaxdial.files import read_lines, write_bytes
+from jaxdial.files import check_version, read_lines, write_bytes
 from jaxdial.models.inference import Stepper
 from jaxdial.models.scoring import reply_log_probs
 from jaxdial.models.seq2seq import Seq2Seq
@@ -116,14 +116,6 @@ def _read_settings(path: Path) -> ModelSettings:
         raise JaxdialError(
             f"{path}: is damaged, or is not a jaxdial config. Restore it from the training run."
         ) from error
-
-
-def check_version(path: Path, found: Any, supported: int) -> None:
-    if found != supported:
-        raise JaxdialError(
-            f"{path}: has format version {found}, and this jaxdial reads version {supported}. "
-            "Upgrade jaxdial."
-        )
 
 
 def write_tensors(

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from jaxdial.decoding import Decoder, Reply, load_decoder
+from jaxdial.decoding import Decoder, load_decoder
 from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike
+from jaxdial.replies import Reply
 from jaxdial.search import IterativeBeam, Strategy
+from jaxdial.search.strategies import require_strategy
+from jaxdial.selection import Function, selector_of
 
 Texts = str | Sequence[str]
 _DEFAULT_STRATEGY = IterativeBeam()
@@ -22,16 +25,22 @@ class Responder:
 
     A `history` is the turns so far, oldest first. They alternate, and the last is the partner's.
     A `persona` is the lines that describe the model's side. One string counts as a list of one.
+    `select` names a selector, or is a function of (context, candidates) that returns one of them.
     """
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
 
     def reply(
-        self, history: Texts, *, persona: Texts = (), strategy: Strategy = _DEFAULT_STRATEGY
+        self,
+        history: Texts,
+        *,
+        persona: Texts = (),
+        strategy: Strategy = _DEFAULT_STRATEGY,
+        select: str | Function = "score",
     ) -> Reply:
         """Search for the next turn of one conversation."""
-        return self.reply_batch([history], personas=[persona], strategy=strategy)[0]
+        return self.reply_batch([history], personas=[persona], strategy=strategy, select=select)[0]
 
     def reply_batch(
         self,
@@ -39,6 +48,7 @@ class Responder:
         *,
         personas: Sequence[Texts] | None = None,
         strategy: Strategy = _DEFAULT_STRATEGY,
+        select: str | Function = "score",
         batch_size: int | None = None,
     ) -> list[Reply]:
         """Search for the next turn of each conversation, `batch_size` of them at a time."""
@@ -50,13 +60,10 @@ class Responder:
                 f"There are {len(histories)} histories and {len(personas)} personas. "
                 "Pass one persona per history."
             )
-        if not isinstance(strategy, Strategy):
-            raise JaxdialError(
-                f"strategy must be Greedy(), Beam() or IterativeBeam(): {strategy!r}"
-            )
+        require_strategy(strategy, JaxdialError)
         contexts = [_context(*given) for given in zip(histories, personas, strict=True)]
         rows = self._decoder.batch_rows(strategy, len(contexts), batch_size)
-        return self._decoder.answer(contexts, strategy, rows)
+        return self._decoder.answer(contexts, strategy, rows, selector_of(select))
 
     def log_prob(self, reply: str, history: Texts, *, persona: Texts = ()) -> float:
         """log p(reply | context), with the end token, and unknown words as the unknown token."""

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxdial.metrics import distinct_n, unigram_f1
+from jaxdial.metrics import content_words, distinct_n, overlap_f1
 from tests.support import json_lines
 
 
@@ -11,8 +11,10 @@ def test_ngrams_do_not_cross_replies():
 
 
 def test_f1_ignores_case_punctuation_and_articles():
-    assert unigram_f1("The dog, dog runs!", "a dog sleeps .") == pytest.approx(0.4)
-    assert unigram_f1("", "?") == 0
+    assert overlap_f1(
+        content_words("The dog, dog runs!"), content_words("a dog sleeps .")
+    ) == pytest.approx(0.4)
+    assert overlap_f1(content_words(""), content_words("?")) == 0
 
 
 @pytest.mark.parametrize(

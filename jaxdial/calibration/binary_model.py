@@ -54,7 +54,9 @@ def _model(flags: Flags, spreads: dict[str, Any]) -> None:
 def fit_binary(ratings: Ratings, fitted: bool, effort: Effort, seed: int) -> Posterior:
     flags = _flags(ratings)
     tried, yeses = flags.counts["M"], np.bincount(ratings.system, ratings.score)
-    guess = {"_M": (logit((yeses + 1) / (tried + 2)), (1 + INFORMATION * tried) ** -0.5)}
+    guess: dict[str, Any] = {
+        "_M": (logit((yeses + 1) / (tried + 2)), (1 + INFORMATION * tried) ** -0.5)
+    }
     for name in flags.members:
         guess[f"_{name}"] = 0 * flags.counts[name], 1.0
         if fitted:

@@ -21,7 +21,7 @@ PRIOR_MEAN, PRIOR_VARIANCE = (LOW + HIGH) / 2, 1 + (HIGH - LOW) ** 2 / 12
 # Without a floor, ratings that fit perfectly would have no proper posterior.
 LEAST_NOISE = 0.01
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]
 
 
 class Spreads(NamedTuple):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Event
 from typing import Any, NamedTuple
 
 import jax
@@ -55,13 +56,13 @@ def flat(name: str, size: int) -> Array:
 
 def sample(problem: Problem, effort: Effort, seed: int) -> Samples:
     total = effort.chains * (effort.warmup + effort.draws)
-    pool, stopped = ThreadPoolExecutor(os.cpu_count()), []
+    pool, stopped = ThreadPoolExecutor(os.cpu_count()), Event()
     with progress_bar("sampling", total, "draws", delay=8) as bar:
         run = partial(_chain, problem, effort, bar, stopped)
         try:
             chains = list(pool.map(run, [(seed, chain) for chain in range(effort.chains)]))
         finally:
-            stopped.append(True)
+            stopped.set()
             pool.shutdown(cancel_futures=True)
     sites = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
     divergences, biases = int(sites.pop("diverging").sum()), sites.pop(BIASES, None)
@@ -74,7 +75,7 @@ def sample(problem: Problem, effort: Effort, seed: int) -> Samples:
 
 
 def _chain(
-    problem: Problem, effort: Effort, bar: ProgressBar, stopped: list[bool], seed: tuple[int, int]
+    problem: Problem, effort: Effort, bar: ProgressBar, stopped: Event, seed: tuple[int, int]
 ) -> dict[str, Floats]:
     settings = problem.model, effort.warmup, problem.acceptance
     runs = []
@@ -83,7 +84,7 @@ def _chain(
         given = jax.device_put(jax.tree.map(np.asarray, (problem.data, problem.guess)))
         state = _start(*settings, *given, np.random.SeedSequence(seed).generate_state(2))
         for done in range(0, effort.warmup + effort.draws, _RUN):
-            if stopped:
+            if stopped.is_set():
                 return {}
             state, sites = jax.block_until_ready(_advance(*settings, *given, state))
             runs += [jax.device_get(sites)] if done >= effort.warmup else []

@@ -54,7 +54,7 @@ def fitted_model(data: tuple[Evidence, Axes]) -> None:
     numpyro.factor("S", -(within + between.sum()) / 2)
 
 
-def _qualities(quality: Array) -> Array:
+def _qualities(quality: Array | Floats) -> Array:
     """Give M its prior, Φ(M − 1) − Φ(M − 4), and return [M, −1]."""
     numpyro.deterministic("M", quality)
     off_centre, half = jnp.abs(quality - (LOW + HIGH) / 2), (HIGH - LOW) / 2

@@ -10,13 +10,21 @@ import typer
 from jaxdial import __version__
 from jaxdial.cli.calibrate import calibrate
 from jaxdial.cli.decode import decode
+from jaxdial.cli.options import Command
 from jaxdial.cli.plan import plan
+from jaxdial.cli.select import select
 from jaxdial.cli.study import study
 from jaxdial.cli.terminal import StatusHandler, print_error
 from jaxdial.cli.train import train
 from jaxdial.errors import JaxdialError
 
-_COMMANDS = {"train": train, "decode": decode, "calibrate": calibrate, "plan": plan}
+_COMMANDS: dict[str, Command] = {
+    "train": train,
+    "decode": decode,
+    "select": select,
+    "calibrate": calibrate,
+    "plan": plan,
+}
 
 
 def main(command: str | None = None) -> None:

@@ -1,9 +1,7 @@
-"""`jaxdial decode`: one message, a file of dialogues, or a chat."""
+"""`jaxdial decode`: one message, a chat, a file of dialogues, or two systems talking."""
 
-import logging
 import sys
 from contextlib import nullcontext
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,21 +9,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from jaxdial.cache import keep_compiled_programs
-from jaxdial.cli import hosts
-from jaxdial.cli.decode_tables import print_candidates, print_report
+from jaxdial.cli import hosts, talking
+from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.options import given, only_with, with_settings
-from jaxdial.cli.search_flags import SEARCH_SETTINGS, build_strategies
-from jaxdial.cli.terminal import print_json, printable
-from jaxdial.dialogue import Example, examples_of
+from jaxdial.cli.search_flags import SEARCH_SETTINGS, SELECT_HELP, build_strategies
+from jaxdial.corpus import read_dialogues
+from jaxdial.corpus.personas import read_personas
+from jaxdial.dialogue import Context, Example, examples_of
 from jaxdial.errors import JaxdialError
-from jaxdial.files import atomic_write, require_free
-from jaxdial.search import Strategy
+from jaxdial.files import atomic_write
+from jaxdial.selection import selector_of
 from jaxdial.settings import Precision
 
 if TYPE_CHECKING:
     from jaxdial.decoding import Decoder
 
-log = logging.getLogger(__name__)
+_MANY, _SELF = "Many conversations", "Self-chat"
+_CONVERSATIONS, _EXCHANGES = 20, 6
+
+
+def _flag(panel: str, description: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=description, rich_help_panel=panel, **more)
 
 
 @with_settings(SEARCH_SETTINGS)
@@ -36,63 +40,111 @@ def decode(
     ] = None,
     model: Annotated[
         str | None,
-        Option(
-            help="A model folder, or a name on the Hugging Face Hub.",
-            show_default="the bundled model",
-        ),
+        Option(help="A model folder, or a Hugging Face name.", show_default="the bundled model"),
     ] = None,
     strategy: Annotated[
         list[str] | None,
-        Option(help="greedy, beam or iter-beam. Repeat it to compare.", show_default="iter-beam"),
+        Option(
+            help="greedy, beam, iter-beam, diverse-beam or sample. Repeat it to compare.",
+            show_default="iter-beam",
+        ),
     ] = None,
+    select: Annotated[str, Option(help=SELECT_HELP)] = "score",
     persona: Annotated[
         list[str] | None, Option(help="A line of the model's persona. Repeat it for more.")
     ] = None,
     chat: Annotated[bool, Option("--chat", help="Talk with the model.")] = False,
-    data: Annotated[Path | None, Option(help="Answer every turn of this dialogue file.")] = None,
-    limit: Annotated[int | None, Option(min=1, help="Only the first so many replies.")] = None,
-    output: Annotated[Path | None, Option(help="Save every candidate here, as JSON Lines.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the --output file.")] = False,
-    batch_size: Annotated[
-        int | None, Option(min=1, max=4096, help="Contexts searched at once.")
-    ] = None,
     precision: Annotated[
         Precision, Option(help="Of the decoder's products. Only float32 is exact.")
     ] = "float32",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    data: Annotated[Path | None, _flag(_MANY, "Answer every turn of this dialogue file.")] = None,
+    replay: Annotated[
+        bool, _flag(_MANY, "Let it see its own earlier replies.", "--replay")
+    ] = False,
+    limit: Annotated[int | None, _flag(_MANY, "Only the first so many replies.", min=1)] = None,
+    output: Annotated[Path | None, _flag(_MANY, "Save every candidate, as JSON Lines.")] = None,
+    plots: Annotated[
+        Path | None, _flag(_MANY, "Draw likelihood and diversity.", metavar="DIR")
+    ] = None,
+    overwrite: Annotated[
+        bool, _flag(_MANY, "Replace --output and --plots.", "--overwrite")
+    ] = False,
+    batch_size: Annotated[
+        int | None, _flag(_MANY, "Contexts searched at once.", min=1, max=4096)
+    ] = None,
+    self_chat: Annotated[
+        bool, _flag(_SELF, "Two strategies talk, with the personas of any --data.", "--self-chat")
+    ] = False,
+    conversations: Annotated[
+        int | None, _flag(_SELF, "How many.", min=1, max=10**6, show_default=str(_CONVERSATIONS))
+    ] = None,
+    exchanges: Annotated[
+        int | None,
+        _flag(_SELF, "Replies of each side.", min=1, max=1000, show_default=str(_EXCHANGES)),
+    ] = None,
+    partner_model: Annotated[str | None, _flag(_SELF, "The second side's --model.")] = None,
+    partner_select: Annotated[str | None, _flag(_SELF, "The second side's --select.")] = None,
     distributed: hosts.Distributed = False,
     coordinator: hosts.Coordinator = None,
     num_processes: hosts.NumProcesses = None,
     process_id: hosts.ProcessId = None,
     **settings: Any,
 ) -> None:
-    """Search for replies: to a MESSAGE, to every turn of --data, or in a --chat."""
-    if sum(map(bool, (message, data, chat))) != 1:
-        raise JaxdialError('Pass one of: a message (as in "hi!"), --data FILE, or --chat.')
-    only_with("a message or --chat", not data, persona=persona)
+    """Search for replies: to a MESSAGE, in a --chat, to every turn of --data, or in --self-chat."""
+    many, recorded = bool(data or self_chat), None if self_chat else data
+    if sum(map(bool, (message, many, chat))) != 1:
+        raise JaxdialError(
+            'Pass one of: a message (as in "hi!"), --data FILE, --chat or --self-chat.'
+        )
+    only_with("a message or --chat", not many, persona=persona)
     only_with("a message or --data", not chat, json=as_json)
-    only_with("--data", data, limit=limit, output=output, batch_size=batch_size)
-    only_with("--data", data, distributed=distributed, coordinator=coordinator)
-    only_with("--output", output, overwrite=overwrite)
+    only_with("--data", many, output=output, plots=plots, batch_size=batch_size)
+    only_with("--data", many, distributed=distributed, coordinator=coordinator)
+    only_with("--data and no --self-chat", recorded, limit=limit, replay=replay)
+    only_with("--self-chat", self_chat, conversations=conversations, exchanges=exchanges)
+    only_with("--self-chat", self_chat, partner_model=partner_model, partner_select=partner_select)
+    only_with("--output or --plots", output or plots, overwrite=overwrite)
     strategies = build_strategies(strategy or ["iter-beam"], given(settings))
     if chat and len(strategies) > 1:
         raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
-    if output:
-        require_free(output, "--output", overwrite, data)
-    examples = _read_examples(data, limit) if data else []
+    if self_chat and len(strategies) > 2:
+        raise JaxdialError("--self-chat has two sides. Pass one --strategy, or two.")
+    selector = selector_of(select)
+    partners_selector = selector_of(partner_select) if partner_select else selector
+    check_outputs(output, plots, overwrite, data)
+    examples = _read_examples(recorded, limit) if recorded else []
+    personas = read_personas(data) if self_chat else []
 
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
-        decoder = _load(model, precision, everywhere=bool(data))
+        decoder = _load(model, precision, everywhere=many)
         if message:
-            _answer(decoder, message, persona or [], strategies, as_json)
-        elif chat:
-            _chat(decoder, persona or [], strategies[0])
-        else:
-            report = _evaluate(
-                decoder, examples, strategies, batch_size, output if reports else None
+            return talking.answer(
+                decoder, Context(message, persona or []), strategies, selector, as_json
             )
-            if reports:
-                (print_json if as_json else print_report)(report)
+        if chat:
+            return talking.chat(decoder, persona or [], strategies[0], selector)
+        from jaxdial.evaluation.recorded import evaluate
+        from jaxdial.evaluation.self_chat import let_them_talk
+        from jaxdial.evaluation.systems import System
+
+        systems = {one.name: System(decoder, one, selector) for one in strategies}
+        with atomic_write(output) if output and reports else nullcontext() as file:
+            if self_chat:
+                other = (
+                    _load(partner_model, precision, everywhere=True) if partner_model else decoder
+                )
+                sides = (
+                    systems[strategies[0].name],
+                    System(other, strategies[-1], partners_selector),
+                )
+                size = conversations or _CONVERSATIONS, exchanges or _EXCHANGES
+                report = let_them_talk(sides, personas, *size, batch_size, file)
+            else:
+                report = evaluate(
+                    systems, examples, replay=replay, batch_size=batch_size, output=file
+                )
+        return show_report(report, as_json, plots) if reports else None
 
 
 def _load(model: str | None, precision: str, everywhere: bool) -> "Decoder":
@@ -100,68 +152,8 @@ def _load(model: str | None, precision: str, everywhere: bool) -> "Decoder":
     from jaxdial.devices import all_devices, one_device
 
     keep_compiled_programs()
-    mesh = all_devices() if everywhere else one_device()
-    return load_decoder(model, precision, mesh)
-
-
-def _evaluate(
-    decoder: "Decoder",
-    examples: list[Example],
-    strategies: list[Strategy],
-    batch_size: int | None,
-    output: Path | None,
-) -> dict[str, Any]:
-    from jaxdial.evaluation import evaluate
-
-    with atomic_write(output) if output else nullcontext() as file:
-        return evaluate(decoder, examples, strategies, batch_size, file)
+    return load_decoder(model, precision, all_devices() if everywhere else one_device())
 
 
 def _read_examples(data: Path, limit: int | None) -> list[Example]:
-    from jaxdial.corpus import read_dialogues
-
     return list(islice(examples_of(read_dialogues(data)), limit and min(limit, sys.maxsize)))
-
-
-def _answer(
-    decoder: "Decoder",
-    history: list[str],
-    persona: list[str],
-    strategies: list[Strategy],
-    as_json: bool,
-) -> None:
-    from jaxdial.responder import Responder
-
-    replies = {}
-    for strategy in strategies:
-        replies[strategy.name] = Responder(decoder).reply(
-            history, persona=persona, strategy=strategy
-        )
-        if not as_json:
-            print_candidates(strategy.name, replies[strategy.name])
-    if as_json:
-        found = {name: asdict(reply) for name, reply in replies.items()}
-        print_json({"signature": decoder.signature(strategies), "strategies": found})
-
-
-def _chat(decoder: "Decoder", persona: list[str], strategy: Strategy) -> None:
-    from jaxdial.responder import Responder
-
-    log.info("Type a message. /reset starts again; /quit or Ctrl-D leaves.")
-    history: list[str] = []
-    while (message := _ask()) not in (None, "/quit", "/exit"):
-        if message == "/reset":
-            history.clear()
-        elif message:
-            reply = Responder(decoder).reply(
-                [*history, message], persona=persona, strategy=strategy
-            )
-            history += [message, reply.text]
-            print(f"bot: {printable(reply.text) or '(no reply)'}", flush=True)
-
-
-def _ask() -> str | None:
-    try:
-        return input("you: " if sys.stdin.isatty() else "").strip()
-    except EOFError:
-        return None

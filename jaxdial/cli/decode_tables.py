@@ -1,15 +1,16 @@
-"""What `jaxdial decode` prints for people."""
+"""What `jaxdial decode` and `jaxdial select` print and draw."""
 
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-from jaxdial.cli.terminal import print_table, printable
+from jaxdial.cli.terminal import print_json, print_table, printable
+from jaxdial.files import require_free
+from jaxdial.replies import Reply
+from jaxdial.reporting.decoding_tables import FIGURES, Figure
 from jaxdial.reporting.tables import number
 
-if TYPE_CHECKING:
-    from jaxdial.decoding import Reply
 
-
-def print_candidates(strategy: str, reply: "Reply") -> None:
+def print_candidates(strategy: str, reply: Reply) -> None:
     if not reply.candidates:
         print(f"{strategy}: no reply meets these settings.\n")
         return
@@ -21,28 +22,60 @@ def print_candidates(strategy: str, reply: "Reply") -> None:
     print_table(["#", "score", "log-prob", "candidate"], rows, text_columns=[3])
 
 
-def print_report(report: dict[str, Any]) -> None:
-    print(
-        f"{report['examples']:,} replies, perplexity {report['perplexity']:.2f}, "
-        f"{report['unknown_rate']:.2%} unknown words\n"
-    )
-    columns = [_figures(figures) for figures in report["strategies"].values()]
-    rows = [(label, *(column[label] for column in columns)) for label in columns[0]]
-    print_table(["", *report["strategies"]], rows, text_columns=[0])
-    print(report["signature"])
+def check_outputs(
+    output: Path | None, plots: Path | None, overwrite: bool, source: Path | None
+) -> None:
+    if output:
+        require_free(output, "--output", overwrite, source)
+    if plots:
+        from jaxdial.reporting.decoding_plots import NAME
+        from jaxdial.reporting.figures import plot_files
+
+        for path in plot_files(plots, [NAME]):
+            require_free(path, "--plots", overwrite, source, in_new_folder=True)
 
 
-def _figures(figures: dict[str, Any]) -> dict[str, str]:
-    distinct = {
-        f"distinct-{n} {when} selection": number(value, 3)
-        for when, key in (("before", "distinct_pre"), ("after", "distinct_post"))
-        for n, value in enumerate(figures[key], start=1)
-    }
-    return {
-        "log-probability": f"{number(figures['log_prob_mean'])} ± {number(figures['log_prob_sd'])}",
-        **distinct,
-        "unigram F1": number(figures["f1"], 3),
-        "tokens per reply": number(figures["mean_length"], 1),
-        "turns with no reply": f"{figures['unanswered']:,}",
-        "replies per second": number(figures["replies_per_second"], 1),
-    }
+def show_report(report: dict[str, Any], as_json: bool, plots: Path | None) -> None:
+    recorded = {"recorded": report["references"]} if "references" in report else {}
+    columns = report["strategies"] | recorded
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report, columns)
+    if plots:
+        from jaxdial.reporting.decoding_plots import NAME, likelihood_and_diversity
+        from jaxdial.reporting.figures import save_figures
+
+        save_figures(plots, {NAME: likelihood_and_diversity(columns)})
+
+
+def _print_report(report: dict[str, Any], columns: dict[str, Any]) -> None:
+    fit = ""
+    if "perplexity" in report:
+        unknown = number(report["unknown_rate"] and 100 * report["unknown_rate"])
+        fit = f", perplexity {Figure('perplexity', 2).text(report)}, {unknown}% unknown words"
+    print(f"{report['examples']:,} replies{fit}")
+    print("Brackets hold 95% bootstrap intervals over conversations.\n")
+    counts = [
+        ["turns with no reply", *(f"{found['unanswered']:,}" for found in columns.values())],
+        [
+            "replies per second",
+            *(number(found["replies_per_second"], 1) for found in columns.values()),
+        ],
+    ]
+    print_table(["", *columns], _rows(columns) + counts, text_columns=[0])
+    # Every pair of three is three columns. With more, the JSON has the rest.
+    pairs = report["differences"]
+    pairs = [pair for pair in pairs if len(pairs) <= 3 or pair["a"] == pairs[0]["a"]]
+    if pairs:
+        differences = {f"{pair['b']} − {pair['a']}": pair for pair in pairs}
+        print_table(["paired differences", *differences], _rows(differences), text_columns=[0])
+    print(printable(report["signature"]))
+
+
+def _rows(columns: dict[str, Any]) -> list[list[str]]:
+    return [
+        [label, *map(figure.text, columns.values())]
+        for label, figure in FIGURES.items()
+        if any(figure.of(found) is not None for found in columns.values())
+    ]

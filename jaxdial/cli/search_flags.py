@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxdial.cli.options import Setting
 from jaxdial.errors import JaxdialError
-from jaxdial.search.strategies import STRATEGIES, IterativeBeam, Strategy
+from jaxdial.search.strategies import STRATEGIES, Strategy
 from jaxdial.settings import flag_name
 
 log = logging.getLogger(__name__)
@@ -22,11 +22,25 @@ _HELP = {
     "iterations": "Beam searches in one iter-beam search.",
     "min_distance": "Hamming distance that iter-beam keeps from earlier iterations.",
     "shared_prefix": "Opening tokens that iterations may share.",
+    "groups": "Beam searches in one diverse-beam search.",
+    "diversity_penalty": "What diverse-beam takes off for each earlier group's use of a token.",
+    "samples": "Replies that sample draws.",
+    "temperature": "Below 1, sample favours likely tokens more.",
+    "top_k": "Sample among only so many likeliest tokens; 0 is off.",
+    "top_p": "Sample among only the likeliest tokens that hold this share.",
+    "seed": "Seeds sample.",
 }
-SEARCH_SETTINGS = [
-    Setting(field.name, field.type, _HELP[field.name], str(field.default), "Search")
-    for field in fields(IterativeBeam)
-]
+SELECT_HELP = "score, log-prob, mmi, mbr, fresh, mmi:WEIGHT, fresh:WEIGHT or your FILE.py:FUNCTION."
+
+
+def _setting(name: str) -> Setting:
+    found = {kind: f for kind in STRATEGIES for f in fields(STRATEGIES[kind]) if f.name == name}
+    usual = next(iter(found.values()))
+    others = (f"; {kind} {f.default}" for kind, f in found.items() if f.default != usual.default)
+    return Setting(name, usual.type, _HELP[name], f"{usual.default}{''.join(others)}", "Search")
+
+
+SEARCH_SETTINGS = [_setting(name) for name in _HELP]
 
 
 def build_strategies(names: list[str], flags: dict[str, Any]) -> list[Strategy]:

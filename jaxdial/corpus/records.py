@@ -1,4 +1,4 @@
-"""The two JSON shapes of a dialogue: chat `messages`, and TransferTransfo's `utterances`."""
+"""The JSON shapes of a dialogue: `messages`, TransferTransfo's `utterances`, and `turns`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,8 @@ from jaxdial.files import is_text
 from jaxdial.text import SILENCE
 
 SHAPES = (
-    '{"messages": [{"role": ..., "content": ...}]} or '
+    '{"messages": [{"role": ..., "content": ...}]}, '
+    '{"turns": [{"speaker": ..., "text": ...}]} or '
     '{"personality": [...], "utterances": [{"history": [...], "candidates": [...]}]}'
 )
 
@@ -26,6 +27,8 @@ def parse_record(record: Any, place: str) -> list[Dialogue]:
         elif isinstance(record, dict) and record.get("utterances") is not None:
             persona = _texts(record, "personality")
             dialogues = list(_from_utterances(persona, _objects(record, "utterances")))
+        elif isinstance(record, dict) and record.get("turns") is not None:
+            dialogues = _from_transcript(record)
         else:
             raise _MalformedError(f"is not a dialogue. Expected {SHAPES}")
     except _MalformedError as error:
@@ -56,6 +59,24 @@ def _from_messages(messages: list[dict[str, Any]]) -> Dialogue:
         raise _MalformedError("has no assistant message. Add a reply, or remove the dialogue")
     answered = turns[: len(turns) // 2 * 2]
     return Dialogue(tuple(persona), tuple(" ".join(turn).strip() or SILENCE for turn in answered))
+
+
+def _from_transcript(record: dict[str, Any]) -> list[Dialogue]:
+    """The system's side of the paper's transcripts, or of ours. It may not have said anything."""
+    persona = _texts(record, "system_persona") if record.get("system_persona") is not None else ()
+    messages = [{"role": "system", "content": "\n".join(persona)}]
+    for number, turn in enumerate(_objects(record, "turns") if record["turns"] else (), start=1):
+        role = {"annotator": "user", "system": "assistant"}.get(
+            str(turn.get("speaker")).strip().lower()
+        )
+        if role is None or not isinstance(turn.get("text"), str):
+            raise _MalformedError(
+                f'turn {number} needs a "text", and annotator or system as "speaker"'
+            )
+        if turn["text"].strip():
+            messages.append({"role": role, "content": turn["text"]})
+    replied = any(message["role"] == "assistant" for message in messages)
+    return [_from_messages(messages)] if replied else []
 
 
 def _content(content: Any, number: int) -> str:

@@ -18,6 +18,9 @@ from jaxdial.errors import JaxdialError
 from jaxdial.models.inference import Stepper
 from jaxdial.text import PAD, START
 
+# A diverging run can pass the largest exponent that a float holds.
+MAX_LOSS = 700
+
 _ROWS_PER_DEVICE = 64
 _MAX_REPLY_TOKENS = 8192
 
@@ -74,5 +77,4 @@ def mean_loss(model: Stepper, pairs: Sequence[Pair], mesh: Mesh) -> float:
 
 
 def perplexity(loss: float) -> float:
-    # A diverging run can pass the largest exponent that a float holds.
-    return math.exp(min(loss, 700))
+    return math.exp(min(loss, MAX_LOSS))

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
     """The row for which this is greatest is the header: wanted names first, then filled cells."""
     wanted = [("system", request.system), ("annotator", request.annotator)]
-    wanted += [("score", name) for name in [*request.scores, *request.wide] or [None]]
+    wanted += [("score", name) for name in [*request.scores, *request.wide]] or [("score", None)]
     return sum(bool(_fitting(cells, *role)) for role in wanted), sum(map(bool, cells))
 
 
@@ -50,7 +50,8 @@ def find_layout(table: Table, request: Request) -> Layout:
     wide = _system_columns(table, request, turns + conversations)
     system = None if wide else _only(table, "system", request.system)
     annotator = _only(table, "annotator", request.annotator)
-    scores = wide or [_only(table, "score", name) for name in request.scores or [None]]
+    scores = wide or [_only(table, "score", name) for name in request.scores]
+    scores = scores or [_only(table, "score", None)]
     taken = [system, annotator, *scores]
     turns = [column for column in turns if request.turn or column not in taken]
     conversations = [c for c in conversations if request.conversation or c not in taken + turns]

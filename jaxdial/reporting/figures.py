@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxdial.files import make_folder, write_bytes
@@ -31,10 +30,10 @@ _LONGEST_LABEL = 40
 
 
 @contextmanager
-def canvas(width: float, height: float) -> Iterator[tuple[Figure, Axes]]:
+def canvas(width: float, height: float, columns: int = 1) -> Iterator[tuple[Figure, Any]]:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
-        yield figure, figure.subplots()
+        yield figure, figure.subplots(1, columns, sharey=True)
 
 
 def labels(names: Iterable[str]) -> list[str]:

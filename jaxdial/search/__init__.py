@@ -1,14 +1,23 @@
-"""Greedy, beam and iterative beam search over any model that has `start` and `step`."""
+"""Beam searches and sampling, over any model that has `start` and `step`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jaxdial.search.strategies import Beam, Greedy, IterativeBeam, Strategy
+from jaxdial.search.strategies import Beam, DiverseBeam, Greedy, IterativeBeam, Sample, Strategy
 
 if TYPE_CHECKING:
     from jaxdial.search.engine import SearchResult, search
 
-__all__ = ["Beam", "Greedy", "IterativeBeam", "SearchResult", "Strategy", "search"]
+__all__ = [
+    "Beam",
+    "DiverseBeam",
+    "Greedy",
+    "IterativeBeam",
+    "Sample",
+    "SearchResult",
+    "Strategy",
+    "search",
+]
 
 
 def __getattr__(name: str) -> Any:

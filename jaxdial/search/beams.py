@@ -88,6 +88,8 @@ def _settled(log_probs: Array, ended: Ended, length: Array, rules: Rules) -> Arr
 
     Log-probabilities only fall, so no score can beat today's at the longest length's penalty.
     """
+    if rules.diversity_penalty:  # a group steers the later ones for as long as it runs
+        return jnp.zeros(len(log_probs), bool)
     longest = jnp.int32(rules.max_length + 1)
     best_possible = penalized(log_probs.max(axis=-1), longest, rules.length_penalty)
     return (best_possible < ended.scores[:, -1]) & constraints.far_enough_apart(length, rules)

@@ -74,6 +74,22 @@ def choose_in_order(live: Live, options: Options, rows: Array, need: Array) -> K
     return jax.lax.scan(choose_one, none_yet, jnp.arange(len(rows)))[1]
 
 
+def choose_diversely(live: Live, options: Options, rows: Array, penalty: float) -> Kept:
+    """Diverse beam search: the groups choose in turn, each shy of the earlier ones' new tokens."""
+
+    def choose_one(uses: Array, i: Array) -> tuple[Array, Kept]:
+        logits, normalizers = options.logits[rows[i]], options.normalizers[rows[i]]
+        shy = options._replace(logits=logits - penalty * uses, normalizers=normalizers)
+        parents, tokens, penalized = _likeliest(live.log_probs[i], *shy.shortlist(rows.shape[1]))
+        # The penalty steers this choice alone. A hypothesis keeps the model's log-probability.
+        own = live.log_probs[i][parents] + (logits[parents, tokens] - normalizers[parents])
+        real = penalized > -jnp.inf
+        return uses.at[tokens].add(real), Kept(parents, tokens, jnp.where(real, own, -jnp.inf))
+
+    unused = jnp.zeros(options.logits.shape[-1], jnp.float32)
+    return jax.lax.scan(choose_one, unused, jnp.arange(len(rows)))[1]
+
+
 def _likeliest(parents: Array, log_probs: Array, tokens: Array) -> Kept:
     """One beam's K likeliest extensions; ties go to the earlier parent, then the lower token."""
     totals, places = top_k((parents[:, None] + log_probs).ravel(), len(parents))

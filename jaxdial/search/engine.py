@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxdial.search.beams import Ended
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.step import Model, Progress, advance, begin
-from jaxdial.search.strategies import Rules, Strategy
+from jaxdial.search.strategies import Rules, Strategy, require_strategy
 
 
 class SearchResult(NamedTuple):
@@ -37,18 +38,19 @@ def search(
     bos: int,
     eos: int | Iterable[int],
     banned: Iterable[int] = (),
+    seeds: ArrayLike = 0,
 ) -> SearchResult:
     """Search for replies to `contexts`, a pytree of arrays with a leading batch axis.
 
-    Compiles once per strategy and shapes, and can be called inside `jax.jit`.
+    Compiles once per strategy and shapes, and can be called inside `jax.jit`. For `Sample`,
+    `seeds` [B] gives each context random numbers of its own; by default all get the same.
     """
-    if not isinstance(strategy, Strategy):
-        raise ValueError(f"strategy must be Greedy(), Beam() or IterativeBeam(): {strategy!r}")
+    require_strategy(strategy)
     ends = _token_ids(eos if isinstance(eos, Iterable) else [eos])
     special = SpecialTokens(_token_ids([bos])[0], ends, _token_ids(banned))
     if not ends or set(ends) & set(special.banned):
         raise ValueError(f"there must be an end token, and none may be banned: eos={ends}")
-    result: SearchResult = _search(model, contexts, strategy._rules(), special)
+    result: SearchResult = _search(model, contexts, jnp.uint32(seeds), strategy._rules(), special)
     return result
 
 
@@ -60,8 +62,11 @@ def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
 
 
 @partial(jax.jit, static_argnames=("rules", "special"))
-def _search(model: Model, contexts: Any, rules: Rules, special: SpecialTokens) -> SearchResult:
-    memory, progress = jax.vmap(partial(begin, model, rules, special))(contexts)
+def _search(
+    model: Model, contexts: Any, seeds: Array, rules: Rules, special: SpecialTokens
+) -> SearchResult:
+    seeds = jnp.broadcast_to(seeds, len(jax.tree.leaves(contexts)[0]))
+    memory, progress = jax.vmap(partial(begin, model, rules, special))(contexts, seeds)
 
     # Only an end token may follow `max_length` others, so nothing stays live past that step.
     def any_live(loop: tuple[Array, Progress]) -> Array:

@@ -15,9 +15,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search import constraints, trail
+from jaxdial.search import constraints, sampling, trail
 from jaxdial.search.beams import Beams, Kept, extend, gather, initial_beams
-from jaxdial.search.choice import choose_freely, choose_in_order, options_for
+from jaxdial.search.choice import (
+    Options,
+    choose_diversely,
+    choose_freely,
+    choose_in_order,
+    options_for,
+)
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.strategies import Rules
 
@@ -44,6 +50,7 @@ class Progress(NamedTuple):
     parent_rows: Array  # [I, K] each hypothesis's place in `states`
     last_tokens: Array  # [I, K]
     saw_nan: Array
+    seed: Array
 
 
 class _Variant(NamedTuple):
@@ -51,14 +58,16 @@ class _Variant(NamedTuple):
     in_order: bool
 
 
-def begin(model: Model, rules: Rules, special: SpecialTokens, context: Any) -> tuple[Any, Progress]:
+def begin(
+    model: Model, rules: Rules, special: SpecialTokens, context: Any, seed: Array
+) -> tuple[Any, Progress]:
     """One context's memory, and its progress before the first step."""
     memory, state = model.start(context, rules.max_length)
     state, blank = trail.first_state(model, state, rules.max_length, rules.hypotheses)
     states = jax.tree.map(lambda x: jnp.broadcast_to(x, (rules.hypotheses, *jnp.shape(x))), state)
     zeros = jnp.zeros((rules.iterations, rules.beam_size), jnp.int32)
     beams = initial_beams(rules, special)
-    return memory, Progress(beams, states, blank, zeros, zeros + special.bos, jnp.bool(False))
+    return memory, Progress(beams, states, blank, zeros, zeros + special.bos, jnp.bool(False), seed)
 
 
 def advance(
@@ -88,6 +97,7 @@ def advance(
         jax.vmap(gather)(rows, kept.parents),
         jnp.where(kept.log_probs > -jnp.inf, kept.tokens, special.bos),
         progress.saw_nan | broken,
+        progress.seed,
     )
 
 
@@ -134,12 +144,28 @@ def _run(
     _check_vocabulary(logits, special)
     tokens = live.tokens.reshape(-1, rules.max_length)[owners]
     options = options_for(tokens, logits.astype(jnp.float32), length, rules, special)
-    if variant.in_order:
-        kept = choose_in_order(live, options, rows, constraints.required_distance(length, rules))
-    else:
-        kept = choose_freely(live, options, rows)
+    kept = _choose(rules, variant, progress, options, rows, length)
     states = jax.tree.map(lambda old, new: old.at[: variant.size].set(new), progress.states, states)
     return kept, states, entries, (needed[owners] & ~(options.normalizers < jnp.inf)).any()
+
+
+def _choose(
+    rules: Rules,
+    variant: _Variant,
+    progress: Progress,
+    options: Options,
+    rows: Array,
+    length: Array,
+) -> Kept:
+    live = progress.beams.live
+    if rules.sampling:
+        chances = sampling.chances_of(rules, progress.seed, length)
+        return sampling.draw(live, options, rows, chances, rules)
+    if rules.diversity_penalty:
+        return choose_diversely(live, options, rows, rules.diversity_penalty)
+    if variant.in_order:
+        return choose_in_order(live, options, rows, constraints.required_distance(length, rules))
+    return choose_freely(live, options, rows)
 
 
 def _check_vocabulary(logits: Array, special: SpecialTokens) -> None:

@@ -17,8 +17,15 @@ _RANGES = {
     "iterations": (1, MAX_HYPOTHESES),
     "min_distance": (0, MAX_LENGTH),
     "shared_prefix": (0, MAX_LENGTH),
+    "top_k": (0, 2**31 - 1),
+    "seed": (0, 2**31 - 1),
 }
-_MAX_LENGTH_PENALTY = 10
+_REAL_RANGES = {
+    "length_penalty": (0, 10),
+    "diversity_penalty": (0, 10_000),
+    "temperature": (0.001, 1000),
+    "top_p": (0.001, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,12 @@ class Rules:
     min_distance: int = 0
     shared_prefix: int = 0
     returned_per_iteration: int = 1
+    diversity_penalty: float = 0.0
+    sampling: bool = False
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    seed: int = 0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -45,9 +58,12 @@ class Rules:
                 or not low <= int(value) <= high
             ):
                 raise ValueError(f"{name} must be a whole number from {low} to {high}: {value!r}")
-        penalty = self.length_penalty
-        if not isinstance(penalty, Real) or not 0 <= penalty <= _MAX_LENGTH_PENALTY:
-            raise ValueError(f"length_penalty must be from 0 to {_MAX_LENGTH_PENALTY}: {penalty!r}")
+        for name, (least, most) in _REAL_RANGES.items():
+            if (
+                not isinstance(value := getattr(self, name), Real)
+                or not least <= float(value) <= most
+            ):
+                raise ValueError(f"{name} must be from {least} to {most}: {value!r}")
         if self.min_length > self.max_length:
             raise ValueError(
                 f"min_length ({self.min_length}) must not be above max_length ({self.max_length})"
@@ -62,7 +78,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Strategy:
-    """The base class of `Greedy`, `Beam` and `IterativeBeam`."""
+    """The base class of the named strategies."""
 
     name: ClassVar[str]
 
@@ -116,7 +132,58 @@ class IterativeBeam(_BeamSettings):
     shared_prefix: int = 1
 
 
-STRATEGIES: dict[str, type[Strategy]] = {kind.name: kind for kind in (Greedy, Beam, IterativeBeam)}
+@dataclass(frozen=True)
+class DiverseBeam(_BeamSettings):
+    """Vijayakumar et al.: `groups` beam searches that choose in turn; return each one's best.
+
+    In each step a token loses `diversity_penalty` for every time that an earlier group took it.
+    """
+
+    name: ClassVar[str] = "diverse-beam"
+
+    groups: int = 15
+    diversity_penalty: float = 0.5
+
+    def _rules(self) -> Rules:
+        return _with_iterations(asdict(self), "groups")
+
+
+@dataclass(frozen=True)
+class Sample(Strategy):
+    """Draw `samples` replies, and return the different ones. `top_k` 0 and `top_p` 1 are off."""
+
+    name: ClassVar[str] = "sample"
+
+    samples: int = 15
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    seed: int = 0
+    length_penalty: float = 0.65
+    no_repeat_ngram_size: int = 0
+    min_length: int = 1
+    max_length: int = 40
+
+    def _rules(self) -> Rules:
+        return _with_iterations(asdict(self) | {"sampling": True}, "samples")
+
+
+def _with_iterations(settings: dict[str, Any], own_name: str) -> Rules:
+    try:
+        return Rules(iterations=settings.pop(own_name), **settings)
+    except ValueError as error:
+        raise ValueError(str(error).replace("iterations", own_name)) from None
+
+
+STRATEGIES: dict[str, type[Strategy]] = {
+    kind.name: kind for kind in (Greedy, Beam, IterativeBeam, DiverseBeam, Sample)
+}
+
+
+def require_strategy(strategy: object, error: type[ValueError] = ValueError) -> None:
+    if not isinstance(strategy, Strategy):
+        kinds = ", ".join(f"{kind.__name__}()" for kind in STRATEGIES.values())
+        raise error(f"strategy must be one of {kinds}: {strategy!r}")
 
 
 def named_strategy(name: str, settings: Mapping[str, Any]) -> Strategy:

@@ -49,7 +49,8 @@ async def _browser(request: Request) -> str:
     return key
 
 
-Study, Browser = Annotated[LiveStudy, Depends(_study)], Annotated[str, Depends(_browser)]
+Study = Annotated[LiveStudy, Depends(_study)]
+Browser = Annotated[str, Depends(_browser)]
 router = APIRouter(prefix="/api")
 
 

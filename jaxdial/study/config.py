@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
-from jaxdial.corpus import read_dialogues
+from jaxdial.corpus.personas import Persona, read_personas
 from jaxdial.errors import JaxdialError
-from jaxdial.files import make_folder, read_lines, write_bytes
+from jaxdial.files import check_version, make_folder, read_lines, write_bytes
 from jaxdial.search.strategies import Strategy, named_strategy
 from jaxdial.settings import Precision
 
@@ -21,7 +21,6 @@ _HERE = Path(__file__).parent
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Exchanges = Annotated[int, Field(ge=1, le=200)]
 Seconds = Annotated[float, Field(gt=0)]
-Persona = tuple[str, ...]
 
 
 class _Checked(BaseModel):
@@ -80,6 +79,7 @@ class ModelSystem(_System):
     model: str | None = None
     precision: Precision = "float32"
     strategy: str = "iter-beam"
+    select: str = "score"
 
     def search(self) -> Strategy:
         return named_strategy(self.strategy, self.model_extra or {})
@@ -158,8 +158,7 @@ def read_config(folder: Path) -> StudyConfig:
         settings = tomllib.loads("\n".join(line for _, line in read_lines(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise JaxdialError(f"{path}: is not valid TOML: {error}.") from error
-    if (version := settings.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise JaxdialError(f"{path}: has format version {version}. Upgrade jaxdial.")
+    check_version(path, settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
     try:
         return StudyConfig.model_validate(_with_kinds(settings))
     except ValidationError as error:
@@ -178,13 +177,5 @@ def _with_kinds(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def read_personas(folder: Path, config: StudyConfig) -> list[Persona]:
-    if config.personas is None:
-        blocks = (_HERE / "personas.txt").read_text("utf-8").split("\n\n")
-        return [tuple(block.splitlines()) for block in blocks]
-    path = folder / Path(config.personas).expanduser()
-    # Corpora repeat a persona with its lines in another order.
-    found = {frozenset(d.persona): d.persona for d in read_dialogues(path) if d.persona}
-    if len(found) < 2:
-        raise JaxdialError(f"{path}: needs at least two different personas, and has {len(found)}.")
-    return list(found.values())
+def study_personas(folder: Path, config: StudyConfig) -> list[Persona]:
+    return read_personas(folder / Path(config.personas).expanduser() if config.personas else None)

@@ -7,8 +7,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from jaxdial.corpus.personas import Persona
 from jaxdial.files import is_text
-from jaxdial.study.config import Persona, StudyConfig
+from jaxdial.study.config import StudyConfig
 from jaxdial.study.display import displayed
 
 

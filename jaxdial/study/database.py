@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxdial.errors import JaxdialError
+from jaxdial.files import check_version
 
 SCHEMA_VERSION = 1
 DATABASE = "study.sqlite"
@@ -52,11 +53,7 @@ def _reporting(path: Path) -> Iterator[None]:
 
 def _prepare(database: sqlite3.Connection, folder: Path) -> None:
     (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version != SCHEMA_VERSION:
-        raise JaxdialError(
-            f"{folder / DATABASE}: has schema version {version}, and this jaxdial reads version "
-            f"{SCHEMA_VERSION}. Upgrade jaxdial."
-        )
+    check_version(folder / DATABASE, version, SCHEMA_VERSION)
     database.row_factory = sqlite3.Row
 
 

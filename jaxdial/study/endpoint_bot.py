@@ -46,7 +46,10 @@ class EndpointBot:
                 model=self._system.model, messages=messages, extra_body=self._system.options
             )
             candidates = [_candidate(choice) for choice in answer.choices]
-            details = candidates[0] | {"candidates": candidates, "served_by": answer.model}
+            details: dict[str, Any] = candidates[0] | {
+                "candidates": candidates,
+                "served_by": answer.model,
+            }
         except Exception as error:
             # An error's text can quote the key, so only its kind goes on.
             status = getattr(error, "status_code", "")

@@ -6,8 +6,9 @@ import sqlite3
 import time
 from collections.abc import Mapping
 
+from jaxdial.corpus.personas import Persona
 from jaxdial.study.assignment import count_seen, least_seen, systems_with_room
-from jaxdial.study.config import Persona, StudyConfig
+from jaxdial.study.config import StudyConfig
 from jaxdial.study.conversations import Conversations, RefusedError
 
 _LONGEST_ID = 128

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import asdict
 
-from jaxdial.decoding import Decoder, Reply
+from jaxdial.decoding import Decoder
 from jaxdial.dialogue import Context
+from jaxdial.replies import Reply
+from jaxdial.selection import Selector
 from jaxdial.study.bots import BotReply, ReplyFailedError
 from jaxdial.study.config import ModelSystem
 
@@ -16,18 +18,22 @@ _LARGEST_BATCH = 8
 
 
 class ModelBot:
-    def __init__(self, system: ModelSystem, decoder: Decoder, searchers: Executor) -> None:
+    def __init__(
+        self, system: ModelSystem, decoder: Decoder, selector: Selector, searchers: Executor
+    ) -> None:
         self._decoder, self._strategy, self._searchers = decoder, system.search(), searchers
+        self._selector = selector
         self._rows = decoder.batch_rows(self._strategy, _LARGEST_BATCH, None)
         self._waiting: deque[tuple[Context, Future[Reply]]] = deque()
         self._taking = threading.Lock()
-        self._signature = decoder.signature([self._strategy])
+        self._signature = decoder.signature([self._strategy], selector)
         self.settings = {
             "kind": system.kind,
             "weights": decoder.model.digest,
             "max_context": decoder.model.max_context,
             "precision": decoder.precision,
             "strategy": self._strategy.name,
+            "select": selector.label,
             **asdict(self._strategy),
         }
 
@@ -39,6 +45,8 @@ class ModelBot:
             self._decoder.prepare(
                 self._decoder.encode(contexts, self._strategy), self._strategy, rows
             )
+        # A first answer, for what the selector compiles.
+        self._decoder.answer(contexts[:1], self._strategy, 1, self._selector)
 
     async def reply(self, history: list[str], persona: list[str]) -> BotReply:
         promise: Future[Reply] = Future()
@@ -58,7 +66,11 @@ class ModelBot:
         batch = [request for request in batch if request[1].set_running_or_notify_cancel()]
         contexts, rows = [context for context, _ in batch], 1 if len(batch) == 1 else self._rows
         try:
-            replies = self._decoder.answer(contexts, self._strategy, rows) if batch else []
+            replies = (
+                self._decoder.answer(contexts, self._strategy, rows, self._selector)
+                if batch
+                else []
+            )
         except Exception as error:
             for _, promise in batch:
                 promise.set_exception(error)

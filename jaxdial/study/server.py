@@ -19,9 +19,10 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from jaxdial.errors import JaxdialError
+from jaxdial.selection import selector_of
 from jaxdial.study import annotator_routes
 from jaxdial.study.bots import Bot
-from jaxdial.study.config import StudyConfig, read_config, read_personas
+from jaxdial.study.config import StudyConfig, read_config, study_personas
 from jaxdial.study.conversations import RefusedError
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.guards import RateLimit, guarded
@@ -39,7 +40,7 @@ _SEARCHES_IN_FLIGHT = 2
 def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], None]) -> None:
     """`on_ready` gets the annotators' and the owner's address, once all is compiled."""
     config = read_config(folder)
-    personas = read_personas(folder, config)
+    personas = study_personas(folder, config)
     with _only_server(folder), _bound(host, port) as listener:
         bots = _load_bots(folder, config)
         with closing(open_for_writing(folder)) as database:
@@ -116,7 +117,11 @@ def _load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
         if system.kind == "model":
             from jaxdial.study.model_bot import ModelBot
 
-            bots[system.name] = ModelBot(system, decoder(system.model, system.precision), searchers)
+            selector, model = (
+                selector_of(system.select, folder),
+                decoder(system.model, system.precision),
+            )
+            bots[system.name] = ModelBot(system, model, selector, searchers)
         elif system.kind == "endpoint":
             from jaxdial.study.endpoint_bot import EndpointBot
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from pydantic import BaseModel, ValidationError
 
 from jaxdial.errors import JaxdialError
-from jaxdial.model_folder import check_version, read_tensors, write_tensors
+from jaxdial.files import check_version
+from jaxdial.model_folder import read_tensors, write_tensors
 from jaxdial.settings import Settings
 from jaxdial.training.data import Sources
 from jaxdial.training.update import TrainState

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import jaxdial
-from jaxdial import evaluation
-from jaxdial.metrics import distinct_n, unigram_f1
+from jaxdial.decoding import Decoder
+from jaxdial.evaluation import recorded
+from jaxdial.metrics import content_words, distinct_n, overlap_f1
 from jaxdial.text import tokenize
 from tests.support import assert_refused, json_lines
 
@@ -28,13 +29,13 @@ def test_a_message_shows_every_candidate(decode):
 
 
 def test_a_chat_remembers_its_turns_until_reset(decode, monkeypatch):
-    asked, reply = [], jaxdial.Responder.reply
+    asked, answer = [], Decoder.answer
 
-    def watched(bot, history, **options):
-        asked.append((history, options["persona"]))
-        return reply(bot, history, **options)
+    def watched(decoder, contexts, *settings):
+        asked.extend(contexts)
+        return answer(decoder, contexts, *settings)
 
-    monkeypatch.setattr(jaxdial.Responder, "reply", watched)
+    monkeypatch.setattr(Decoder, "answer", watched)
     typed = "hi !\n\nany pets ?\n/reset\nhey !\n/quit\nunread\n"
     done = decode("--chat", "--strategy", "greedy", "--persona", "cat lover.", stdin=typed)
     hello = "hello , how are you ?"
@@ -44,7 +45,7 @@ def test_a_chat_remembers_its_turns_until_reset(decode, monkeypatch):
 
 
 def test_the_report_agrees_with_the_saved_candidates(decode, tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "_CHUNK", 3)
+    monkeypatch.setattr(recorded, "_CHUNK", 3)
     data, saved = tmp_path / "data.txt", tmp_path / "saved.jsonl"
     data.write_text("1 your persona: cat lover.\n2 hi !\thello zebra\n3 any pets ?\tcat .\n" * 4)
     report = json.loads(
@@ -66,7 +67,10 @@ def test_the_report_agrees_with_the_saved_candidates(decode, tiny_model, tmp_pat
         pre = [distinct_n(c["text"] for r in talk for c in r["candidates"]) for talk in talks]
         post = [distinct_n(reply["text"] for reply in talk) for talk in talks]
         log_probs = [reply["candidates"][0]["log_prob"] for reply in replies]
-        f1 = [unigram_f1(x["strategies"][name]["text"], x["reference"]) for x in lines]
+        f1 = [
+            overlap_f1(content_words(r["text"]), content_words(x["reference"]))
+            for r, x in zip(replies, lines, strict=True)
+        ]
         assert figures["distinct_pre"] == pytest.approx(np.mean(pre, 0))
         assert figures["distinct_post"] == pytest.approx(np.mean(post, 0))
         assert figures["log_prob_mean"] == pytest.approx(np.mean(log_probs))
@@ -89,7 +93,7 @@ def test_results_are_not_overwritten_unasked(decode, dialogues_file, tmp_path):
     saved.write_text("precious")
     arguments = ["--strategy", "greedy", "--data", dialogues_file, "--limit", 1, "--output"]
     assert_refused(decode(*arguments, saved), "--overwrite")
-    assert_refused(decode(*arguments, dialogues_file, "--overwrite"), "is the --data file")
+    assert_refused(decode(*arguments, dialogues_file, "--overwrite"), "is the input")
     assert_refused(decode(*arguments, tmp_path / "no" / "folder"), "cannot be written")
     assert saved.read_text() == "precious"
     assert decode(*arguments, saved, "--overwrite").code == 0
@@ -106,6 +110,11 @@ def test_results_are_not_overwritten_unasked(decode, dialogues_file, tmp_path):
         (["hi", "--strategy", "best"], "greedy, beam, iter-beam"),
         (["hi", "--beam-size", 0], "--beam-size must be"),
         (["hi", "--max-length", 2], "--min-length (3) must not be above --max-length (2)"),
+        (["hi", "--replay"], "--replay goes with --data"),
+        (["hi", "--select", "best"], "mmi"),
+        (["hi", "--strategy", "sample", "--samples", 0], "--samples must be"),
+        (["hi", "--strategy", "sample", "--top-p", 2], "--top-p must be"),
+        (["--self-chat", *BOTH, "--strategy", "sample"], "two sides"),
         (["--data", "missing.txt"], "missing.txt"),
         (["hi", "--model", "missing"], "missing: is not a model folder"),
     ],

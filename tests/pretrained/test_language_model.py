@@ -57,7 +57,7 @@ def test_the_trail_in_a_batch_gives_the_candidates_of_own_caches_alone(folder):
 
 def test_the_program_does_not_grow_with_the_layers(folder):
     model = load_decoder(folder, "float32").stepper
-    assert str(jax.make_jaxpr(lambda m: m.start(np.ones(64, int), 4))(model)).count("logistic") == 1
+    assert str(jax.make_jaxpr(lambda m: m.start(jax.numpy.ones(64, int), 4))(model)).count("logistic") == 1
 
 
 def test_end_tokens_and_banned_ones(folder):

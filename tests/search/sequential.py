@@ -1,15 +1,18 @@
 """The search rules in plain Python: one iteration after another, one hypothesis at a time."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import accumulate
 
-from jaxdial.search import Beam, Greedy, IterativeBeam
+from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam
 
 
 def sequential_search(next_log_probs, strategy, eos, banned):
     """(tokens, log_prob, score) of each candidate. `next_log_probs` maps a prefix to a list."""
     if isinstance(strategy, Greedy):
         strategy = Beam(1, 1, 0, 0, 0, strategy.max_length)
+    if isinstance(strategy, DiverseBeam):
+        return _diverse(next_log_probs, strategy, eos, banned)
     if not isinstance(strategy, IterativeBeam):
         ended, _ = _beam(next_log_probs, strategy, eos, banned, lambda tokens: False)
         return ended[: strategy.n_best]
@@ -25,13 +28,61 @@ def sequential_search(next_log_probs, strategy, eos, banned):
         winners += ended[:1]
         for tokens in kept:
             explored[len(tokens)].append(tokens)
+    return _ranked(winners)
+
+
+def _diverse(next_log_probs, strategy, eos, banned):
+    """One whole group after another, which is the same: a group depends only on earlier ones."""
+    uses, winners = Counter(), []
+
+    def penalty(tokens):
+        return strategy.diversity_penalty * uses[len(tokens), tokens[-1]]
+
+    for _ in range(strategy.groups):
+        ended, kept = _beam(next_log_probs, strategy, eos, banned, lambda tokens: False, penalty)
+        winners += ended[:1]
+        uses.update((len(tokens), tokens[-1]) for tokens in kept)
+    return _ranked(winners)
+
+
+def sequential_samples(next_log_probs, strategy, eos, banned, chances):
+    """`chances[step][sample]` are the uniform numbers to draw with."""
+    found = []
+    for sample in range(strategy.samples):
+        tokens, total = (), 0.0
+        while options := _nucleus(next_log_probs(tokens), tokens, strategy, eos, banned):
+            running = list(accumulate(weight for _, _, weight in options))
+            goal = chances[len(tokens)][sample] * running[-1]
+            token, log_prob, _ = options[sum(reached < goal for reached in running)]
+            total += log_prob
+            if token in eos:
+                found.append(
+                    (tokens, total, total / (1 + len(tokens) / 6) ** strategy.length_penalty)
+                )
+                break
+            tokens += (token,)
+    return _ranked(found)
+
+
+def _nucleus(log_probs, tokens, strategy, eos, banned):
+    allowed = [
+        (token, log_prob, math.exp(log_prob / strategy.temperature))
+        for token, log_prob in enumerate(log_probs)
+        if log_prob > -math.inf and token not in banned and _fits((*tokens, token), strategy, eos)
+    ]
+    best = sorted(allowed, key=lambda option: -option[1])[: strategy.top_k or None]
+    running = list(accumulate(weight for _, _, weight in best))
+    return sorted(best[: 1 + sum(reached < strategy.top_p * running[-1] for reached in running)])
+
+
+def _ranked(winners):
     unique = {}
     for candidate in sorted(winners, key=lambda candidate: -candidate[2]):
         unique.setdefault(candidate[0], candidate)
     return list(unique.values())
 
 
-def _beam(next_log_probs, settings, eos, banned, too_close):
+def _beam(next_log_probs, settings, eos, banned, too_close, penalty=lambda tokens: 0):
     live, ended, everything_kept = [((), 0.0)], [], []
     while live and len(ended) < settings.n_best:
         extensions = [
@@ -41,7 +92,7 @@ def _beam(next_log_probs, settings, eos, banned, too_close):
             if log_prob > -math.inf and token not in banned
         ]
         kept = []
-        for tokens, total in sorted(extensions, key=lambda extension: -extension[1]):
+        for tokens, total in sorted(extensions, key=lambda one: penalty(one[0]) - one[1]):
             if _fits(tokens, settings, eos) and not too_close(tokens):
                 kept.append((tokens, total))
             if len(kept) == settings.beam_size:

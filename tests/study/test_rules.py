@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from jaxdial import JaxdialError
-from jaxdial.study.config import read_config, read_personas
+from jaxdial.study.config import read_config, study_personas
 from jaxdial.study.conversations import RefusedError
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.display import displayed
@@ -38,7 +38,7 @@ def lobby_of(tmp_path):
         def make(systems, **protocol):
             config = read_config(write_study(tmp_path, systems, protocol=protocol))
             pin_settings(database, {system["name"]: {} for system in systems}, (1, 4))
-            return Lobby(database, config, read_personas(tmp_path, config))
+            return Lobby(database, config, study_personas(tmp_path, config))
 
         yield make
 
@@ -165,5 +165,5 @@ def test_bad_settings_are_named(tmp_path, systems, protocol, message):
 
 def test_personas_from_a_dialogue_file(tmp_path, dialogues_file):
     config = read_config(write_study(tmp_path, [HUMAN]))
-    personas = read_personas(tmp_path, config.model_copy(update={"personas": str(dialogues_file)}))
+    personas = study_personas(tmp_path, config.model_copy(update={"personas": str(dialogues_file)}))
     assert (len(personas), ("cat lover.",) in personas) == (6, True)

@@ -1,0 +1,43 @@
+"""Likelihood against diversity."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxdial.reporting.decoding_tables import FIGURES
+from jaxdial.reporting.figures import canvas, labels
+
+NAME = "likelihood-diversity"
+
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+
+
+def likelihood_and_diversity(systems: Mapping[str, dict[str, Any]]) -> Figure:
+    """A panel for the candidates, and one for the selected replies."""
+    answered = {
+        name: found for name, found in systems.items() if found["log_prob_mean"] is not None
+    }
+    with canvas(8.5, 3.8, columns=2) as (figure, panels):
+        styles = zip(cycle(_COLOURS), cycle("osD^vP"), strict=False)
+        marks = []
+        for found, (colour, marker) in zip(answered.values(), styles, strict=False):
+            for axes, when in zip(panels, ("before", "after"), strict=True):
+                x, x_error = _with_error(found, f"distinct-2 {when} selection")
+                y, y_error = _with_error(found, "log-probability per token")
+                mark = axes.errorbar(x, y, y_error, x_error, fmt=marker, color=colour)
+                axes.set_xlabel(f"distinct-2 {when} selection")
+                axes.grid(True)
+            marks.append(mark)
+        panels[0].set_ylabel("log-probability per token of the selected reply")
+        figure.legend(
+            marks, labels(answered), loc="outside right upper", title="with 95% intervals"
+        )
+    return figure
+
+
+def _with_error(found: dict[str, Any], label: str) -> tuple[float, Any]:
+    value, interval = FIGURES[label].of(found), FIGURES[label].of(found["intervals"])
+    return value, np.abs(np.array(interval or [value] * 2) - value)[:, None]

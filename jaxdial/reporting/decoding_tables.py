@@ -1,0 +1,38 @@
+"""The figures of a decoding report, as text with their intervals."""
+
+from typing import Any, NamedTuple
+
+from jaxdial.reporting.tables import number
+
+
+class Figure(NamedTuple):
+    key: str
+    digits: int
+    order: int | None = None  # its place, where the key holds a list
+
+    def of(self, figures: dict[str, Any]) -> Any:
+        return figures[self.key] if self.order is None else figures[self.key][self.order]
+
+    def text(self, figures: dict[str, Any]) -> str:
+        value, interval = number(self.of(figures), self.digits), self.of(figures["intervals"])
+        if not interval:
+            return value
+        return f"{value} [{number(interval[0], self.digits)}, {number(interval[1], self.digits)}]"
+
+
+FIGURES = {
+    "log-probability": Figure("log_prob_mean", 2),
+    "its standard deviation": Figure("log_prob_sd", 2),
+    "log-probability per token": Figure("log_prob_per_token", 3),
+    **{
+        f"distinct-{order + 1} {when} selection": Figure(key, 3, order)
+        for when, key in (("before", "distinct_pre"), ("after", "distinct_post"))
+        for order in range(3)
+    },
+    "repeated bigrams": Figure("repeated_bigrams", 3),
+    "repeated replies": Figure("repeated_replies", 3),
+    "unigram F1": Figure("f1", 3),
+    "best candidate's F1": Figure("best_f1", 3),
+    "tokens per reply": Figure("mean_length", 1),
+    "candidates per reply": Figure("candidates", 1),
+}
