@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH ?= torch>=2.4
 
-.PHONY: demo test benchmark
+.PHONY: demo test test-peers benchmark results
 
 demo: .venv/.installed
 	$(BIN)/jaxdial decode --strategy greedy --strategy beam --strategy iter-beam \
@@ -14,10 +15,18 @@ test: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
+# Against transformers, with two models from the Hub. QUICK=1 leaves out what takes minutes.
+test-peers: .venv/.installed-dev
+	$(BIN)/pip install --quiet --no-compile "$(TORCH)" "transformers>=5"
+	$(BIN)/pytest peer_tests $(if $(QUICK),-m "not slow")
+
 # DATA=FILE adds the workloads that need real dialogues.
 benchmark: .venv/.installed
-	$(BIN)/pip install --quiet -e ".[bench]"
+	$(BIN)/pip install --quiet "$(TORCH)" -e ".[bench]"
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)")
+
+results: .venv/.installed
+	$(BIN)/python -m experiments --data "$(DATA)"
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

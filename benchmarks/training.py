@@ -9,13 +9,13 @@ import torch
 from benchmarks.measuring import Report, Result, race
 from benchmarks.torch_model import TorchSeq2Seq
 from benchmarks.workloads import PAPER_VOCABULARY
+from jaxdial.allocator import reuse_freed_memory
 from jaxdial.batching import Batch, collate, length_batches
 from jaxdial.devices import one_device, replicate
 from jaxdial.models.seq2seq import Dropout
 from jaxdial.models.weights import assemble, initial_weights
 from jaxdial.settings import PRESETS, Settings
 from jaxdial.text import PAD
-from jaxdial.training.allocator import reuse_freed_memory
 from jaxdial.training.data import Sources, load_data
 from jaxdial.training.update import TrainState, train_step
 

@@ -23,7 +23,7 @@ PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRETRAINED_MAX_LENGTH = 24
 AS_IN_THE_PAPER = {"no_repeat_ngram_size": 1}
 ITER_BEAM = IterativeBeam(**AS_IN_THE_PAPER)
-FRESH_WEIGHTS, MMI_WEIGHTS = (4, 8, 16, 32), (0.25, 0.5, 0.75, 1)
+FRESH_WEIGHTS, MMI_WEIGHTS = (1, 1.25, 1.5, 2), (0.25, 0.5, 0.75, 1)
 DIVERSITY_PENALTIES, TEMPERATURES = (0.2, 0.5, 1.0), (0.5, 0.7, 1.0)
 
 decoder_of = cache(partial(load_decoder, precision="float32"))

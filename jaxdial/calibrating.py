@@ -47,7 +47,7 @@ def calibrate(  # type: ignore[misc]
     """
     check_sampling(method, draws, seed)
     several = not (score is None or isinstance(score, str))
-    scores = [score] if isinstance(score, str) else list(dict.fromkeys(score or ()))
+    scores, wide = _names(score), _names(wide)
     ends = None if scale is None else (float(scale[0]), float(scale[1]))
     request = Request(ends, system, annotator, scores, turn, conversation, wide, sheet, encoding)
     questions, _ = read_questions(ratings, request)
@@ -55,6 +55,12 @@ def calibrate(  # type: ignore[misc]
         return analyse(questions[0], method, draws, seed)
     named = zip(scores or [one.question for one in questions], questions, strict=True)
     return {name: analyse(one, method, draws, seed) for name, one in named}
+
+
+def _names(given: str | Sequence[str] | None) -> list[str]:
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) else list(dict.fromkeys(map(str, given)))
 
 
 def read_questions(

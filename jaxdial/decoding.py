@@ -85,7 +85,7 @@ class Decoder:
         return selector.select(contexts, replies, self.priors)
 
     def priors(self, texts: list[str]) -> list[float]:
-        """log p(text | empty context) of each, in one batch."""
+        """log p(text | empty context) of each."""
         return self.score([self.pair(Context((), ()), text) for text in texts]).tolist()
 
     def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
@@ -151,10 +151,12 @@ class Decoder:
             raise JaxdialError(_NOT_A_NUMBER)
         fields = (found.tokens, found.lengths, found.log_probs, found.scores)
         valid = (field[row][found.valid[row]].tolist() for field in fields)
-        candidates = tuple(
-            Candidate(self.model.decode(ids[:n]), log_prob, score, n == len(ids))
-            for ids, n, log_prob, score in zip(*valid, strict=True)
-        )
+        by_text: dict[str, Candidate] = {}
+        for ids, length, log_prob, score in zip(*valid, strict=True):
+            # Other tokens, or another end token, can spell the same reply. The best one stays.
+            text = self.model.decode(ids[:length])
+            by_text.setdefault(text, Candidate(text, log_prob, score, length == len(ids)))
+        candidates = tuple(by_text.values())
         return Reply(candidates[0].text if candidates else "", candidates)
 
 

@@ -89,7 +89,7 @@ def load_model(folder: Path) -> TrainedModel:
     if not (folder / CONFIG).is_file():
         raise JaxdialError(
             f"{folder}: is not a model folder, as it has no {CONFIG}. Pass the --out of a "
-            "training run, or no model at all for the bundled one."
+            "training run, no model for the bundled one, or a Hub name that starts with no folder."
         )
     settings = _read_settings(folder / CONFIG)
     vocabulary = Vocabulary([line for _, line in read_lines(folder / VOCABULARY)])

@@ -13,6 +13,7 @@ from jaxdial.dialogue import Context
 from jaxdial.errors import JaxdialError
 from jaxdial.metrics import content_words, ngrams, overlap_f1
 from jaxdial.replies import Candidate, Reply
+from jaxdial.text import tokenize
 
 Candidates = Sequence[Candidate]
 # A user's own selector returns one of the candidates, or its index.
@@ -20,7 +21,7 @@ Function = Callable[[Context, Candidates], Candidate | int]
 # log p(text | empty context) of each text.
 Prior = Callable[[list[str]], Sequence[float]]
 
-WEIGHTS = {"mmi": 0.5, "fresh": 16.0}
+WEIGHTS = {"mmi": 0.5, "fresh": 1.5}
 NAMES = ("score", "log-prob", "mmi", "mbr", "fresh")
 
 
@@ -65,21 +66,19 @@ class Selector:
 
 
 def _agreement(candidates: Candidates) -> list[float]:
-    """Each one's summed unigram F1 with the others."""
-    words = [content_words(one.text) for one in candidates]
-    return [
-        math.fsum(overlap_f1(own, other) for other in words if other is not own) for own in words
-    ]
+    """Each one's mean unigram F1 with the others."""
+    words, others = [content_words(one.text) for one in candidates], max(len(candidates) - 1, 1)
+    return [math.fsum(overlap_f1(a, b) for b in words if b is not a) / others for a in words]
 
 
 def _freshness(context: Context, candidates: Candidates, weight: float) -> list[float]:
-    """The score, less `weight` times the share of its tokens that end no new bigram."""
-    said = {bigram for turn in context.history for bigram in ngrams(turn, 2)}
-    new = (
-        len(set(ngrams(one.text, 2)) - said) / max(len(ngrams(one.text, 1)), 1)
-        for one in candidates
-    )
-    return [one.score - weight * (1 - share) for one, share in zip(candidates, new, strict=True)]
+    """New bigrams count for `weight`. Likelihood and agreement keep the choice on topic."""
+    said, values = {bigram for turn in context.history for bigram in ngrams(turn, 2)}, []
+    for one, agreement in zip(candidates, _agreement(candidates), strict=True):
+        tokens = len(tokenize(one.text))
+        new = len(set(ngrams(one.text, 2)) - said) / max(tokens, 1)
+        values.append(one.log_prob / (tokens + 1) + agreement + weight * new)
+    return values
 
 
 def _checked(chosen: Any, candidates: Candidates, name: str) -> Candidate:

@@ -97,6 +97,9 @@ def test_names_that_differ_only_in_case_are_pointed_out(saved):
         ("rater,variant,fun\nx,a,2\n", "no column is the system.*'variant'.*--system.*--wide"),
         ("bot,rater,turn,score\na,x,1,0\na,x,,1\n", "line 3: has a score but no turn"),
         ("bot,rater,turn,turn_id,score\na,x,1,1,0\n", "could be the turn.*--turn"),
+        (f"{HEADER}a,x,1\n{HEADER[:-1]},note\nb,x,2,ok\n", "line 3: has 4 cells"),
+        (f"a,x,1\n{HEADER[:-1]},note\nb,x,2,ok\n", "line 1: looks like a rating"),
+        ("rater,code,answer\nx,1,3\nx,2,4\n", "no column is the system.*--wide"),
         (HEADER, "holds no scores"),
         ("\n", "is empty"),
         (",,\n", "no column is the system"),
@@ -189,7 +192,9 @@ def test_the_authors_array_is_on_0_to_3_and_no_pickle_is_loaded(tmp_path):
 
 
 def test_a_wide_table_says_how_it_was_read(saved):
-    path = saved("Rater;a;b;Mean;Comment\n007;2;;2;fine\n7;;3,5;3,5;\nNA;4;;4;\nAverage;3;3,5;;\n")
+    path = saved(
+        "Rater;a;b;Mean;Comment\n007;2;;2;fine\n7;;3,5;3,5;\nNA;4;;4;\nAverage;3;3,5;;\nSD;1;1;;\n"
+    )
     ratings = read(path)
     assert (rows_of(ratings), ratings.skipped) == (ROWS, 0)
     assert "one column per system: 'a', 'b'." in ratings.warnings[0]
@@ -199,6 +204,7 @@ def test_a_wide_table_says_how_it_was_read(saved):
         index="rater", columns="system", values="score"
     )
     assert rows_of(read(pivoted)) == ROWS
+    assert read(saved("rater,Base,Chat\nx,1,2\n")).system_names == ["Base", "Chat"]
 
 
 @pytest.mark.parametrize(

@@ -66,14 +66,14 @@ def test_width_one_without_constraints_is_greedy(bot):
 
 def test_no_control_token_stands_inside_a_reply_so_ended_ones_are_not_extended(bot):
     reply = bot.reply(HISTORIES[3])
-    ids = bot._model.vocabulary.ids
+    ids = bot._decoder.model.vocabulary.ids
     used = {ids[word] for candidate in reply.candidates for word in candidate.text.split()}
     assert used
     assert used.isdisjoint({END, *NEVER_IN_A_REPLY})
 
 
 def test_a_fully_blocked_search_returns_nothing(bot):
-    network, vocabulary = bot._decoder.stepper, bot._model.vocabulary
+    network, vocabulary = bot._decoder.stepper, bot._decoder.model.vocabulary
     allowed = {END, *vocabulary.encode("hi there")}
     banned = [token for token in range(len(vocabulary)) if token not in allowed]
     context = pad([encode_context(vocabulary, ["hi"], [], 32)], 1, 32)

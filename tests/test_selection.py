@@ -42,8 +42,9 @@ def test_mmi_rescores_in_one_batch():
 
 def test_fresh_avoids_what_either_side_said():
     assert chosen("fresh") == "how are you ?"
-    assert chosen("fresh", ["How are you?"]) == "i like my dogs"
-    assert chosen("fresh", ["How are you?", "i like my dogs", "oh"]) == "i like my cats too"
+    assert chosen("fresh", ["How are you?"]) == "i like my cats too"
+    assert chosen("fresh", ["How are you?", "i like my cats too", "oh"]) != "i like my cats too"
+    assert chosen("fresh:0", ["How are you?"]) == "how are you ?"
 
 
 def test_a_users_own_function(tmp_path):

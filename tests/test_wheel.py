@@ -19,3 +19,5 @@ def test_the_wheel_alone_answers_a_message(tmp_path):
     assert run("-c", "import jaxdial; print(jaxdial.__file__)", **elsewhere).startswith(str(site))
     answer = run(site / "bin/jaxdial", "decode", "--strategy", "greedy", "hi", **elsewhere)
     assert answer.startswith("greedy: h")
+    needed = [path for path in (ROOT / "jaxdial").rglob("*.*") if path.suffix != ".pyc"]
+    assert [path for path in needed if not (site / path.relative_to(ROOT)).exists()] == []

@@ -46,6 +46,7 @@ def plan(
     system: flags.System = None,
     annotator: flags.Annotator = None,
     score: flags.Score = None,
+    conversation: flags.Conversation = None,
     wide: flags.Wide = None,
     sheet: flags.Sheet = None,
     encoding: flags.Encoding = None,
@@ -58,12 +59,16 @@ def plan(
     from jaxdial.ratings import Request
 
     only_with("a pilot file", pilot, system=system, annotator=annotator, score=score)
-    only_with("a pilot file", pilot, wide=wide, sheet=sheet, encoding=encoding)
+    only_with(
+        "a pilot file", pilot, conversation=conversation, wide=wide, sheet=sheet, encoding=encoding
+    )
     if (noise is None, bias is None) != (bool(pilot), bool(pilot)):
         raise JaxdialError("Pass either a pilot file, or both --noise and --bias.")
     if pilot:
         scores = [score] if score else []
-        request = Request(scale, system, annotator, scores, None, None, wide or (), sheet, encoding)
+        request = Request(
+            scale, system, annotator, scores, None, conversation, wide or (), sheet, encoding
+        )
         ratings = read_questions(pilot, request)[0][0]
         spreads, scale = _pilot_spreads(ratings, pilot), ratings.scale
         systems = systems or max(2, len(ratings.system_names))

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from jaxdial.allocator import reuse_freed_memory
 from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import hosts
 from jaxdial.cli.options import Setting, given, with_settings
 from jaxdial.errors import JaxdialError
 from jaxdial.settings import PAPER, PRESETS
-from jaxdial.training.allocator import reuse_freed_memory
 
 log = logging.getLogger(__name__)
 

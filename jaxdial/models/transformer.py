@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jax.custom_batching import sequential_vmap
@@ -71,6 +72,14 @@ class Transformer(nnx.Module):
         self.positions: Array | None = nnx.data(weights["positions"])
         self.final_norm: Affine = nnx.data(weights["final_norm"])
         self.output: Matrix = nnx.data(weights["output"])
+        self._closing: tuple[Array, Array] | None = nnx.data(None)
+
+    def end_after(self, closers: list[int], end: int) -> None:
+        """After one of `closers` only `end` can follow, and at no cost."""
+        if closers:
+            tokens = np.arange(self.shape.vocabulary)
+            forced = np.where(tokens == end, 0, -np.inf).astype(np.float32)
+            self._closing = nnx.data((jnp.asarray(np.isin(tokens, closers)), jnp.asarray(forced)))
 
     def start(self, context: Array, max_length: int) -> tuple[Prompt, Array]:
         """Read a padded prompt [S]. Its last token is left for the first step."""
@@ -102,7 +111,11 @@ class Transformer(nnx.Module):
 
         token = jnp.where(position == 0, prompt.last_token, token)
         hidden, entries = self._layers(token[None], (prompt.length + position)[None], attend)
-        return self._logits(hidden)[0], entries[:, :, :, 0]
+        logits = self._logits(hidden)[0]
+        if self._closing:
+            closes, forced = self._closing
+            logits = jnp.where(closes[token] & (position > 0), forced, logits)
+        return logits, entries[:, :, :, 0]
 
     def log_prob(self, text: Array, reply: Array) -> Array:
         """Of a padded `reply` [T], where `text` [S] is the prompt and all but its last token."""

@@ -11,6 +11,7 @@ CONFIG, WEIGHTS, WEIGHTS_INDEX = "config.json", "model.safetensors", "model.safe
 TEXT_FILES = [
     *(CONFIG, "generation_config.json", "tokenizer.json", "tokenizer_config.json"),
     *("special_tokens_map.json", "chat_template.jinja", "vocab.json", "merges.txt"),
+    "added_tokens.json",
 ]
 WEIGHT_FILES = [WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors"]
 

@@ -36,7 +36,7 @@ class LanguageModel:
         self._folder, self._name = folder, name
         self._config = hub.read_object(folder / hub.CONFIG)
         self._shape = read_architecture(self._config, name)
-        self._tokenizer = TextTokenizer(folder, name)
+        self._tokenizer = TextTokenizer(folder, name, may_be_gpt2s=self._shape.family == "gpt2")
         self._format = format_of(folder, self._tokenizer, name)
         self.special = self._special_tokens()
         window = self._shape.window
@@ -57,7 +57,7 @@ class LanguageModel:
             raise JaxdialError(f"{self._name}: needs an eos_token_id in its vocabulary: {ends}.")
         # Some models have more rows than their tokenizer has tokens.
         unused = range(self._tokenizer.size, size)
-        banned = {*self._tokenizer.special.values(), *self._format.banned, *unused} - set(ends)
+        banned = {*self._tokenizer.special.values(), *unused} - set(ends)
         # The first step reads the prompt's last token, whatever `bos` is.
         return SpecialTokens(
             ends[0], ends, tuple(sorted(token for token in banned if token < size))
@@ -78,13 +78,13 @@ class LanguageModel:
         return self._known(fitted_prompt(self._format, context, room, self._tokenizer.as_text))
 
     def encode_reply(self, text: str) -> list[int]:
-        tokens = self._format.reply(self._tokenizer.as_text(text))
-        if len(tokens) >= self.max_context:
+        tokens = self._format.reply(self._tokenizer.as_text(text), self.special.eos[0])
+        if len(tokens) > self.max_context:
             raise JaxdialError(
                 f"A reply to be scored has {len(tokens):,} tokens, and {self._name} takes "
                 f"{self.max_context:,}. Shorten or remove it."
             )
-        return self._known([*tokens, self.special.eos[0]])
+        return self._known(tokens)
 
     def _known(self, tokens: list[int]) -> list[int]:
         if not tokens or max(tokens) >= self._shape.vocabulary:
@@ -100,6 +100,7 @@ class LanguageModel:
     def stepper(self, precision: str, mesh: Mesh) -> Transformer:
         tied = self._config.get("tie_word_embeddings", self._shape.family == "gpt2")
         network = load_transformer(self._folder, self._name, self._shape, tied, precision)
+        network.end_after(self._format.closers, self.special.eos[0])
         return replicate(network, mesh)
 
     def score(self, stepper: Any, pairs: Sequence[Pair], mesh: Mesh) -> NDArray[np.float64]:

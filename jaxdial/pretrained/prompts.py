@@ -18,15 +18,18 @@ from jaxdial.pretrained.tokenizer import TextTokenizer
 
 Messages = list[dict[str, str]]
 
+# For templates that state the date. Results must not change overnight; this is Llama 3's default.
+_TODAY = datetime(2024, 7, 26)
+
 
 class Format(Protocol):
     ends: list[int]  # tokens that close a turn, the usual one first
-    banned: list[int]
+    closers: list[int]  # tokens that hold text and close the turn as well
 
     def prompt(self, messages: Messages) -> list[int]: ...
 
-    def reply(self, text: str) -> list[int]:
-        """Without its end token."""
+    def reply(self, text: str, end: int) -> list[int]:
+        """With what closes it."""
 
 
 class Transcript:
@@ -36,7 +39,8 @@ class Transcript:
         self._tokenizer, breaks = tokenizer, tokenizer.line_breaks()
         ends = [index for index, text in breaks.items() if not text.strip("\n")]
         self.ends = sorted(ends, key=lambda index: len(breaks[index]))
-        self.banned = sorted(breaks.keys() - set(ends))
+        # Llama 3 and Qwen2 spell a full stop and the line break after it as one token.
+        self.closers = sorted(breaks.keys() - set(ends))
 
     def prompt(self, messages: Messages) -> list[int]:
         forms = {
@@ -47,15 +51,15 @@ class Transcript:
         lines = (forms[m["role"]].format(" ".join(m["content"].split())) for m in messages)
         return self._tokenizer.encode("".join(lines) + "B:", as_document=True)
 
-    def reply(self, text: str) -> list[int]:
-        return self._tokenizer.encode("".join(f" {word}" for word in text.split()))
+    def reply(self, text: str, end: int) -> list[int]:
+        return self._tokenizer.encode("".join(f" {word}" for word in text.split()) + "\n")
 
 
 class ChatTemplate:
     def __init__(self, tokenizer: TextTokenizer, source: str, name: str) -> None:
         self._tokenizer, self._name = tokenizer, name
         closing = tokenizer.special.get(tokenizer.roles.get("eos_token", ""))
-        self.ends, self.banned = [closing] if closing is not None else [], list[int]()
+        self.ends, self.closers = [closing] if closing is not None else [], list[int]()
         # The settings and names that templates are written for. The sandbox keeps them from Python.
         templates = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -63,7 +67,7 @@ class ChatTemplate:
         templates.filters["tojson"] = lambda x, **how: json.dumps(
             x, **{"ensure_ascii": False} | how
         )
-        templates.globals |= {"raise_exception": _refuse, "strftime_now": datetime.now().strftime}
+        templates.globals |= {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
         # `generation` only marks spans for training.
         source = re.sub(r"(\{%-?\s*)(end)?generation(?=\s*-?%\})", _as_condition, source)
         try:
@@ -83,8 +87,8 @@ class ChatTemplate:
             return self.prompt([{"role": "user", "content": opening}, *messages[2:]])
         return self._tokenizer.encode(text)
 
-    def reply(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text)
+    def reply(self, text: str, end: int) -> list[int]:
+        return [*self._tokenizer.encode(text), end]
 
 
 def _refuse(message: str) -> NoReturn:
@@ -121,13 +125,13 @@ def fitted_prompt(
 
     if len(whole := without_turns(0)) <= room:
         return whole
+
+    def first_that_fits(build: Callable[[int], list[int]], steps: range) -> list[int] | None:
+        first = bisect_left(steps, True, key=lambda step: len(build(step)) <= room)
+        return build(steps[first]) if first < len(steps) else None
+
     longest = max(map(len, [persona, *history[-1:]]))
-    for build, steps in (
-        (without_turns, range(1 - len(history) % 2, len(history), 2)),
-        (shortened, range(longest, 0, -1)),
-    ):
-        if (first := bisect_left(steps, True, key=lambda n, b=build: len(b(n)) <= room)) < len(
-            steps
-        ):
-            return build(steps[first])
+    fitted = first_that_fits(without_turns, range(1 - len(history) % 2, len(history), 2))
+    if fitted := fitted or first_that_fits(shortened, range(longest, 0, -1)):
+        return fitted
     raise JaxdialError("The model's window has no room for a prompt. Lower --max-length.")

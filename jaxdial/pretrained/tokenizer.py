@@ -18,13 +18,15 @@ _ROLES = ("bos_token", "eos_token", "unk_token", "pad_token")
 
 
 class TextTokenizer:
-    def __init__(self, folder: Path, name: str) -> None:
+    def __init__(self, folder: Path, name: str, may_be_gpt2s: bool) -> None:
         self.settings = read_object(folder / "special_tokens_map.json")
         self.settings |= read_object(folder / "tokenizer_config.json")
         roles = ((role, _spelling(self.settings.get(role))) for role in _ROLES)
         self.roles = {role: spelling for role, spelling in roles if spelling}
         try:
-            self._tokenizer = _with_breaks(_stored_tokenizer(folder), list(self.roles.values()))
+            self._tokenizer = _with_breaks(
+                _stored_tokenizer(folder, may_be_gpt2s), list(self.roles.values())
+            )
         except Exception as error:  # the library raises nothing narrower
             raise JaxdialError(
                 f"{name}: has no tokenizer.json that can be read ({error})."
@@ -58,8 +60,9 @@ def _spelling(token: Any) -> Any:
     return token.get("content") if isinstance(token, dict) else token
 
 
-def _stored_tokenizer(folder: Path) -> Any:
-    if (folder / "tokenizer.json").exists():
+def _stored_tokenizer(folder: Path, may_be_gpt2s: bool) -> Any:
+    original = may_be_gpt2s and not read_object(folder / "added_tokens.json")
+    if (folder / "tokenizer.json").exists() or not original:
         return Tokenizer.from_file(str(folder / "tokenizer.json"))
     # GPT-2's original files, which are all that DialoGPT has.
     return ByteLevelBPETokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxdial.errors import JaxdialError
 from jaxdial.ratings.scores import is_blank, is_score
-from jaxdial.ratings.table import Request, Table
+from jaxdial.ratings.table import Request, Row, Table
 from jaxdial.text import listed
 
 _USUAL_NAMES = {
@@ -17,9 +17,13 @@ _USUAL_NAMES = {
     "turn": ("turn", "turnindex", "turnnumber"),
     "conversation": ("conversation", "conv", "dialogue", "dialog", "chat"),
 }
-SUMMARIES = {"mean", "average", "avg", "median", "total", "sum", "sd"}
+SUMMARIES = {"mean", "average", "avg", "median", "total", "grandtotal", "sum", "count", "overall"}
+SUMMARIES |= {"all", "std", "stdev", "stddev", "minimum", "maximum"}
+# These could be an annotator too, so they count only beside a surer one.
+MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}
+_MAYBE_THE_SYSTEM = {"condition", "variant", "version", "group", "arm", "method", "treatment"}
 # What a table with one column per system holds besides.
-_NO_SYSTEM = SUMMARIES | {"", "id", "index", "unnamed:0", "date", "time", "timestamp", "item"}
+_NO_SYSTEM = SUMMARIES | {"", "sd", "id", "index", "unnamed:0", "date", "time", "timestamp", "item"}
 _NO_SYSTEM |= {"comment", "comments", "note", "notes"}
 _ROWS_TO_TELL_SHAPE = 1000
 
@@ -38,7 +42,9 @@ def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
     """The row for which this is greatest is the header: wanted names first, then filled cells."""
     wanted = [("system", request.system), ("annotator", request.annotator)]
     wanted += [("score", name) for name in [*request.scores, *request.wide]] or [("score", None)]
-    return sum(bool(_fitting(cells, *role)) for role in wanted), sum(map(bool, cells))
+    found = sum(bool(_fitting(cells, *role)) for role in wanted)
+    # Of two full headers, as in joined files, the first must win.
+    return found, sum(map(bool, cells)) if found < 2 else 0
 
 
 def find_layout(table: Table, request: Request) -> Layout:
@@ -47,7 +53,13 @@ def find_layout(table: Table, request: Request) -> Layout:
         _fitting(header, role, None) if name is None else [_only(table, role, name)]
         for role, name in (("turn", request.turn), ("conversation", request.conversation))
     )
-    wide = _system_columns(table, request, turns + conversations)
+    # In a wide table, a bare "chat" or "dialog" is as likely a system's name.
+    ids = [
+        c
+        for c in conversations
+        if request.conversation or folded(header[c]) not in ("chat", "dialog")
+    ]
+    wide = _system_columns(table, request, turns + ids)
     system = None if wide else _only(table, "system", request.system)
     annotator = _only(table, "annotator", request.annotator)
     scores = wide or [_only(table, "score", name) for name in request.scores]
@@ -97,20 +109,33 @@ def _system_columns(table: Table, request: Request, others: list[int]) -> list[i
     long = _fitting(header, "system", None) + _fitting(header, "score", None)
     if request.system or request.scores or long:
         return []
-    others = others + _fitting(header, "annotator", request.annotator)
+    annotators = _fitting(header, "annotator", request.annotator)
     columns = [c for c, name in enumerate(header) if folded(name) not in _NO_SYSTEM]
-    columns = [column for column in columns if column not in others]
+    columns = [column for column in columns if column not in others + annotators]
     top = list(islice(table.rows, _ROWS_TO_TELL_SHAPE))
     table.rows = chain(top, table.rows)
-    filled = ([row.cells[c] for row in top if not is_blank(row.cells[c])] for c in columns)
-    # A column of words may be the systems, under a name that is not known.
-    if len(columns) < 2 or any(cells and not any(map(is_score, cells)) for cells in filled):
+    if (
+        len(columns) < 2
+        or len(annotators) != 1
+        or _may_be_long(header, top, annotators[0], columns)
+    ):
         return []
+    unused = [name for c, name in enumerate(header) if name and c not in columns + annotators]
     table.warnings.append(
         f"The table was read as one column per system: {listed((header[c] for c in columns), 50)}. "
-        "If that is wrong, name the columns with --wide, or with --system and --score."
+        + f"Not taken for systems: {listed(unused, 50)}. " * bool(unused)
+        + "If that is wrong, name the columns with --wide, or with --system and --score."
     )
     return columns
+
+
+def _may_be_long(header: list[str], rows: list[Row], annotator: int, columns: list[int]) -> bool:
+    """Whether one of `columns` could be the systems, under a name that is not known."""
+    filled = [[row.cells[c] for row in rows if not is_blank(row.cells[c])] for c in columns]
+    words = any(cells and not any(map(is_score, cells)) for cells in filled)
+    repeats = len({row.cells[annotator] for row in rows}) < len(rows)
+    coded = repeats and len(header) == 3 and len(rows) in map(len, filled)
+    return words or coded or any(folded(header[column]) in _MAYBE_THE_SYSTEM for column in columns)
 
 
 def _require_one_role_each(table: Table, columns: list[int | None]) -> None:

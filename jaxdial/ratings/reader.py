@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from jaxdial.errors import JaxdialError
 from jaxdial.files import PathLike
-from jaxdial.ratings.columns import SUMMARIES, Layout, column_error, find_layout, folded
+from jaxdial.ratings.columns import (
+    MAYBE_SUMMARIES,
+    SUMMARIES,
+    Layout,
+    column_error,
+    find_layout,
+    folded,
+)
 from jaxdial.ratings.scores import BINARY, is_blank, is_score, parse_scores
 from jaxdial.ratings.sources import open_table
 from jaxdial.ratings.table import Request, Row, Scale, Table, require_few_rows
@@ -95,11 +102,8 @@ def read_ratings(source: PathLike | pd.DataFrame, request: Request) -> list[Rati
 def _require_no_ratings_above(table: Table, layout: Layout) -> None:
     """What stands above the header is skipped, so it must not be data, as in a sorted file."""
     for place, cells in table.above:
-        if (
-            len(cells) == len(table.header.cells)
-            and sum(map(bool, cells)) > 2
-            and any(is_score(cells[column]) for column in layout.scores)
-        ):
+        scores = [cells[column] for column in layout.scores if column < len(cells)]
+        if sum(map(bool, cells)) > 2 and any(map(is_score, scores)):
             problem = (
                 "looks like a rating, but stands above the header. Move the header to the top."
             )
@@ -128,9 +132,11 @@ def _long(table: Table, layout: Layout) -> list[_Answers]:
 def _wide(table: Table, layout: Layout) -> _Answers:
     systems = {column: table.header.cells[column] for column in layout.scores}
     answers = _Answers("score", blank_systems=set(systems.values()))
+    summaries = SUMMARIES
     for row in _counted(table):
-        if folded(label := row.cells[layout.annotator]) in SUMMARIES - {"sd"}:
+        if folded(label := row.cells[layout.annotator]) in summaries:
             table.warnings.append(f"Skipped {row.place}: {label!r} is taken for a summary.")
+            summaries = SUMMARIES | MAYBE_SUMMARIES
             continue
         filled = [column for column in systems if not is_blank(row.cells[column])]
         for column in filled:

@@ -61,11 +61,6 @@ def _visit(study: LiveStudy, browser: str) -> Any:
     return visit
 
 
-def _changed(study: LiveStudy, browser: str, conversation: str) -> State:
-    study.announce(conversation)
-    return study.state(browser)
-
-
 @router.get("/study")
 async def describe(study: Study) -> State:
     return study_view(study.config)
@@ -79,46 +74,46 @@ async def state(study: Study, browser: Browser, known: str = "") -> State:
 @router.post("/join")
 async def join(study: Study, browser: Browser, joining: Joining) -> State:
     study.lobby.join(browser, joining.link)
-    return study.state(browser)
+    return study.acted(browser)
 
 
 @router.post("/start")
 async def start(study: Study, browser: Browser) -> State:
     study.lobby.start(_visit(study, browser))
-    return study.state(browser)
+    return study.acted(browser)
 
 
 @router.post("/finish")
 async def finish(study: Study, browser: Browser) -> State:
     study.lobby.finish(_visit(study, browser))
-    return study.state(browser)
+    return study.acted(browser)
 
 
 @router.post("/conversations/{key}/messages")
 async def say(study: Study, browser: Browser, key: str, message: Message) -> State:
     study.lobby.conversations.say(browser, key, message.position, message.text)
-    return _changed(study, browser, key)
+    return study.acted(browser)
 
 
 @router.post("/conversations/{key}/retry")
 async def retry(study: Study, browser: Browser, key: str) -> State:
     study.retry(browser, key)
-    return _changed(study, browser, key)
+    return study.acted(browser)
 
 
 @router.post("/conversations/{key}/end")
 async def end(study: Study, browser: Browser, key: str) -> State:
     study.lobby.conversations.end(browser, key)
-    return _changed(study, browser, key)
+    return study.acted(browser)
 
 
 @router.post("/conversations/{key}/rating")
 async def rate(study: Study, browser: Browser, key: str, rating: Rating) -> State:
     study.lobby.conversations.rate(browser, key, rating.score, rating.good, rating.bad)
-    return _changed(study, browser, key)
+    return study.acted(browser)
 
 
 @router.post("/conversations/{key}/leave")
 async def leave(study: Study, browser: Browser, key: str) -> State:
     study.lobby.conversations.leave(browser, key)
-    return _changed(study, browser, key)
+    return study.acted(browser)

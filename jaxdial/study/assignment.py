@@ -13,15 +13,17 @@ class Seen(NamedTuple):
 
     by_annotator: Counter[str]
     by_study: Counter[str]
+    failed: Counter[str]  # those that this annotator left after a reply had failed
 
 
 def count_seen(database: sqlite3.Connection, annotator: str) -> Seen:
     rows = database.execute(
-        "SELECT system, sum(annotator = ?), count(*) FROM seats "
-        "JOIN conversations ON conversation = id WHERE status IN ('open', 'rated') GROUP BY system",
+        "SELECT system, sum(holds AND own), sum(holds), sum(own AND failures AND NOT holds) FROM ("
+        "SELECT system, failures, annotator = ? AS own, status IN ('open', 'rated') AS holds "
+        "FROM seats JOIN conversations ON conversation = id) GROUP BY system",
         [annotator],
     ).fetchall()
-    return Seen(*(Counter({row[0]: row[column] for row in rows}) for column in (1, 2)))
+    return Seen(*(Counter({row[0]: row[column] for row in rows}) for column in (1, 2, 3)))
 
 
 def systems_with_room(config: StudyConfig, seen: Seen) -> list[str]:
@@ -35,6 +37,12 @@ def systems_with_room(config: StudyConfig, seen: Seen) -> list[str]:
     ]
 
 
+def least_met(names: list[str], seen: Seen) -> list[str]:
+    """By this annotator. Failures count, or a system that is down would be drawn every time."""
+    met = seen.by_annotator + seen.failed
+    return [name for name in names if met[name] == min(met[other] for other in names)]
+
+
 def least_seen(names: list[str], seen: Seen, rng: random.Random) -> str:
     """The annotator's own count comes first, since that is what connects the design."""
-    return min(names, key=lambda n: (seen.by_annotator[n], seen.by_study[n], rng.random()))
+    return min(least_met(names, seen), key=lambda name: (seen.by_study[name], rng.random()))

@@ -18,7 +18,7 @@ from jaxdial.study.lobby import Lobby
 
 log = logging.getLogger(__name__)
 
-_LONGEST_POLL_SECONDS, _TICK_SECONDS = 20, 0.5
+_LONGEST_POLL_SECONDS, _WAITING_POLL_SECONDS, _TICK_SECONDS = 20, 1, 0.5
 
 
 class LiveStudy:
@@ -36,20 +36,29 @@ class LiveStudy:
 
     async def next_state(self, key: str, known_version: str) -> dict[str, Any]:
         """Hold the request until there is something new to show, or for a while."""
-        give_up = time.monotonic() + _LONGEST_POLL_SECONDS
-        while (state := self.state(key))["version"] == known_version and not self.stopping:
-            if (left := give_up - time.monotonic()) <= 0:
-                break
-            news = self._news.setdefault(key, asyncio.Event())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TICK_SECONDS if state["phase"] == "waiting" else left):
-                    await news.wait()
-        return state
+        if (state := self.state(key))["version"] != known_version or self.stopping:
+            return state
+        news = self._news.setdefault(key, asyncio.Event())
+        # A browser that waits for a partner comes back soon, which shows that it is still there.
+        seconds = _WAITING_POLL_SECONDS if state["phase"] == "waiting" else _LONGEST_POLL_SECONDS
+        with suppress(TimeoutError):
+            await asyncio.wait_for(news.wait(), seconds)
+        return self.state(key)
+
+    def wake(self, key: str) -> None:
+        if news := self._news.pop(key, None):
+            news.set()
+
+    def acted(self, key: str) -> dict[str, Any]:
+        """After a browser's action: tell it and its partner, and return its state."""
+        self.wake(key)
+        if (visit := self.lobby.visit(key)) and (seat := self.lobby.last_seat(visit)):
+            self.announce(seat["conversation"])
+        return self.state(key)
 
     def announce(self, conversation: str) -> None:
         for seat in self.lobby.conversations.get(conversation).seats:
-            if news := self._news.pop(seat["visit"], None):
-                news.set()
+            self.wake(seat["visit"])
 
     def retry(self, visit: str, conversation: str) -> None:
         self.lobby.conversations.get(conversation).seat_of(visit)

@@ -7,11 +7,12 @@ import time
 from collections.abc import Mapping
 
 from jaxdial.corpus.personas import Persona
-from jaxdial.study.assignment import count_seen, least_seen, systems_with_room
+from jaxdial.study.assignment import count_seen, least_met, least_seen, systems_with_room
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.conversations import Conversations, RefusedError
 
 _LONGEST_ID = 128
+_GONE_AFTER_SECONDS = 6
 
 
 class Lobby:
@@ -20,6 +21,7 @@ class Lobby:
     ) -> None:
         self._database, self._config, self._personas = database, config, personas
         self._rng = random.Random()
+        self._last_heard: dict[str, float] = {}
         self.conversations = Conversations(database, config)
 
     def visit(self, key: str) -> sqlite3.Row | None:
@@ -63,16 +65,26 @@ class Lobby:
             raise RefusedError(409, "There are no more conversations for you.")
         human, seen = self._config.human, count_seen(self._database, visit["annotator"])
         with self._database:
-            if human and human in options and (other := self._someone_waiting(visit)):
+            if (
+                human
+                and human in least_met(options, seen)
+                and (other := self._someone_waiting(visit))
+            ):
                 self._seat(human, [visit, other])
             elif (system := least_seen(options, seen, self._rng)) != human:
                 self._seat(system, [visit, None])
             else:
-                self._set_waiting(visit, time.time())
+                # With a fixed wait, any shorter one would mean a human partner.
+                wait = self._rng.uniform(0.25, 1) * self._config.protocol.pairing_wait_seconds
+                self._set_waiting(visit, time.time() + wait)
+                self._last_heard[visit["id"]] = time.time()
 
     def end_overdue_wait(self, visit: sqlite3.Row) -> bool:
-        """Nobody came, so a bot stands in. That way a wait does not mean a human partner."""
-        if not visit["waiting_since"] or visit["waiting_since"] > self._earliest_wait():
+        """A waiting browser asks often. If nobody has come by its time, a bot stands in."""
+        if not visit["waiting_until"]:
+            return False
+        if visit["waiting_until"] > time.time():
+            self._last_heard[visit["id"]] = time.time()
             return False
         seen = count_seen(self._database, visit["annotator"])
         bots = [name for name in self.options(visit) if name != self._config.human]
@@ -99,18 +111,17 @@ class Lobby:
 
     def _busy(self, visit: sqlite3.Row) -> bool:
         seat = self.last_seat(visit)
-        return bool(visit["waiting_since"] or (seat and seat["status"] == "open"))
-
-    def _earliest_wait(self) -> float:
-        return time.time() - self._config.protocol.pairing_wait_seconds
+        return bool(visit["waiting_until"] or (seat and seat["status"] == "open"))
 
     def _someone_waiting(self, visit: sqlite3.Row) -> sqlite3.Row | None:
         waiting = self._database.execute(
-            "SELECT * FROM visits WHERE waiting_since > ? AND annotator != ? "
-            "ORDER BY waiting_since",
-            [self._earliest_wait(), visit["annotator"]],
+            "SELECT * FROM visits WHERE waiting_until > ? AND annotator != ? "
+            "ORDER BY waiting_until",
+            [time.time(), visit["annotator"]],
         ).fetchall()
-        return next((other for other in waiting if self._config.human in self.options(other)), None)
+        recently = time.time() - _GONE_AFTER_SECONDS
+        present = (other for other in waiting if self._last_heard.get(other["id"], 0) > recently)
+        return next((other for other in present if self._config.human in self.options(other)), None)
 
     def _seat(self, system: str, visits: list[sqlite3.Row | None]) -> None:
         # Of two people one must open, so where there are human partners, bots open as often.
@@ -122,7 +133,7 @@ class Lobby:
             self._set_waiting(visit, None)
 
     def _set_waiting(
-        self, visit: sqlite3.Row, since: float | None, found_nobody: bool = False
+        self, visit: sqlite3.Row, until: float | None, found_nobody: bool = False
     ) -> None:
-        query = "UPDATE visits SET waiting_since = ?, found_nobody = ? WHERE id = ?"
-        self._database.execute(query, [since, found_nobody, visit["id"]])
+        query = "UPDATE visits SET waiting_until = ?, found_nobody = ? WHERE id = ?"
+        self._database.execute(query, [until, found_nobody, visit["id"]])

@@ -9,7 +9,7 @@ CREATE TABLE visits (
     id TEXT PRIMARY KEY,
     annotator TEXT NOT NULL,
     consented_at REAL NOT NULL,
-    waiting_since REAL,
+    waiting_until REAL,
     found_nobody INTEGER NOT NULL DEFAULT 0,
     finished_at REAL
 );

@@ -18,6 +18,7 @@ def study_view(config: StudyConfig) -> dict[str, Any]:
     return {
         **config.model_dump(include={"title", "instructions", "consent"}),
         **config.protocol.model_dump(include={"question", "scale", "scale_labels"}),
+        "id_parameters": config.crowd.id_parameters,
         "message_characters": config.limits.message_characters,
         "min_conversations": config.protocol.min_per_annotator,
     }
@@ -50,7 +51,7 @@ def lobby_view(
             "phase": "done",
             **config.crowd.model_dump(include={"completion_code", "redirect_url"}),
         }
-    if visit["waiting_since"]:
+    if visit["waiting_until"]:
         return {"phase": "waiting"}
     notice = _NOTICES[last_seat["status"]] if last_seat else ""
     return {

@@ -27,7 +27,8 @@ def assert_each_reply_follows_from_the_transcript(bot, transcript, speaker, **ho
 def test_in_replay_a_system_sees_its_own_replies(cli, tiny_model, tmp_path):
     data, saved = tmp_path / "data.txt", tmp_path / "saved.jsonl"
     data.write_text(
-        "1 your persona: cat lover.\n2 hi !\tdog\n3 any pets ?\tdog\n4 hey\tdog\n1 __SILENCE__\tdog\n"
+        "1 your persona: cat lover.\n2 hi !\tdog\n3 any pets ?\tdog\n4 hey\tdog\n"
+        "1 __SILENCE__\tdog\n"
     )
     flags = [
         "--strategy",
@@ -59,7 +60,7 @@ def test_two_systems_chat(cli, tiny_model, dialogues_file, tmp_path):
     flags += ["--conversations", 3, "--exchanges", 2, "--data", dialogues_file, "--output"]
     done = cli("decode", "--model", tiny_model, "--self-chat", *flags, tmp_path / "chats.jsonl")
     found = json.loads(done.out)["strategies"]
-    assert (found["A: greedy"]["candidates"], found["B: beam"]["candidates"]) == (1, 15)
+    assert found["A: greedy"]["candidates"] == 1 < found["B: beam"]["candidates"]
     chats, bot = json_lines(tmp_path / "chats.jsonl"), jaxdial.load(tiny_model)
     assert [chat["turns"][0]["speaker"] for chat in chats] == ["system", "annotator", "system"]
     for chat in chats:

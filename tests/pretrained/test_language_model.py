@@ -13,8 +13,9 @@ from jaxdial.batching import Pair, pad
 from jaxdial.decoding import load_decoder
 from jaxdial.dialogue import Context
 from jaxdial.loading import open_model
+from jaxdial.pretrained.tokenizer import TextTokenizer
 from jaxdial.search import search
-from tests.pretrained.tiny import TEMPLATE, VOCABULARY, write_model
+from tests.pretrained.tiny import TEMPLATE, VOCABULARY, write_model, write_tokenizer
 from tests.support import assert_refused
 
 
@@ -57,7 +58,8 @@ def test_the_trail_in_a_batch_gives_the_candidates_of_own_caches_alone(folder):
 
 def test_the_program_does_not_grow_with_the_layers(folder):
     model = load_decoder(folder, "float32").stepper
-    assert str(jax.make_jaxpr(lambda m: m.start(jax.numpy.ones(64, int), 4))(model)).count("logistic") == 1
+    program = jax.make_jaxpr(lambda m: m.start(jax.numpy.ones(64, int), 4))(model)
+    assert str(program).count("rsqrt") == 2  # one layer's two norms
 
 
 def test_end_tokens_and_banned_ones(folder):
@@ -93,6 +95,21 @@ def test_a_model_without_a_template_gets_a_transcript(tmp_path):
     assert model.encode_reply("")[0] in model.encode_context(Context(["hi"], []))
 
 
+def test_a_token_that_holds_a_full_stop_and_the_line_break_ends_the_reply(tmp_path):
+    write_tokenizer(write_model(tmp_path), template=None, merges=[(".", "Ċ")])
+    decoder = load_decoder(tmp_path, "float32")
+    model, stepper = decoder.model, decoder.stepper
+    assert model.encode_reply("a.")[-1] == VOCABULARY not in model.special.banned
+    memory, state = stepper.start(jax.numpy.ones(64, int), 4)
+    logits, _ = jax.jit(stepper.step)(memory, state, VOCABULARY, 1)
+    assert np.flatnonzero(np.isfinite(logits)).tolist() == [model.special.eos[0]]
+
+
+def test_a_reply_is_listed_once_whichever_token_ends_it(folder):
+    reply = jaxdial.load(folder).reply("hi", strategy=jaxdial.Beam(min_length=2, max_length=2))
+    assert 1 < len(reply.candidates) == len({one.text for one in reply.candidates})
+
+
 def test_templates_without_a_system_role_and_ones_that_reach_for_python(tmp_path):
     strict = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
     model = open_model(write_model(tmp_path, strict + TEMPLATE))
@@ -119,6 +136,15 @@ def test_templates_without_a_system_role_and_ones_that_reach_for_python(tmp_path
 )
 def test_what_is_not_implemented_is_refused_by_name(cli, tmp_path, changes, named):
     assert_refused(cli("decode", "--model", write_model(tmp_path, **changes), "hi"), named)
+
+
+def test_only_gpt2_can_do_without_tokenizer_json(cli, tmp_path):
+    stored = json.loads((write_model(tmp_path) / "tokenizer.json").read_text("utf-8"))
+    (tmp_path / "tokenizer.json").unlink()
+    (tmp_path / "vocab.json").write_text(json.dumps(stored["model"]["vocab"]))
+    (tmp_path / "merges.txt").write_text("#version: 0.2\n")
+    assert_refused(cli("decode", "--model", tmp_path, "hi"), "tokenizer.json")
+    assert TextTokenizer(tmp_path, "gpt2", may_be_gpt2s=True).encode("a<|end|>")[1:] == [0]
 
 
 def test_pickled_weights_are_refused(cli, tmp_path):

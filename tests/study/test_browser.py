@@ -18,7 +18,7 @@ def browser():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("needs Chromium on the PATH: `apt-get install chromium` on Debian")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
         as_root = hasattr(os, "geteuid") and os.geteuid() == 0
         yield playwright.chromium.launch(executable_path=program, chromium_sandbox=not as_root)

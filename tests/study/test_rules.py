@@ -112,6 +112,28 @@ def test_a_human_partner_who_falls_silent(lobby_of, later, tmp_path, long_enough
     assert lobby.conversations.get(conversation.id).closed
 
 
+def test_a_system_that_is_down_stalls_nobody(lobby_of):
+    lobby, met = lobby_of([{"name": "up"}, {"name": "down"}]), []
+    for _ in range(6):
+        conversation = start(lobby, "ann")
+        met.append(conversation.system)
+        if conversation.system == "down":
+            lobby.conversations.count_failure(conversation.id)
+            lobby.conversations.leave("ann", conversation.id)
+        else:
+            fill(lobby, conversation)
+            lobby.conversations.rate("ann", conversation.id, 2, [], [])
+    assert met.count("up") == 3
+
+
+def test_nobody_is_paired_with_a_closed_tab(lobby_of, later):
+    lobby = lobby_of([HUMAN], pairing_wait_seconds=100)
+    start(lobby, "gone")
+    later(10)
+    assert start(lobby, "ann") is None
+    assert {seat["annotator"] for seat in start(lobby, "bob").seats} == {"ann", "bob"}
+
+
 def test_a_bot_stands_in_when_nobody_comes(lobby_of, later):
     lobby = lobby_of([HUMAN, {"name": "a"}])
     while conversation := start(lobby, name := f"a{random.random()}"):

@@ -8,33 +8,32 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
-import numpy as np
 import pytest
 
 from benchmarks.annotator import Annotator
 from tests.study.support import remote, write_study
 from tests.support import assert_refused, json_lines
 
+QUALITIES = {"poor": 4, "fair": 5, "fine": 6}
+
 
 def test_calibration_recovers_the_order_from_biased_scripted_annotators(
     serve, endpoint, cli, tmp_path
 ):
-    qualities = {"poor": 20, "fair": 25, "fine": 30}
-    systems = [remote(endpoint, name, quality) for name, quality in qualities.items()]
-    server = serve(write_study(tmp_path, systems, protocol={"conversations_per_system": 28}))
-    rng = np.random.default_rng(0)
-    # The generous walk out on the best system, and the harsh on the worst.
-    for number, bias in enumerate([1, -1] * 6):
+    systems = [remote(endpoint, name, quality) for name, quality in QUALITIES.items()]
+    server = serve(write_study(tmp_path, systems, protocol={"scale": [0, 10]}))
+    # After one round, the generous walk out on the best system, and the harsh on the worst.
+    for number, bias in enumerate([3, -3] * 6):
         annotator = Annotator(server.url).join(f"simulated-{number}")
-        for _ in range(7):
-            quality = int(re.search(r"\d+", annotator.talk().chat["messages"][1]["text"])[0]) / 10
-            if quality == 2.5 + bias / 2 and annotator.state["rated"] > 0:
+        for _ in range(6):
+            quality = int(re.search(r"\d+", annotator.talk().chat["messages"][1]["text"])[0])
+            if quality == 5 + bias / 3 and annotator.state["rated"] >= 3:
                 annotator.do(annotator.here("leave"), {})
                 break
-            score = int(np.clip(np.rint(quality + bias + rng.normal(0, 0.1)), 1, 4))
-            annotator.rate(score, **{"good" if quality > 2.2 else "bad": [1]})
+            annotator.rate(quality + bias, **{"good" if quality > 4 else "bad": [1]})
     report = json.loads(cli("calibrate", tmp_path, "--json", "--draws", 300).out)
     assert [system["name"] for system in report["systems"]] == ["fine", "fair", "poor"]
+    assert report["pairs"][1]["difference"] == pytest.approx(2, abs=0.3)
     assert {int(a["name"].split("-")[1]) % 2 for a in report["annotators"][:6]} == {1}
     assert report["questions"]["bad"]["systems"][0]["name"] == "poor"
     assert report["diversity"]["fine"]["distinct_post"][0] == pytest.approx(11 / 28)

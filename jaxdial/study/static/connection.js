@@ -20,11 +20,17 @@ export function recall(key) {
   }
 }
 
-// One secret per link, so that two participant ids in one browser stay apart.
-const secretKey = `secret ${location.pathname}${location.search}`;
-const randomBytes = crypto.getRandomValues(new Uint8Array(24));
-const secret = recall(secretKey) ?? [...randomBytes].map((b) => b.toString(16).padStart(2, "0")).join("");
-remember(secretKey, secret);
+let secret = "";
+
+// One secret per participant id, so that two in one browser stay apart.
+export function identify(idParameters) {
+  const names = idParameters.map((name) => name.toLowerCase());
+  const ids = Object.keys(link).filter((name) => names.includes(name.toLowerCase())).map((name) => link[name]);
+  const key = `secret ${location.pathname} ${ids.sort()}`;
+  const bytes = [...crypto.getRandomValues(new Uint8Array(24))];
+  secret = recall(key) ?? bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  remember(key, secret);
+}
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 

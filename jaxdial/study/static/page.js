@@ -1,8 +1,9 @@
 // Shows the state that the server sends. All text goes in through textContent, never as markup.
-import { link, pause, recall, remember, request } from "./connection.js";
+import { identify, link, pause, recall, remember, request } from "./connection.js";
 
 const $ = (id) => document.getElementById(id);
 const study = await request("study");
+identify(study.id_parameters);
 let state = {};
 let acting = false;
 let actions = 0;
@@ -112,8 +113,8 @@ async function follow() {
     if (answer.error) {
       showError(answer.error);
       await pause(5000);
-    } else if (before === actions) {
-      show(answer); // otherwise it may be older than what an action brought
+    } else if (before === actions && answer.version !== state.version) {
+      show(answer); // one from before an action may be older than what that brought
     }
   }
 }
