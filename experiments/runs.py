@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 
@@ -87,7 +88,7 @@ class Experiment:
         return self.saved(f"{name}-selected", run)
 
     def tune(self) -> dict:
-        """Every setting that is ours to choose, each by a rule fixed beforehand."""
+        """Every setting that is ours to choose."""
         examples = self.examples(0, self.tuning_episodes)
         rows = {"score": ITER_BEAM} | {
             w: (ITER_BEAM, f"fresh:{w}") for w in map(str, FRESH_WEIGHTS)
@@ -95,7 +96,8 @@ class Experiment:
         replay = self.decode("tuning-fresh", rows, examples, replay=True)
         fresh = replay["strategies"]
         met = {
-            w: targets(fresh[str(w)], fresh["score"], replay["references"]) for w in FRESH_WEIGHTS
+            w: sum(targets(fresh[str(w)], fresh["score"], replay["references"]).values())
+            for w in FRESH_WEIGHTS
         }
         self.decode("tuning-mmi", {"iter-beam": ITER_BEAM}, examples)
         mmi = self.select("tuning-mmi", [f"mmi:{w}" for w in MMI_WEIGHTS])["strategies"]
@@ -105,8 +107,8 @@ class Experiment:
             "strategies"
         ]
         return {
-            # The heaviest weight that meets the most targets leaves the most room for diversity.
-            "fresh": max(FRESH_WEIGHTS, key=lambda w: (sum(met[w].values()), w)),
+            # The middle one of those that meet the most targets has room on both sides.
+            "fresh": median_low(w for w in met if met[w] == max(met.values())),
             "mmi": max(MMI_WEIGHTS, key=lambda w: mmi[f"iter-beam mmi:{w}"]["f1"]),
             "penalty": max(DIVERSITY_PENALTIES, key=lambda p: rivals[f"penalty {p}"]["best_f1"]),
             "temperature": max(TEMPERATURES, key=lambda t: rivals[f"temperature {t}"]["best_f1"]),

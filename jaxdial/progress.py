@@ -38,8 +38,11 @@ def elapsed(label: str) -> Iterator[None]:
     def tick() -> None:
         if done.wait(3):
             return
+        if not sys.stderr.isatty():
+            logging.getLogger("jaxdial").info(label)
+            return
         with tqdm(desc=label, bar_format="{desc}: {elapsed}", leave=False, disable=_quiet()) as bar:
-            while not done.wait(1 if sys.stderr.isatty() else 30):
+            while not done.wait(1):
                 bar.refresh()
 
     clock = threading.Thread(target=tick, daemon=True)

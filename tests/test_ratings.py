@@ -74,8 +74,11 @@ def test_a_dataframe_with_named_columns():
         read(frame, annotator="who", scores=["fun"])
 
 
-def test_names_that_differ_only_in_case_are_pointed_out(saved):
-    assert "'Beam' and 'beam'" in flaws(read(saved(f"{HEADER}Beam,x,2\nbeam,x,3\n")))[0]
+@pytest.mark.parametrize("twin", ["Beam", "beam.", "ｂｅａｍ"])
+def test_names_that_hardly_differ_are_pointed_out(saved, twin):
+    warning = flaws(read(saved(f"{HEADER}{twin},x,2\nbeam,x,3\n")))[0]
+    assert repr(twin) in warning
+    assert "spell them alike" in warning
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """What earlier releases wrote still opens. The files in `stored/` are never written again."""
 
+import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,9 @@ import pytest
 import jaxdial
 from jaxdial.corpus import read_dialogues
 from jaxdial.dialogue import examples_of
+from jaxdial.study.config import read_config
+from jaxdial.study.database import open_for_writing
+from jaxdial.study.server import load_bots
 from jaxdial.text import tokenize
 from tests.support import json_lines
 
@@ -27,3 +32,25 @@ def test_the_checkpoint_resumes(cli, tmp_path, monkeypatch):
     assert "resuming from step 20" in cli("train", "--out", ".", "--resume", "--max-steps", 22).err
     before, after = json_lines(Path("metrics.jsonl"))
     assert after["valid_loss"] < before["valid_loss"]
+
+
+def test_the_candidates_give_the_figures_that_they_gave(cli):
+    found = json.loads(cli("select", RUN / "candidates.jsonl", "--json").out)["strategies"]["beam"]
+    assert found["log_prob_mean"] == pytest.approx(-7.0326135)
+    assert found["distinct_pre"] == pytest.approx([3 / 22, 4 / 22, 4 / 22])
+
+
+def test_the_study_exports_and_its_systems_are_unchanged(cli, tmp_path):
+    """It holds one simulated rating."""
+    folder = shutil.copytree(RUN / "study", tmp_path / "study")
+    assert cli("study", "export", folder).code == 0
+    (rated,) = json_lines(folder / "export/transcripts.jsonl")
+    assert (rated["system"], rated["score"], len(rated["turns"])) == ("greedy", 2, 10)
+    assert [turn["good"] for turn in rated["turns"][1::2]] == [True] + [False] * 4
+    with closing(open_for_writing(folder)) as database:
+        pinned = {
+            name: json.loads(text) for name, text in database.execute("SELECT * FROM systems")
+        }
+    for name, bot in load_bots(folder, read_config(folder)).items():
+        # The bundled weights may be replaced. Nothing else may make a running study refuse.
+        assert bot.settings | {"weights": ""} == pinned[name] | {"weights": ""}

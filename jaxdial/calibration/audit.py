@@ -1,5 +1,6 @@
 """What is wrong with a study, or worth knowing about it, in plain words."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -23,8 +24,8 @@ def flaws(ratings: Ratings) -> list[str]:
     """What may make the figures mislead."""
     return [
         *ratings.warnings,
-        *_case_clashes(ratings.system_names, "systems"),
-        *_case_clashes(ratings.annotator_names, "annotators"),
+        *_near_twins(ratings.system_names, "systems"),
+        *_near_twins(ratings.annotator_names, "annotators"),
         *_rated_twice(ratings),
         *_few_ratings(ratings),
         *_separate_groups(ratings),
@@ -40,13 +41,13 @@ def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) 
     ]
 
 
-def _case_clashes(names: list[str], kind: str) -> Iterator[str]:
+def _near_twins(names: list[str], kind: str) -> Iterator[str]:
     spellings = defaultdict(list)
     for name in names:
-        spellings[name.casefold()].append(repr(name))
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")].append(repr(name))
     if clashes := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
         yield (
-            f"Some {kind} differ only in letter case and count as different ones: "
+            f"Some {kind} differ only in case or a stray mark, and count as different ones: "
             f"{'; '.join(clashes[:5])}. If they are the same, spell them alike."
         )
 

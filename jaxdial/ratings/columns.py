@@ -24,7 +24,7 @@ MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}
 _MAYBE_THE_SYSTEM = {"condition", "variant", "version", "group", "arm", "method", "treatment"}
 # What a table with one column per system holds besides.
 _NO_SYSTEM = SUMMARIES | {"", "sd", "id", "index", "unnamed:0", "date", "time", "timestamp", "item"}
-_NO_SYSTEM |= {"comment", "comments", "note", "notes"}
+_NO_SYSTEM |= {"comment", "comments", "note", "notes", "remark", "remarks", "feedback"}
 _ROWS_TO_TELL_SHAPE = 1000
 
 

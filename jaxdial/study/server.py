@@ -42,7 +42,7 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
     config = read_config(folder)
     personas = study_personas(folder, config)
     with _only_server(folder), _bound(host, port) as listener:
-        bots = _load_bots(folder, config)
+        bots = load_bots(folder, config)
         with closing(open_for_writing(folder)) as database:
             settings = {system.name: {"kind": system.kind} for system in config.systems}
             settings |= {name: bot.settings for name, bot in bots.items()}
@@ -101,7 +101,7 @@ def _application(study: LiveStudy, folder: Path, token: str) -> Any:
     return guarded(app)
 
 
-def _load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
+def load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
     @cache
     def decoder(model: str | None, precision: str) -> Any:
         from jaxdial.cache import keep_compiled_programs
