@@ -9,7 +9,6 @@ import torch
 from benchmarks.measuring import Report, Result, race
 from benchmarks.torch_model import TorchSeq2Seq
 from benchmarks.workloads import PAPER_VOCABULARY
-from jaxdial.allocator import reuse_freed_memory
 from jaxdial.batching import Batch, collate, length_batches
 from jaxdial.devices import one_device, replicate
 from jaxdial.models.seq2seq import Dropout
@@ -24,7 +23,6 @@ PLANS = {"paper": (1, 3), "small": (4, 5)}
 
 
 def measure(data: Path) -> Report:
-    reuse_freed_memory()  # for the peer too
     report = Report([], [])
     for name, settings in PRESETS.items():
         count, rounds = PLANS[name]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from experiments.page import write_page
 from experiments.runs import Experiment
-from jaxdial.allocator import reuse_freed_memory
 from jaxdial.cache import keep_compiled_programs
 
 
@@ -20,7 +19,6 @@ def main() -> None:
     parser.add_argument("--page", type=Path, default=Path("docs/results.md"))
     given = parser.parse_args()
     logging.getLogger("jaxdial").setLevel(logging.INFO)
-    reuse_freed_memory()
     keep_compiled_programs()
     sizes = given.tuning_episodes, given.episodes, given.pretrained_episodes
     folder = given.runs / "-".join([given.data.stem, *map(str, sizes)])

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from jaxdial.allocator import reuse_freed_memory
 from jaxdial.cli.terminal import printable
 from jaxdial.errors import JaxdialError
 
@@ -33,7 +32,6 @@ def serve(
     """Serve the annotators' page and the owner's, until Ctrl-C."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "openai"))):
         raise JaxdialError('Serving needs the study extra. In the clone: pip install ".[study]"')
-    reuse_freed_memory()
     from jaxdial.study import server
 
     def announce(annotators: str, owner: str) -> None:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxdial.allocator import reuse_freed_memory
 from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import hosts
 from jaxdial.cli.options import Setting, given, with_settings
@@ -57,7 +56,6 @@ def train(
     flags = given(settings)
     _check(dataset, train, preset, resume and overwrite)
     PRESETS[preset or "paper"].changed(flags)
-    reuse_freed_memory()
 
     from jaxdial.training.data import Sources
     from jaxdial.training.run import has_checkpoint, resume_run, start_run
