@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from jaxdial import Greedy, IterativeBeam
 from jaxdial.batching import pad
@@ -17,6 +19,7 @@ from jaxdial.dialogue import Context, examples_of
 from jaxdial.search import search
 from peer_tests.comparing import assert_same_logits, forced_log_prob
 
+SMOLLM2, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
 CONTEXTS = [
     Context(["what do you do for fun?"], ["i have two dogs."]),
     Context(["Hi!", "Hello, zoë. It's 12:30.", "Any pets? 🐕"], []),
@@ -42,10 +45,13 @@ class Models(NamedTuple):
         return self.tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
 
 
-@pytest.fixture(
-    scope="module", params=["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"]
-)
+@pytest.fixture(scope="module", params=[SMOLLM2, GPT2])
 def models(request):
+    if request.param == SMOLLM2:  # which not every mirror of the Hub holds
+        try:
+            hf_hub_download(SMOLLM2, "config.json")
+        except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+            pytest.skip(f"{SMOLLM2} could not be fetched: {type(error).__name__}")
     return Models(
         load_decoder(request.param, "float32"),
         transformers.AutoModelForCausalLM.from_pretrained(request.param, dtype=torch.float32),

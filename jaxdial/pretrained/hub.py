@@ -25,11 +25,13 @@ def could_be_on_the_hub(name: str, relative_to: Path) -> bool:
 
 def download(name: str, files: list[str]) -> Path:
     """Fetch into the Hub's own cache, which shows progress. `name@revision` pins a revision."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     repository, _, revision = name.partition("@")
     try:
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=files))
+        # The commit that serves the files. A mirror's listing of a branch can name another.
+        commit = Path(hf_hub_download(repository, CONFIG, revision=revision or None)).parent.name
+        return Path(snapshot_download(repository, revision=commit, allow_patterns=files))
     except Exception as error:  # the Hub's own errors, and those of its HTTP client
         raise JaxdialError(
             f"{name}: is not a model folder, and could not be fetched from the Hugging Face Hub "
