@@ -98,6 +98,8 @@ def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
 
 
 def check_version(path: Path, found: Any, supported: int) -> None:
+    if not isinstance(found, int | float):
+        raise JaxdialError(f"{path}: its format version must be a number, not {found!r:.40}.")
     if found != supported:
         raise JaxdialError(
             f"{path}: has format version {found}, and this jaxdial reads version {supported}. "

@@ -24,6 +24,7 @@ def test_transposed_arrays_are_written_right_and_readable_by_others(tmp_path):
     ("name", "damage", "message"),
     [
         ("config.json", lambda b: b.replace(b'version": 1', b'version": 2'), "Upgrade jaxdial"),
+        ("config.json", lambda b: b.replace(b'version": 1', b'version": "1"'), "number, not '1'"),
         ("config.json", lambda b: b[:-9], "config.json: is damaged"),
         ("config.json", lambda b: b"[]", "config.json: is damaged"),
         ("config.json", lambda b: b.replace(b'"layers": 1', b'"layers": 2'), "do not fit"),
