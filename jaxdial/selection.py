@@ -21,7 +21,7 @@ Function = Callable[[Context, Candidates], Candidate | int]
 # log p(text | empty context) of each text.
 Prior = Callable[[list[str]], Sequence[float]]
 
-WEIGHTS = {"mmi": 0.5, "fresh": 1.5}
+WEIGHTS = {"mmi": 0.25, "fresh": 1.5}
 NAMES = ("score", "log-prob", "mmi", "mbr", "fresh")
 
 
