@@ -18,7 +18,7 @@ test: .venv/.installed-dev
 # Against transformers, with two models from the Hub. QUICK=1 leaves out what takes minutes.
 test-peers: .venv/.installed-dev
 	$(BIN)/pip install --quiet --no-compile "$(TORCH)" "transformers>=5"
-	$(BIN)/pytest peer_tests $(if $(QUICK),-m "not slow")
+	$(BIN)/pytest peer_tests --numprocesses 2 --dist loadfile $(if $(QUICK),-m "not slow")
 
 # DATA=FILE adds the workloads that need real dialogues.
 benchmark: .venv/.installed

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 
 from jaxdial.batching import Pair, encode_examples
@@ -21,8 +23,8 @@ def test_it_predicts_well_and_needs_its_context_to(reference_data):
     words = np.concatenate([pair.reply[:-1] for pair in pairs])
     assert np.mean(words == UNKNOWN) <= 0.02
     stepper = Stepper.of(model.network)
-    true = perplexity(mean_loss(stepper, pairs, one_device()))
-    assert true <= 32
-    order = np.random.default_rng(0).permutation(len(pairs))
-    shuffled = [Pair(pairs[i].context, pair.reply) for i, pair in zip(order, pairs, strict=True)]
-    assert perplexity(mean_loss(stepper, shuffled[::8], one_device())) > 1.25 * true
+    sample = [pairs[i] for i in np.random.default_rng(0).permutation(len(pairs))[:1000]]
+    true = perplexity(mean_loss(stepper, sample, one_device()))
+    assert true <= 28
+    mismatched = [Pair(other.context, pair.reply) for other, pair in pairwise(sample)]
+    assert perplexity(mean_loss(stepper, mismatched, one_device())) > 1.25 * true
