@@ -33,10 +33,12 @@ def test_calibration_recovers_the_order_from_biased_scripted_annotators(
             annotator.rate(quality + bias, **{"good" if quality > 4 else "bad": [1]})
     report = json.loads(cli("calibrate", tmp_path, "--json", "--draws", 300).out)
     assert [system["name"] for system in report["systems"]] == ["fine", "fair", "poor"]
-    assert report["pairs"][1]["difference"] == pytest.approx(2, abs=0.3)
     assert {int(a["name"].split("-")[1]) % 2 for a in report["annotators"][:6]} == {1}
     assert report["questions"]["bad"]["systems"][0]["name"] == "poor"
     assert report["diversity"]["fine"]["distinct_post"][0] == pytest.approx(11 / 28)
+    # The paper's fixed spreads shrink a difference, by as much as the random assignment decides.
+    fitted = cli("calibrate", tmp_path, "--json", "--draws", 300, "--method", "fitted").out
+    assert json.loads(fitted)["pairs"][1]["difference"] == pytest.approx(2, abs=0.05)
     shown = cli("calibrate", tmp_path, "--draws", 300).out
     assert re.search(r"Table 1.*good pairs, calibrated.*Table 2.*abandoned", shown, re.DOTALL)
 
