@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from benchmarks.measuring import seconds
-from jaxdial.models.inference import Stepper
+from jaxdial.models.lstm.inference import Stepper
 
 _FASTER_LAYOUT: dict[tuple, int] = {}
 

@@ -10,10 +10,10 @@ from benchmarks.measuring import Report, Result, race, seconds
 from benchmarks.torch_search import TorchSearch, same_candidates
 from benchmarks.workloads import PAPER_VOCABULARY, random_model
 from jaxdial import Beam, Greedy, IterativeBeam
-from jaxdial.decoding import Decoder
-from jaxdial.devices import one_device
+from jaxdial.conversation.text import RESERVED
+from jaxdial.decoding.decoder import Decoder
 from jaxdial.search import Strategy
-from jaxdial.text import RESERVED
+from jaxdial.support.devices import one_device
 
 STEPS, WIDTH, ROUNDS = 20, 128, 7
 REDUCED = ("bfloat16", "int8")

@@ -6,10 +6,10 @@ from pathlib import Path
 from benchmarks.measuring import Report, Result
 from benchmarks.workloads import sample_pairs
 from jaxdial import IterativeBeam
-from jaxdial.decoding import Decoder
-from jaxdial.devices import one_device
-from jaxdial.model_folder import BUNDLED, load_model
-from jaxdial.settings import PRECISIONS
+from jaxdial.decoding.decoder import Decoder
+from jaxdial.models.lstm.folder import BUNDLED, load_model
+from jaxdial.models.settings import PRECISIONS
+from jaxdial.support.devices import one_device
 
 SCORED, SEARCHED = 512, 100
 

@@ -33,7 +33,7 @@ def _prompt(length: int) -> list[int]:
 
 
 def _ours(precision: str = "float32") -> Callable:
-    from jaxdial.decoding import load_decoder
+    from jaxdial.decoding.decoder import load_decoder
 
     decoder = load_decoder(MODEL, precision)
     return lambda prompt, strategy: decoder.search([prompt], strategy, 1)

@@ -11,10 +11,10 @@ from benchmarks.measuring import Report, Result, race, seconds
 from benchmarks.torch_search import TorchSearch, same_candidates
 from benchmarks.workloads import sample_pairs
 from jaxdial import Beam, Greedy, IterativeBeam
-from jaxdial.decoding import Decoder
-from jaxdial.devices import one_device
-from jaxdial.model_folder import BUNDLED, load_model
+from jaxdial.decoding.decoder import Decoder
+from jaxdial.models.lstm.folder import BUNDLED, load_model
 from jaxdial.search import Strategy
+from jaxdial.support.devices import one_device
 
 ROUNDS, ALONE = 3, 8
 # For each strategy: how many contexts are timed, and the batch sizes that each side may pick from.

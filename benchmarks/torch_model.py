@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.measuring import seconds
-from jaxdial.batching import Batch
-from jaxdial.models.recurrent import Lstm
-from jaxdial.models.seq2seq import Seq2Seq
-from jaxdial.settings import TrainingSettings
-from jaxdial.text import PAD
+from jaxdial.conversation.text import PAD
+from jaxdial.models.lstm.network import Seq2Seq
+from jaxdial.models.lstm.recurrent import Lstm
+from jaxdial.models.lstm.text import Batch
+from jaxdial.training.settings import TrainingSettings
 
 
 def _tensor(parameter: object) -> Tensor:

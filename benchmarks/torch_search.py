@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.torch_model import TorchSeq2Seq, TorchStepper
-from jaxdial.batching import length_batches, pad
-from jaxdial.model_folder import TrainedModel
+from jaxdial.conversation.text import END, NEVER_IN_A_REPLY, PAD, START
+from jaxdial.models.batching import length_batches, pad
+from jaxdial.models.lstm.folder import TrainedModel
 from jaxdial.search import Strategy
 from jaxdial.search.strategies import Rules
-from jaxdial.settings import PAPER
-from jaxdial.text import END, NEVER_IN_A_REPLY, PAD, START
+from jaxdial.training.settings import PAPER
 
 _BLOCK = 64
 

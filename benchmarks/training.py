@@ -9,13 +9,14 @@ import torch
 from benchmarks.measuring import Report, Result, race
 from benchmarks.torch_model import TorchSeq2Seq
 from benchmarks.workloads import PAPER_VOCABULARY
-from jaxdial.batching import Batch, collate, length_batches
-from jaxdial.devices import one_device, replicate
-from jaxdial.models.seq2seq import Dropout
-from jaxdial.models.weights import assemble, initial_weights
-from jaxdial.settings import PRESETS, Settings
-from jaxdial.text import PAD
+from jaxdial.conversation.text import PAD
+from jaxdial.models.batching import length_batches
+from jaxdial.models.lstm.network import Dropout
+from jaxdial.models.lstm.text import Batch, collate
+from jaxdial.models.lstm.weights import assemble, initial_weights
+from jaxdial.support.devices import one_device, replicate
 from jaxdial.training.data import Sources, load_data
+from jaxdial.training.settings import PRESETS, Settings
 from jaxdial.training.update import TrainState, train_step
 
 # How many batches are timed, and how often.

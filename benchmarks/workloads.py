@@ -5,13 +5,15 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdial.batching import Pair, encode_examples
+from jaxdial.conversation.dialogues import examples_of
+from jaxdial.conversation.text import RESERVED, Vocabulary
 from jaxdial.corpus import read_dialogues
-from jaxdial.dialogue import examples_of
-from jaxdial.model_folder import TrainedModel
-from jaxdial.models.weights import assemble, weight_shapes
-from jaxdial.settings import PAPER, ModelSettings
-from jaxdial.text import RESERVED, Vocabulary
+from jaxdial.models.batching import Pair
+from jaxdial.models.lstm.folder import TrainedModel
+from jaxdial.models.lstm.settings import ModelSettings
+from jaxdial.models.lstm.text import encode_examples
+from jaxdial.models.lstm.weights import assemble, weight_shapes
+from jaxdial.training.settings import PAPER
 
 PAPER_VOCABULARY = 19_262
 

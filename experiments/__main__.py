@@ -6,7 +6,7 @@ from pathlib import Path
 
 from experiments.page import write_page
 from experiments.runs import Experiment
-from jaxdial.cache import keep_compiled_programs
+from jaxdial.support.cache import keep_compiled_programs
 
 
 def main() -> None:

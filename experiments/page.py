@@ -5,11 +5,11 @@ from pathlib import Path
 from jinja2 import StrictUndefined, Template
 
 from experiments import runs
-from jaxdial.files import write_bytes
 from jaxdial.reporting.decoding_plots import likelihood_and_diversity
 from jaxdial.reporting.decoding_tables import FIGURES
 from jaxdial.reporting.figures import rendered
 from jaxdial.reporting.tables import TextTable, markdown, number
+from jaxdial.support.files import write_bytes
 
 # Kulikov et al. (2019), Table 2, from live chats.
 PAPER = {

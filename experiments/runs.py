@@ -10,15 +10,15 @@ from statistics import median_low
 import numpy as np
 
 from jaxdial import Beam, DiverseBeam, Greedy, IterativeBeam, Sample
+from jaxdial.conversation.dialogues import Example, examples_of
 from jaxdial.corpus import read_dialogues
-from jaxdial.decoding import load_decoder
-from jaxdial.dialogue import Example, examples_of
+from jaxdial.decoding.decoder import load_decoder
+from jaxdial.decoding.selection import selector_of
 from jaxdial.evaluation.candidates import select_again
 from jaxdial.evaluation.recorded import evaluate
 from jaxdial.evaluation.systems import System
-from jaxdial.files import atomic_write, write_bytes
 from jaxdial.search import Strategy
-from jaxdial.selection import selector_of
+from jaxdial.support.files import atomic_write, write_bytes
 
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRETRAINED_MAX_LENGTH = 24

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jaxdial.errors import JaxdialError
-from jaxdial.replies import Candidate, Reply
+from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, Sample
+from jaxdial.support.errors import JaxdialError
 
 if TYPE_CHECKING:
-    from jaxdial.calibrating import calibrate
-    from jaxdial.calibration import Calibration
-    from jaxdial.responder import Responder, load
+    from jaxdial.calibration.results import Calibration
+    from jaxdial.decoding.responder import Responder, load
+    from jaxdial.evaluation.calibrating import calibrate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,10 +30,10 @@ __all__ = [
 
 # These import JAX or pandas, so they are loaded on first use.
 _HOMES = {
-    "Calibration": "calibration",
-    "calibrate": "calibrating",
-    "Responder": "responder",
-    "load": "responder",
+    "Calibration": "calibration.results",
+    "calibrate": "evaluation.calibrating",
+    "Responder": "decoding.responder",
+    "load": "decoding.responder",
 }
 
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import torch
 
-from jaxdial.batching import pad
+from jaxdial.models.batching import pad
 
 
 def assert_same_logits(decoder, peer, prompt, continuation):

@@ -5,9 +5,9 @@ import pytest
 import torch
 import transformers
 
-from jaxdial.decoding import load_decoder
+from jaxdial.decoding.decoder import load_decoder
 from peer_tests.comparing import assert_same_logits
-from tests.pretrained.tiny import VOCABULARY, write_tokenizer
+from tests.models.transformers.tiny import VOCABULARY, write_tokenizer
 
 SIZES = {"vocab_size": VOCABULARY + 4, "bos_token_id": 0, "eos_token_id": 0}
 LLAMA = SIZES | {"hidden_size": 32, "intermediate_size": 40, "num_hidden_layers": 3}

@@ -12,10 +12,10 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from jaxdial import Greedy, IterativeBeam
-from jaxdial.batching import pad
+from jaxdial.conversation.dialogues import Context, examples_of
 from jaxdial.corpus import read_dialogues
-from jaxdial.decoding import load_decoder
-from jaxdial.dialogue import Context, examples_of
+from jaxdial.decoding.decoder import load_decoder
+from jaxdial.models.batching import pad
 from jaxdial.search import search
 from peer_tests.comparing import assert_same_logits, forced_log_prob
 

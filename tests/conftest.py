@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from jaxdial.cli import main
-from tests.support import TINY, write_dialogues
+from tests.helpers import TINY, write_dialogues
 
 # No test may reach a real hub.
 os.environ["HF_HUB_OFFLINE"] = "1"

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from jaxdial.corpus import read_dialogues
-from tests.support import ROOT
+from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DECIMAL = re.compile(r"-?\d+\.\d+")

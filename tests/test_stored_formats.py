@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import jaxdial
+from jaxdial.conversation.dialogues import examples_of
+from jaxdial.conversation.text import tokenize
 from jaxdial.corpus import read_dialogues
-from jaxdial.dialogue import examples_of
 from jaxdial.study.config import read_config
 from jaxdial.study.database import open_for_writing
 from jaxdial.study.server import load_bots
-from jaxdial.text import tokenize
-from tests.support import json_lines
+from tests.helpers import json_lines
 
 RUN = Path(__file__).parent / "stored/version-1"
 

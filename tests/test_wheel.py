@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from tests.support import ROOT
+from tests.helpers import ROOT
 
 
 def test_the_wheel_alone_answers_a_message(tmp_path):

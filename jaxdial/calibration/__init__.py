@@ -1,5 +1,1 @@
 """Scores with each annotator's bias removed. JAX is imported only once there are ratings to fit."""
-
-from jaxdial.calibration.results import Calibration
-
-__all__ = ["Calibration"]

@@ -5,9 +5,9 @@ import pandas as pd
 from jaxdial import __version__
 from jaxdial.calibration import audit, results
 from jaxdial.calibration.results import Calibration
-from jaxdial.errors import JaxdialError
+from jaxdial.calibration.settings import METHODS
 from jaxdial.ratings import Ratings
-from jaxdial.settings import METHODS
+from jaxdial.support.errors import JaxdialError
 
 _MAX_DRAWS = 50_000
 

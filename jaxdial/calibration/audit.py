@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxdial.calibration.evidence import integrate_out_biases, likeliest_spreads, stretch_of
 from jaxdial.ratings import Ratings
-from jaxdial.text import listed
+from jaxdial.support.errors import listed
 
 _FEW_RATINGS = 10
 _RATINGS_TO_BE_CONSTANT = 3

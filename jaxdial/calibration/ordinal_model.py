@@ -21,8 +21,8 @@ from jaxdial.calibration.effects import normal_effects
 from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.posterior import Posterior
 from jaxdial.calibration.sampler import BIASES, Effort, Problem, sample
-from jaxdial.errors import JaxdialError
 from jaxdial.ratings import Ratings
+from jaxdial.support.errors import JaxdialError
 
 QUALITY_SPREAD, BIAS_PRIOR, THRESHOLD_SPREAD = 2.0, 2.0, 3.0
 MAX_LEVELS = 101

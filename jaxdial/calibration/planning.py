@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scipy.special import ndtr, stdtrit
 
 from jaxdial.calibration.evidence import Spreads
-from jaxdial.errors import JaxdialError
+from jaxdial.support.errors import JaxdialError
 
 _MAX_ANNOTATORS = 10**8
 

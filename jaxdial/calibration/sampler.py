@@ -18,7 +18,7 @@ from numpyro.infer.util import constrain_fn, potential_energy
 
 from jaxdial.calibration.diagnostics import Diagnostics, diagnose
 from jaxdial.calibration.evidence import Floats
-from jaxdial.progress import ProgressBar, progress_bar
+from jaxdial.support.progress import ProgressBar, progress_bar
 
 # The site with a value per annotator. Its draws would be most of the memory, so they are summed.
 BIASES = "B"

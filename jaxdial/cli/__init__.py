@@ -16,7 +16,7 @@ from jaxdial.cli.select import select
 from jaxdial.cli.study import study
 from jaxdial.cli.terminal import StatusHandler, print_error
 from jaxdial.cli.train import train
-from jaxdial.errors import JaxdialError
+from jaxdial.support.errors import JaxdialError
 
 _COMMANDS: dict[str, Command] = {
     "train": train,

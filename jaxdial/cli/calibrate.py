@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from jaxdial.cache import keep_compiled_programs
+from jaxdial.calibration.settings import Method
 from jaxdial.cli import rating_flags as flags
 from jaxdial.cli.calibrate_output import print_results, print_study
 from jaxdial.cli.options import only_with
-from jaxdial.errors import JaxdialError
-from jaxdial.files import require_free, write_bytes
-from jaxdial.settings import Method
-from jaxdial.text import listed
+from jaxdial.support.cache import keep_compiled_programs
+from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.files import require_free, write_bytes
 
 if TYPE_CHECKING:
     from jaxdial.ratings import Ratings
@@ -70,8 +69,8 @@ def calibrate(
     ] = False,
 ) -> None:
     """Remove each annotator's bias from ratings, and say which systems differ."""
-    from jaxdial.calibrating import read_questions
     from jaxdial.calibration.analysis import analyse, check_sampling
+    from jaxdial.evaluation.calibrating import read_questions
     from jaxdial.ratings import Request
     from jaxdial.study.report import papers_tables
 

@@ -7,7 +7,7 @@ from jaxdial.reporting import calibration_tables as tables
 from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown
 
 if TYPE_CHECKING:
-    from jaxdial.calibration import Calibration
+    from jaxdial.calibration.results import Calibration
     from jaxdial.study.records import Records
 
 _MOST_SYSTEMS_FOR_ALL_PAIRS = 8

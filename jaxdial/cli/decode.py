@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import hosts, talking
 from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.options import given, only_with, with_settings
 from jaxdial.cli.search_flags import SEARCH_SETTINGS, SELECT_HELP, build_strategies
+from jaxdial.conversation.dialogues import Context, Example, examples_of
 from jaxdial.corpus import read_dialogues
 from jaxdial.corpus.personas import read_personas
-from jaxdial.dialogue import Context, Example, examples_of
-from jaxdial.errors import JaxdialError
-from jaxdial.files import atomic_write
-from jaxdial.selection import selector_of
-from jaxdial.settings import Precision
+from jaxdial.decoding.selection import selector_of
+from jaxdial.models.settings import Precision
+from jaxdial.support.cache import keep_compiled_programs
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import atomic_write
 
 if TYPE_CHECKING:
-    from jaxdial.decoding import Decoder
+    from jaxdial.decoding.decoder import Decoder
 
 _MANY, _SELF = "Many conversations", "Self-chat"
 _CONVERSATIONS, _EXCHANGES = 20, 6
@@ -148,8 +148,8 @@ def decode(
 
 
 def _load(model: str | None, precision: str, everywhere: bool) -> "Decoder":
-    from jaxdial.decoding import load_decoder
-    from jaxdial.devices import all_devices, one_device
+    from jaxdial.decoding.decoder import load_decoder
+    from jaxdial.support.devices import all_devices, one_device
 
     keep_compiled_programs()
     return load_decoder(model, precision, all_devices() if everywhere else one_device())

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxdial.cli.terminal import print_json, print_table, printable
-from jaxdial.files import require_free
-from jaxdial.replies import Reply
+from jaxdial.conversation.replies import Reply
 from jaxdial.reporting.decoding_tables import FIGURES, Figure
 from jaxdial.reporting.tables import number
+from jaxdial.support.files import require_free
 
 
 def print_candidates(strategy: str, reply: Reply) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from jaxdial.cli.terminal import print_error
-from jaxdial.errors import JaxdialError
+from jaxdial.support.errors import JaxdialError
 
 _PANEL = "Several hosts"
 _HEARTBEAT_SECONDS = 30

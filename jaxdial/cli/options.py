@@ -6,8 +6,8 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from jaxdial.errors import JaxdialError
-from jaxdial.settings import flag_name
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.settings import flag_name
 
 Command = Callable[..., None]
 

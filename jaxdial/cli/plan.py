@@ -10,8 +10,8 @@ from typer import Argument, Option
 from jaxdial.cli import rating_flags as flags
 from jaxdial.cli.options import only_with
 from jaxdial.cli.terminal import print_json, print_paragraph, print_table
-from jaxdial.errors import JaxdialError
-from jaxdial.settings import flag_name
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.settings import flag_name
 
 if TYPE_CHECKING:
     from jaxdial.calibration.evidence import Spreads
@@ -53,9 +53,9 @@ def plan(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Say how many conversations and annotators it takes to detect a difference."""
-    from jaxdial.calibrating import read_questions
     from jaxdial.calibration.evidence import HIGH, LOW, Spreads, stretch_of
     from jaxdial.calibration.planning import Design, plan_study
+    from jaxdial.evaluation.calibrating import read_questions
     from jaxdial.ratings import Request
 
     only_with("a pilot file", pilot, system=system, annotator=annotator, score=score)

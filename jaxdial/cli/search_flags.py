@@ -6,9 +6,9 @@ from dataclasses import fields
 from typing import Any
 
 from jaxdial.cli.options import Setting
-from jaxdial.errors import JaxdialError
 from jaxdial.search.strategies import STRATEGIES, Strategy
-from jaxdial.settings import flag_name
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.settings import flag_name
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.options import only_with
 from jaxdial.cli.search_flags import SELECT_HELP
-from jaxdial.errors import JaxdialError
-from jaxdial.files import atomic_write
-from jaxdial.selection import NAMES, Prior, selector_of
+from jaxdial.decoding.selection import NAMES, Prior, selector_of
+from jaxdial.support.cache import keep_compiled_programs
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import atomic_write
 
 
 def select(
@@ -48,7 +48,7 @@ def select(
 
 
 def _prior(model: str | None, signature: str, file: Path) -> Prior:
-    from jaxdial.decoding import load_decoder
+    from jaxdial.decoding.decoder import load_decoder
 
     keep_compiled_programs()
     stated = dict(part.partition(":")[::2] for part in signature.split("|"))

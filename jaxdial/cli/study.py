@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from jaxdial.cli.terminal import printable
-from jaxdial.errors import JaxdialError
+from jaxdial.support.errors import JaxdialError
 
 study = Typer(help="Let people chat with systems blind, and rate them.", no_args_is_help=True)
 

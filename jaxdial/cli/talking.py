@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from jaxdial.cli.decode_tables import print_candidates
 from jaxdial.cli.terminal import print_json, printable
-from jaxdial.dialogue import Context
+from jaxdial.conversation.dialogues import Context
+from jaxdial.decoding.selection import Selector
 from jaxdial.search import Strategy
-from jaxdial.selection import Selector
 
 if TYPE_CHECKING:
-    from jaxdial.decoding import Decoder
+    from jaxdial.decoding.decoder import Decoder
 
 log = logging.getLogger(__name__)
 

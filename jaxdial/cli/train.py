@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxdial.cache import keep_compiled_programs
 from jaxdial.cli import hosts
 from jaxdial.cli.options import Setting, given, with_settings
-from jaxdial.errors import JaxdialError
-from jaxdial.settings import PAPER, PRESETS
+from jaxdial.support.cache import keep_compiled_programs
+from jaxdial.support.errors import JaxdialError
+from jaxdial.training.settings import PAPER, PRESETS
 
 log = logging.getLogger(__name__)
 

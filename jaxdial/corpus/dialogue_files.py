@@ -6,11 +6,11 @@ from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.corpus.parlai import parse_parlai
 from jaxdial.corpus.records import parse_record
-from jaxdial.dialogue import Dialogue
-from jaxdial.errors import JaxdialError
-from jaxdial.files import PathLike, parse_json, read_lines
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import PathLike, parse_json, read_lines
 
 log = logging.getLogger(__name__)
 

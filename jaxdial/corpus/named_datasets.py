@@ -5,13 +5,13 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from jaxdial import downloads
-from jaxdial.cache import cache_folder
+from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.corpus.dialogue_files import Splits, read_dialogues, split_names
 from jaxdial.corpus.records import parse_record
-from jaxdial.dialogue import Dialogue
-from jaxdial.errors import JaxdialError
-from jaxdial.files import atomic_write
+from jaxdial.support import downloads
+from jaxdial.support.cache import cache_folder
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import atomic_write
 
 CONVAI2 = "convai2"
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from jaxdial.dialogue import Dialogue
-from jaxdial.errors import JaxdialError
-from jaxdial.text import SILENCE
+from jaxdial.conversation.dialogues import Dialogue
+from jaxdial.conversation.text import SILENCE
+from jaxdial.support.errors import JaxdialError
 
 _NUMBERED = re.compile(r"\s*(\d{1,9})(?:[ \t]|$)(.*)")
 _PERSONA = re.compile(r"\s*(your|partner['’]s) persona\s*:(.*)", re.IGNORECASE)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxdial.corpus.dialogue_files import read_dialogues
-from jaxdial.errors import JaxdialError
+from jaxdial.support.errors import JaxdialError
 
 Persona = tuple[str, ...]
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jaxdial.dialogue import Dialogue
-from jaxdial.errors import JaxdialError
-from jaxdial.files import is_text
-from jaxdial.text import SILENCE
+from jaxdial.conversation.dialogues import Dialogue
+from jaxdial.conversation.text import SILENCE
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import is_text
 
 SHAPES = (
     '{"messages": [{"role": ..., "content": ...}]}, '

@@ -9,12 +9,12 @@ from typing import IO, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from jaxdial.dialogue import Context, Example
-from jaxdial.errors import JaxdialError
+from jaxdial.conversation.dialogues import Context, Example
+from jaxdial.conversation.replies import Reply
+from jaxdial.decoding.selection import Prior, Selector
 from jaxdial.evaluation.tally import Tally, Turn, comparison
-from jaxdial.files import check_version, json_line, parse_json, read_lines
-from jaxdial.replies import Reply
-from jaxdial.selection import Prior, Selector
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import check_version, json_line, parse_json, read_lines
 
 FORMAT_VERSION = 1
 

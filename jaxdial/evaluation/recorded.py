@@ -7,15 +7,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from jaxdial.decoding import Decoder
-from jaxdial.dialogue import Context, Example
+from jaxdial.conversation.dialogues import Context, Example
+from jaxdial.conversation.replies import Candidate, Reply
+from jaxdial.decoding.decoder import Decoder
 from jaxdial.evaluation.candidates import candidate_line
 from jaxdial.evaluation.systems import System, transcript
 from jaxdial.evaluation.tally import Tally, Turn, comparison, summary, with_intervals
-from jaxdial.files import json_line
-from jaxdial.models.scoring import MAX_LOSS
-from jaxdial.progress import ProgressBar, progress_bar
-from jaxdial.replies import Candidate, Reply
+from jaxdial.models.lstm.scoring import MAX_LOSS
+from jaxdial.support.files import json_line
+from jaxdial.support.progress import ProgressBar, progress_bar
 
 # Candidates are held for about this many examples at a time.
 _CHUNK = 512

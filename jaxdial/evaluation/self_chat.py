@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.replies import Reply
+from jaxdial.conversation.text import SILENCE
 from jaxdial.corpus.personas import Persona
-from jaxdial.dialogue import Context
 from jaxdial.evaluation.systems import System, transcript
 from jaxdial.evaluation.tally import Tally, Turn, comparison
-from jaxdial.files import json_line
-from jaxdial.progress import progress_bar
-from jaxdial.replies import Reply
-from jaxdial.text import SILENCE
+from jaxdial.support.files import json_line
+from jaxdial.support.progress import progress_bar
 
 _CONVERSATIONS_AT_ONCE = 128
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from jaxdial.decoding import Decoder
-from jaxdial.dialogue import TRANSCRIPTS_FORMAT_VERSION, Context, is_silence
+from jaxdial.conversation.dialogues import TRANSCRIPTS_FORMAT_VERSION, Context, is_silence
+from jaxdial.conversation.replies import Reply
+from jaxdial.decoding.decoder import Decoder
+from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.evaluation.tally import Tally
-from jaxdial.progress import ProgressBar
-from jaxdial.replies import Reply
 from jaxdial.search import Strategy
-from jaxdial.selection import BY_SCORE, Selector
+from jaxdial.support.progress import ProgressBar
 
 
 class System(NamedTuple):

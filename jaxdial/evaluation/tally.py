@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxdial.metrics import content_words, distinct_n, ngrams, overlap_f1
-from jaxdial.replies import Reply
-from jaxdial.text import tokenize
+from jaxdial.conversation.metrics import content_words, distinct_n, ngrams, overlap_f1
+from jaxdial.conversation.replies import Reply
+from jaxdial.conversation.text import tokenize
 
 _RESAMPLES = 1000
 _ORDERS = (1, 2, 3)

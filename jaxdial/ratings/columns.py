@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from jaxdial.errors import JaxdialError
 from jaxdial.ratings.scores import is_blank, is_score
 from jaxdial.ratings.table import Request, Row, Table
-from jaxdial.text import listed
+from jaxdial.support.errors import JaxdialError, listed
 
 _USUAL_NAMES = {
     "system": ("system", "model", "bot", "strategy"),

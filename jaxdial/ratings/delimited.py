@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from jaxdial.errors import JaxdialError
-from jaxdial.files import read_lines
 from jaxdial.ratings.columns import header_likeness
 from jaxdial.ratings.scores import is_score
 from jaxdial.ratings.table import HEADER_WITHIN_ROWS, Request, Row, Table
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import read_lines
 
 _DELIMITERS = ",;\t|"
 

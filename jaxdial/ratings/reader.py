@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxdial.errors import JaxdialError
-from jaxdial.files import PathLike
 from jaxdial.ratings.columns import (
     MAYBE_SUMMARIES,
     SUMMARIES,
@@ -21,7 +19,8 @@ from jaxdial.ratings.columns import (
 from jaxdial.ratings.scores import BINARY, is_blank, is_score, parse_scores
 from jaxdial.ratings.sources import open_table
 from jaxdial.ratings.table import Request, Row, Scale, Table, require_few_rows
-from jaxdial.text import listed
+from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.files import PathLike
 
 LIMITS = {"system": 200, "annotator": 200_000}
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxdial.errors import JaxdialError
-from jaxdial.files import PathLike, is_text, parse_json
 from jaxdial.ratings.delimited import read_delimited, text_lines
 from jaxdial.ratings.table import Request, Row, Table, require_few_rows
 from jaxdial.ratings.workbook import open_workbook
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import PathLike, is_text, parse_json
 
 _AUTHORS_COLUMNS, _AUTHORS_SCALE = ["system", "annotator", "score"], (0.0, 3.0)
 _MAX_KEYS = 2048

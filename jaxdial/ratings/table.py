@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxdial.errors import JaxdialError
+from jaxdial.support.errors import JaxdialError
 
 MAX_ROWS = 2_000_000
 HEADER_WITHIN_ROWS = 100

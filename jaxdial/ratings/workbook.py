@@ -9,10 +9,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from jaxdial.errors import JaxdialError
 from jaxdial.ratings.columns import header_likeness
 from jaxdial.ratings.table import HEADER_WITHIN_ROWS, Request, Row, Table
-from jaxdial.text import listed
+from jaxdial.support.errors import JaxdialError, listed
 
 _MAX_UNPACKED_BYTES = 2**30
 _MAX_COLUMNS = 2048

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxdial.calibration import Calibration
 from jaxdial.calibration.analysis import bias_unit
+from jaxdial.calibration.results import Calibration
 from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels
 
 CAPTIONS = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jaxdial.reporting.tables import TextTable, number
 
 if TYPE_CHECKING:
-    from jaxdial.calibration import Calibration
+    from jaxdial.calibration.results import Calibration
 
 HOW_TO_COMPARE = (
     'Overlapping intervals do not mean "no difference": they share the uncertainty about the '

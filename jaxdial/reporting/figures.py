@@ -10,7 +10,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from jaxdial.files import make_folder, write_bytes
+from jaxdial.support.files import make_folder, write_bytes
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8f98"
 FILE_TYPES = ("png", "pdf")

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 
-from jaxdial.calibration import Calibration
+from jaxdial.calibration.results import Calibration
 from jaxdial.reporting import calibration_tables
 from jaxdial.reporting.calibration_plots import CAPTIONS, calibration_figures
 from jaxdial.reporting.figures import rendered

@@ -15,7 +15,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search import constraints, sampling, trail
+from jaxdial.search import cache as trail
+from jaxdial.search import constraints, sampling
 from jaxdial.search.beams import Beams, Kept, extend, gather, initial_beams
 from jaxdial.search.choice import (
     Options,

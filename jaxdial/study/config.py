@@ -5,13 +5,13 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from jaxdial.corpus.personas import Persona, read_personas
-from jaxdial.errors import JaxdialError
-from jaxdial.files import check_version, make_folder, read_lines, write_bytes
-from jaxdial.search.strategies import Strategy, named_strategy
-from jaxdial.settings import Precision
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import check_version, make_folder, read_lines, write_bytes
+from jaxdial.support.settings import Checked, Seconds
+from jaxdial.systems.config import System
 
 FORMAT_VERSION = 1
 CONFIG = "study.toml"
@@ -20,14 +20,9 @@ _HERE = Path(__file__).parent
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Exchanges = Annotated[int, Field(ge=1, le=200)]
-Seconds = Annotated[float, Field(gt=0)]
 
 
-class _Checked(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Protocol(_Checked):
+class Protocol(Checked):
     question: str = "How good was your partner in this conversation?"
     scale: tuple[int, int] = (1, 4)
     scale_labels: tuple[str, str] = ("bad", "excellent")
@@ -53,71 +48,20 @@ class Protocol(_Checked):
         return self
 
 
-class Limits(_Checked):
+class Limits(Checked):
     message_characters: int = Field(default=500, ge=1, le=5000)
     requests_per_minute: Count = 240
     arrivals_per_minute: Count = 600
 
 
-class Crowd(_Checked):
+class Crowd(Checked):
     id_parameters: tuple[str, ...] = ("PROLIFIC_PID", "workerId")
     require_id: bool = False
     completion_code: str = ""
     redirect_url: str = Field(default="", pattern=r"^(https?://\S+)?$")
 
 
-class _System(_Checked):
-    name: str = Field(pattern=r"^\S(.{0,98}\S)?$")
-
-
-class ModelSystem(_System):
-    """Its further keys are the strategy's settings."""
-
-    model_config = ConfigDict(extra="allow")
-
-    kind: Literal["model"] = "model"
-    model: str | None = None
-    precision: Precision = "float32"
-    strategy: str = "iter-beam"
-    select: str = "score"
-
-    def search(self) -> Strategy:
-        return named_strategy(self.strategy, self.model_extra or {})
-
-    @model_validator(mode="after")
-    def _searchable(self) -> Self:
-        self.search()
-        return self
-
-
-class EndpointSystem(_System):
-    kind: Literal["endpoint"]
-    # A user name or a query in the address could hold a secret, and the address is stored.
-    base_url: str = Field(pattern=r"^https?://[^\s@?#]+$")
-    model: str
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
-    prompt: str = (
-        "You are chatting with a stranger. Reply in one or two short sentences. About you:"
-    )
-    options: dict[str, JsonValue] = {}
-    timeout_seconds: Seconds = 30
-    retries: int = Field(default=2, ge=0, le=10)
-
-    @model_validator(mode="after")
-    def _plain_requests(self) -> Self:
-        if taken := self.options.keys() & {"model", "messages", "stream", "api_key"}:
-            raise ValueError(f"options may not set {', '.join(sorted(taken))}")
-        return self
-
-
-class HumanSystem(_System):
-    kind: Literal["human"]
-
-
-System = Annotated[ModelSystem | EndpointSystem | HumanSystem, Field(discriminator="kind")]
-
-
-class StudyConfig(_Checked):
+class StudyConfig(Checked):
     format_version: Literal[1] = 1
     title: str = "Chat and rate"
     instructions: str

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxdial.corpus.personas import Persona
-from jaxdial.files import is_text
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.display import displayed
+from jaxdial.support.files import is_text
 
 
 class RefusedError(Exception):

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from jaxdial.errors import JaxdialError
-from jaxdial.files import check_version
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import check_version
 
 SCHEMA_VERSION = 1
 DATABASE = "study.sqlite"

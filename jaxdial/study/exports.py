@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxdial.files import json_line, make_folder, require_free, write_bytes
 from jaxdial.reporting.tables import csv_text
 from jaxdial.study.records import Records, read_records, replies_of
+from jaxdial.support.files import json_line, make_folder, require_free, write_bytes
 
 _WHO = ["system", "annotator", "conversation"]
 SCORE_COLUMNS = [*_WHO, "score", "exchanges", "ended_at"]

@@ -11,10 +11,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from jaxdial.study import views
-from jaxdial.study.bots import Bot, ReplyFailedError
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.conversations import Conversation
 from jaxdial.study.lobby import Lobby
+from jaxdial.systems.bots import Bot, ReplyFailedError
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import HTMLResponse, Response
 
-from jaxdial.errors import JaxdialError
+from jaxdial.calibration.settings import Method
 from jaxdial.reporting.html import render
-from jaxdial.settings import Method
 from jaxdial.study import exports, report
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.records import read_records
+from jaxdial.support.errors import JaxdialError
 
 _TRANSCRIPTS_PER_PAGE = 25
 

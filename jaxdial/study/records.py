@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxdial.dialogue import TRANSCRIPTS_FORMAT_VERSION
+from jaxdial.conversation.dialogues import TRANSCRIPTS_FORMAT_VERSION
 from jaxdial.study.database import snapshot
 
 Transcript = dict[str, Any]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxdial.calibration import Calibration
-from jaxdial.errors import JaxdialError
-from jaxdial.metrics import distinct_n
+from jaxdial.calibration.results import Calibration
+from jaxdial.conversation.metrics import distinct_n
 from jaxdial.ratings import Ratings, Request, read_ratings
 from jaxdial.reporting.calibration_tables import spread
 from jaxdial.reporting.tables import TextTable, number
 from jaxdial.study import exports
 from jaxdial.study.records import Records, replies_of
+from jaxdial.support.errors import JaxdialError
 
 _STATUSES = ("rated", "open", "abandoned", "cut short")
 _QUESTIONS = {"score": "overall", "good": "good pairs", "bad": "bad pairs"}

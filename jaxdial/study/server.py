@@ -18,10 +18,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from jaxdial.errors import JaxdialError
-from jaxdial.selection import selector_of
+from jaxdial.decoding.selection import selector_of
 from jaxdial.study import annotator_routes
-from jaxdial.study.bots import Bot
 from jaxdial.study.config import StudyConfig, read_config, study_personas
 from jaxdial.study.conversations import RefusedError
 from jaxdial.study.database import open_for_writing, pin_settings
@@ -29,6 +27,8 @@ from jaxdial.study.guards import RateLimit, guarded
 from jaxdial.study.live import LiveStudy
 from jaxdial.study.lobby import Lobby
 from jaxdial.study.owner_routes import owner_routes
+from jaxdial.support.errors import JaxdialError
+from jaxdial.systems.bots import Bot
 
 log = logging.getLogger(__name__)
 
@@ -104,8 +104,8 @@ def _application(study: LiveStudy, folder: Path, token: str) -> Any:
 def load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
     @cache
     def decoder(model: str | None, precision: str) -> Any:
-        from jaxdial.cache import keep_compiled_programs
-        from jaxdial.decoding import load_decoder
+        from jaxdial.decoding.decoder import load_decoder
+        from jaxdial.support.cache import keep_compiled_programs
 
         keep_compiled_programs()
         return load_decoder(model, precision, relative_to=folder)
@@ -115,7 +115,7 @@ def load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
     # Imported only where used: JAX and the client each take seconds.
     for system in config.systems:
         if system.kind == "model":
-            from jaxdial.study.model_bot import ModelBot
+            from jaxdial.systems.model_bot import ModelBot
 
             selector, model = (
                 selector_of(system.select, folder),
@@ -123,7 +123,7 @@ def load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
             )
             bots[system.name] = ModelBot(system, model, selector, searchers)
         elif system.kind == "endpoint":
-            from jaxdial.study.endpoint_bot import EndpointBot
+            from jaxdial.systems.endpoint_bot import EndpointBot
 
             bots[system.name] = EndpointBot(system)
     return bots

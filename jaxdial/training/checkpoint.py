@@ -7,11 +7,11 @@ from typing import Any
 import jax.numpy as jnp
 from pydantic import BaseModel, ValidationError
 
-from jaxdial.errors import JaxdialError
-from jaxdial.files import check_version
-from jaxdial.model_folder import read_tensors, write_tensors
-from jaxdial.settings import Settings
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import check_version
+from jaxdial.support.tensors import read_tensors, write_tensors
 from jaxdial.training.data import Sources
+from jaxdial.training.settings import Settings
 from jaxdial.training.update import TrainState
 
 FORMAT_VERSION = 1

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxdial.batching import Pair, encode_examples
+from jaxdial.conversation.dialogues import Dialogue, examples_of, texts_of
+from jaxdial.conversation.text import Vocabulary
 from jaxdial.corpus import CONVAI2, read_dataset, read_dialogues, read_splits
-from jaxdial.dialogue import Dialogue, examples_of, texts_of
-from jaxdial.errors import JaxdialError
-from jaxdial.settings import Settings
-from jaxdial.text import Vocabulary
+from jaxdial.models.batching import Pair
+from jaxdial.models.lstm.text import encode_examples
+from jaxdial.support.errors import JaxdialError
+from jaxdial.training.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,15 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxdial.batching import Batch, collate, length_batches
-from jaxdial.devices import all_devices, is_writer, replicate
-from jaxdial.errors import JaxdialError
-from jaxdial.models.inference import Stepper
-from jaxdial.models.scoring import mean_loss, perplexity
-from jaxdial.models.weights import assemble
-from jaxdial.progress import ProgressBar, progress_bar
-from jaxdial.text import PAD
+from jaxdial.conversation.text import PAD
+from jaxdial.models.batching import length_batches
+from jaxdial.models.lstm.inference import Stepper
+from jaxdial.models.lstm.scoring import mean_loss, perplexity
+from jaxdial.models.lstm.text import Batch, collate
+from jaxdial.models.lstm.weights import assemble
+from jaxdial.support.devices import all_devices, is_writer, replicate
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.progress import ProgressBar, progress_bar
 from jaxdial.training.checkpoint import Metrics, RunRecord, save_checkpoint
 from jaxdial.training.data import TrainingData
 from jaxdial.training.run_folder import publish

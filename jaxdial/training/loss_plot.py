@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxdial.files import atomic_write
+from jaxdial.support.files import atomic_write
 from jaxdial.training.checkpoint import RunRecord
 
 

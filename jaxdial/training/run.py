@@ -6,16 +6,17 @@ from typing import Any
 
 import jax
 
-from jaxdial.devices import is_writer, wait_for_all_processes
-from jaxdial.errors import JaxdialError
-from jaxdial.glove import load_glove
-from jaxdial.models.scoring import require_scorable
-from jaxdial.models.weights import initial_weights
-from jaxdial.settings import PRESETS, Limits, Settings, flag_name
+from jaxdial.corpus.glove import load_glove
+from jaxdial.models.lstm.scoring import require_scorable
+from jaxdial.models.lstm.weights import initial_weights
+from jaxdial.support.devices import is_writer, wait_for_all_processes
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.settings import flag_name
 from jaxdial.training import run_folder
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord, load_checkpoint
 from jaxdial.training.data import Sources, TrainingData, load_data
 from jaxdial.training.loop import Trainer
+from jaxdial.training.settings import PRESETS, Limits, Settings
 from jaxdial.training.update import TrainState
 
 log = logging.getLogger(__name__)

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from jaxdial.devices import is_writer
-from jaxdial.errors import JaxdialError
-from jaxdial.files import remove_partial_files, write_bytes
-from jaxdial.model_folder import CONFIG, VOCABULARY, WEIGHTS, save_model
-from jaxdial.text import Vocabulary
+from jaxdial.conversation.text import Vocabulary
+from jaxdial.models.lstm.folder import CONFIG, VOCABULARY, WEIGHTS, save_model
+from jaxdial.support.devices import is_writer
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import remove_partial_files, write_bytes
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord
 from jaxdial.training.loss_plot import plot_losses
 from jaxdial.training.update import TrainState
@@ -72,7 +72,8 @@ def clear(folder: Path) -> None:
 def publish(folder: Path, record: RunRecord, state: TrainState, vocabulary: Vocabulary) -> None:
     """Bring the model, the metrics and the plot up to date with the checkpoint."""
     if record.best_step == record.step:
-        save_model(folder, state.model_weights, vocabulary, record.settings)
+        model, training = record.settings.model, record.settings.training.model_dump()
+        save_model(folder, state.model_weights, vocabulary, model, training)
     lines = "".join(f"{metrics.model_dump_json()}\n" for metrics in record.history)
     write_bytes(folder / METRICS, lines.encode())
     if record.history:

@@ -9,12 +9,13 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxdial.batching import Batch
-from jaxdial.devices import keep_whole
-from jaxdial.models.seq2seq import Dropout
-from jaxdial.models.weights import Weights, assemble
-from jaxdial.settings import ModelSettings, TrainingSettings
-from jaxdial.text import PAD
+from jaxdial.conversation.text import PAD
+from jaxdial.models.lstm.network import Dropout
+from jaxdial.models.lstm.settings import ModelSettings
+from jaxdial.models.lstm.text import Batch
+from jaxdial.models.lstm.weights import Weights, assemble
+from jaxdial.support.devices import keep_whole
+from jaxdial.training.settings import TrainingSettings
 
 _FINAL_RATE_FRACTION = 0.02
 

@@ -6,7 +6,7 @@ import pytest
 
 import jaxdial
 from jaxdial.calibration.diagnostics import diagnose
-from tests.support import assert_refused
+from tests.helpers import assert_refused
 
 
 def test_calibration_can_reverse_the_raw_order():

@@ -7,7 +7,7 @@ import pytest
 import jaxdial
 from jaxdial.reporting.calibration_plots import calibration_figures
 from jaxdial.reporting.tables import TextTable, latex, markdown
-from tests.support import ROOT, assert_refused
+from tests.helpers import ROOT, assert_refused
 
 NAMES = ["=1+1", r"<b>$a_\x$ & co"]
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import jaxdial
-from jaxdial.decoding import Decoder
+from jaxdial.conversation.metrics import content_words, distinct_n, overlap_f1
+from jaxdial.conversation.text import tokenize
+from jaxdial.decoding.decoder import Decoder
 from jaxdial.evaluation import recorded
-from jaxdial.metrics import content_words, distinct_n, overlap_f1
-from jaxdial.text import tokenize
-from tests.support import assert_refused, json_lines
+from tests.helpers import assert_refused, json_lines
 
 BOTH = ["--strategy", "greedy", "--strategy", "beam"]
 

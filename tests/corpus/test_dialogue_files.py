@@ -5,9 +5,9 @@ import random
 import pytest
 
 from jaxdial import JaxdialError
+from jaxdial.conversation.dialogues import Dialogue, examples_of
+from jaxdial.conversation.text import SILENCE
 from jaxdial.corpus import read_dialogues, read_splits
-from jaxdial.dialogue import Dialogue, examples_of
-from jaxdial.text import SILENCE
 
 WORDS = ["hi", "zoë", '"so"', "1", "{x}", "a|b", "persona:", "\\n", "🙂"]
 

@@ -8,12 +8,13 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pandas as pd
 import pytest
 
-from jaxdial import JaxdialError, downloads
+from jaxdial import JaxdialError
+from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.corpus import read_dataset
-from jaxdial.dialogue import Dialogue
-from jaxdial.model_folder import load_model
+from jaxdial.models.lstm.folder import load_model
+from jaxdial.support import downloads
 from tests.corpus.test_dialogue_files import messages, transfertransfo
-from tests.support import TINY, assert_refused, write_dialogues
+from tests.helpers import TINY, assert_refused, write_dialogues
 
 
 @pytest.fixture

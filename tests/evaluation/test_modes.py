@@ -5,9 +5,9 @@ import json
 import pytest
 
 import jaxdial
+from jaxdial.conversation.text import SILENCE
 from jaxdial.corpus import read_dialogues
-from jaxdial.text import SILENCE
-from tests.support import assert_refused, json_lines
+from tests.helpers import assert_refused, json_lines
 
 STRATEGY = jaxdial.Beam()
 

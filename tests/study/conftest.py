@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.study.support import Server
+from tests.study.helpers import Server
 
 
 class _Endpoint(BaseHTTPRequestHandler):

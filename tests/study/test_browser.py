@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from jaxdial.study.records import read_records
-from tests.study.support import remote, write_study
+from tests.study.helpers import remote, write_study
 
 MARKUP = '<img src=x onerror="document.title=1"> hi'
 PHONE = {"width": 360, "height": 640}

@@ -8,15 +8,15 @@ from contextlib import closing
 import pytest
 
 from jaxdial import JaxdialError
+from jaxdial.conversation.text import tokenize
 from jaxdial.study.config import read_config, study_personas
 from jaxdial.study.conversations import RefusedError
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.display import displayed
 from jaxdial.study.lobby import Lobby
 from jaxdial.study.records import read_records
-from jaxdial.text import tokenize
-from tests.study.support import write_study
-from tests.support import assert_refused
+from tests.helpers import assert_refused
+from tests.study.helpers import write_study
 
 HUMAN = {"name": "people", "kind": "human"}
 

@@ -11,8 +11,8 @@ from urllib.request import urlopen
 import pytest
 
 from benchmarks.annotator import Annotator
-from tests.study.support import remote, write_study
-from tests.support import assert_refused, json_lines
+from tests.helpers import assert_refused, json_lines
+from tests.study.helpers import remote, write_study
 
 QUALITIES = {"poor": 4, "fair": 5, "fine": 6}
 

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import pytest
 
 import jaxdial
+from jaxdial.conversation.dialogues import Dialogue, examples_of
 from jaxdial.corpus import read_dialogues
-from jaxdial.dialogue import Dialogue, examples_of
-from jaxdial.settings import PAPER, SMALL
 from jaxdial.training import loop
 from jaxdial.training.checkpoint import load_checkpoint
 from jaxdial.training.data import set_aside
 from jaxdial.training.run_folder import sole_writer
+from jaxdial.training.settings import PAPER, SMALL
 from jaxdial.training.update import learning_rate
-from tests.support import PETS, ROOT, TINY, assert_refused, json_lines, write_dialogues
+from tests.helpers import PETS, ROOT, TINY, assert_refused, json_lines, write_dialogues
 
 
 @pytest.fixture

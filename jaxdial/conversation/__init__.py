@@ -1,0 +1,1 @@
+"""Text, dialogues, replies and their metrics, in plain Python."""

@@ -1,0 +1,88 @@
+"""Conversations, and the (context, reply) examples in them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jaxdial.conversation.text import SILENCE, tokenize
+
+TRANSCRIPTS_FORMAT_VERSION = 1
+
+# Chat models expect the user to speak first.
+_INSTEAD_OF_SILENCE = "Hi."
+
+
+class Context(NamedTuple):
+    """What a reply answers. The turns alternate, oldest first, and the last is the partner's."""
+
+    history: Sequence[str]
+    persona: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """One side's view of a conversation.
+
+    The turns alternate, the partner's first; it is `__SILENCE__` when this side opens.
+    The first `given` turns, an even number, are context only and hold no reply to learn.
+    """
+
+    persona: tuple[str, ...]
+    turns: tuple[str, ...]
+    given: int = 0
+
+
+@dataclass(frozen=True)
+class Example:
+    """The reply at `turn` of a dialogue, which is number `episode` of its corpus."""
+
+    dialogue: Dialogue
+    episode: int
+    turn: int
+
+    @property
+    def persona(self) -> tuple[str, ...]:
+        return self.dialogue.persona
+
+    @property
+    def history(self) -> tuple[str, ...]:
+        return self.dialogue.turns[: self.turn]
+
+    @property
+    def context(self) -> Context:
+        return Context(self.history, self.persona)
+
+    @property
+    def reply(self) -> str:
+        return self.dialogue.turns[self.turn]
+
+
+def examples_of(dialogues: Iterable[Dialogue]) -> Iterator[Example]:
+    """Every reply of every dialogue, in order."""
+    for episode, dialogue in enumerate(dialogues):
+        for turn in range(dialogue.given + 1, len(dialogue.turns), 2):
+            yield Example(dialogue, episode, turn)
+
+
+def texts_of(dialogues: Iterable[Dialogue]) -> Iterator[str]:
+    """Every persona line and turn, once each."""
+    for dialogue in dialogues:
+        yield from dialogue.persona
+        yield from dialogue.turns
+
+
+def is_silence(turn: str) -> bool:
+    return tokenize(turn) in ([], [SILENCE])
+
+
+def chat_messages(history: Sequence[str], persona: Sequence[str]) -> list[dict[str, str]]:
+    """In the form of chat APIs and templates: the persona, then turns from user to user."""
+    turns = [""] * (1 - len(history) % 2) + list(history)
+    messages = [{"role": "system", "content": "\n".join(persona)}] if persona else []
+    for number, turn in enumerate(turns):
+        if number % 2:
+            messages.append({"role": "assistant", "content": turn})
+        else:
+            text = _INSTEAD_OF_SILENCE if is_silence(turn) else turn
+            messages.append({"role": "user", "content": text})
+    return messages

@@ -1,0 +1,122 @@
+"""Which candidate to reply with. A selector values each one, and ties go to the better score."""
+
+import hashlib
+import math
+import runpy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.metrics import content_words, ngrams, overlap_f1
+from jaxdial.conversation.replies import Candidate, Reply
+from jaxdial.conversation.text import tokenize
+from jaxdial.support.errors import JaxdialError
+
+Candidates = Sequence[Candidate]
+# A user's own selector returns one of the candidates, or its index.
+Function = Callable[[Context, Candidates], Candidate | int]
+# log p(text | empty context) of each text.
+Prior = Callable[[list[str]], Sequence[float]]
+
+WEIGHTS = {"mmi": 0.25, "fresh": 1.5}
+NAMES = ("score", "log-prob", "mmi", "mbr", "fresh")
+
+
+@dataclass(frozen=True)
+class Selector:
+    name: str = "score"
+    weight: float | None = None
+    function: Function | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name if self.weight is None else f"{self.name}:{self.weight:g}"
+
+    def select(
+        self, contexts: Sequence[Context], replies: Sequence[Reply], prior: Prior
+    ) -> list[Reply]:
+        priors: dict[str, float] = {}
+        if self.name == "mmi":
+            texts = list(dict.fromkeys(one.text for reply in replies for one in reply.candidates))
+            priors = dict(zip(texts, prior(texts), strict=True))
+        return [
+            replace(reply, text=self._choose(context, reply.candidates, priors).text)
+            if reply.candidates
+            else reply
+            for context, reply in zip(contexts, replies, strict=True)
+        ]
+
+    def _choose(
+        self, context: Context, candidates: Candidates, priors: dict[str, float]
+    ) -> Candidate:
+        if self.function:
+            return _checked(self.function(context, candidates), candidates, self.name)
+        weight = self.weight or 0
+        values: dict[str, Callable[[], list[float]]] = {
+            "score": lambda: [one.score for one in candidates],
+            "log-prob": lambda: [one.log_prob for one in candidates],
+            "mmi": lambda: [one.log_prob - weight * priors[one.text] for one in candidates],
+            "mbr": lambda: _agreement(candidates),
+            "fresh": lambda: _freshness(context, candidates, weight),
+        }
+        return max(zip(candidates, values[self.name](), strict=True), key=lambda pair: pair[1])[0]
+
+
+def _agreement(candidates: Candidates) -> list[float]:
+    """Each one's mean unigram F1 with the others."""
+    words, others = [content_words(one.text) for one in candidates], max(len(candidates) - 1, 1)
+    return [math.fsum(overlap_f1(a, b) for b in words if b is not a) / others for a in words]
+
+
+def _freshness(context: Context, candidates: Candidates, weight: float) -> list[float]:
+    """New bigrams count for `weight`. Likelihood and agreement keep the choice on topic."""
+    said, values = {bigram for turn in context.history for bigram in ngrams(turn, 2)}, []
+    for one, agreement in zip(candidates, _agreement(candidates), strict=True):
+        tokens = len(tokenize(one.text))
+        new = len(set(ngrams(one.text, 2)) - said) / max(tokens, 1)
+        values.append(one.log_prob / (tokens + 1) + agreement + weight * new)
+    return values
+
+
+def _checked(chosen: Any, candidates: Candidates, name: str) -> Candidate:
+    if isinstance(chosen, Candidate) and chosen in candidates:
+        return chosen
+    if isinstance(chosen, Integral) and -len(candidates) <= int(chosen) < len(candidates):
+        return candidates[int(chosen)]
+    raise JaxdialError(f"{name} must return one of the candidates or its index: {chosen!r:.80}")
+
+
+def selector_of(select: str | Function, relative_to: Path = Path()) -> Selector:
+    """From `NAME`, `NAME:WEIGHT`, `FILE.py:FUNCTION`, or the function itself."""
+    if callable(select):
+        return Selector(f"the function {getattr(select, '__name__', '')}", function=select)
+    file, _, function = str(select).rpartition(":")
+    if file.endswith(".py"):
+        return _from_file(relative_to / Path(file).expanduser(), function)
+    name, colon, weight = str(select).lower().partition(":")
+    if name not in NAMES or (colon and name not in WEIGHTS):
+        raise JaxdialError(
+            f"The selector {select!r} is unknown. Use score, log-prob, mmi[:WEIGHT], mbr, "
+            "fresh[:WEIGHT] or FILE.py:FUNCTION."
+        )
+    try:
+        if colon and not 0 <= float(weight) < math.inf:
+            raise ValueError(weight)
+    except ValueError:
+        raise JaxdialError(f"The selector {select!r} needs a weight from 0 up.") from None
+    return Selector(name, float(weight) if colon else WEIGHTS.get(name))
+
+
+def _from_file(path: Path, name: str) -> Selector:
+    function = runpy.run_path(str(path)).get(name) if path.is_file() else None
+    if not callable(function):
+        raise JaxdialError(f"{path}: is missing, or defines no function {name!r}.")
+    # The hash lets signatures and studies notice an edit.
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()[:8]
+    return Selector(f"{path.name}:{name}@{digest}", function=function)
+
+
+BY_SCORE = Selector()

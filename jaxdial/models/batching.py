@@ -1,0 +1,53 @@
+"""Token ids as padded arrays of few different shapes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tokens = NDArray[np.int32]
+
+
+class Pair(NamedTuple):
+    """A context and its reply as token ids. The reply includes its end token."""
+
+    context: list[int]
+    reply: list[int]
+
+
+def padded_size(size: int, smallest: int = 32, per_doubling: int = 2) -> int:
+    """Round up to the series 32, 48, 64, 96, 128, …, since each new shape costs a compilation."""
+    if size <= smallest:
+        return smallest
+    spacing = max(1, 2 ** ((size - 1).bit_length() - 1) // per_doubling)
+    return -(-size // spacing) * spacing
+
+
+def rows_for(count: int, most: int, devices: int) -> int:
+    """The batch size for `count` items: `most`, or less if they are few, in equal device shares."""
+    rows = min(most, padded_size(count, smallest=1, per_doubling=1))
+    return -(-rows // devices) * devices
+
+
+def pad(sequences: Sequence[Sequence[int]], rows: int, width: int, padding: int = 0) -> Tokens:
+    padded = np.full((rows, width), padding, np.int32)
+    for row, sequence in zip(padded, sequences, strict=False):
+        row[: len(sequence)] = sequence
+    return padded
+
+
+def length_batches(
+    lengths: Sequence[int], batch_size: int, rng: np.random.Generator | None = None
+) -> list[list[int]]:
+    """Split indices into batches of like padded length; with `rng`, in a random order.
+
+    A bucket's remainder moves up to the next bucket, so only one batch can be short.
+    """
+    buckets = defaultdict(list)
+    for index in range(len(lengths)) if rng is None else rng.permutation(len(lengths)).tolist():
+        buckets[padded_size(lengths[index])].append(index)
+    ordered = [index for size in sorted(buckets) for index in buckets[size]]
+    batches = [ordered[start : start + batch_size] for start in range(0, len(ordered), batch_size)]
+    return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]

@@ -1,0 +1,135 @@
+"""A trained model on disk: `config.json`, `vocab.txt` and `model.safetensors`."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.text import (
+    END,
+    NEVER_IN_A_REPLY,
+    PAD,
+    RESERVED,
+    START,
+    UNKNOWN,
+    Vocabulary,
+)
+from jaxdial.models.batching import Pair, padded_size
+from jaxdial.models.lstm.inference import Stepper
+from jaxdial.models.lstm.network import Seq2Seq
+from jaxdial.models.lstm.scoring import reply_log_probs
+from jaxdial.models.lstm.settings import ModelSettings
+from jaxdial.models.lstm.text import encode_context
+from jaxdial.models.lstm.weights import Weights, assemble, weight_shapes
+from jaxdial.search.constraints import SpecialTokens
+from jaxdial.support.devices import replicate
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import check_version, read_lines, write_bytes
+from jaxdial.support.tensors import read_tensors, write_tensors
+
+FORMAT_VERSION = 1
+CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocab.txt", "model.safetensors"
+BUNDLED = Path(__file__).parents[2] / "bundled"
+
+# Short contexts share one width, as compiling costs more than padding.
+_SMALLEST_WIDTH = 128
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """The encoder-decoder as a `jaxdial.models.loading.DialogueModel`."""
+
+    network: Seq2Seq
+    vocabulary: Vocabulary
+    settings: ModelSettings
+    digest: str  # a short name for the weights, for signatures
+
+    special = SpecialTokens(START, (END,), NEVER_IN_A_REPLY)
+    padding, unknown, largest_batch = PAD, UNKNOWN, 64
+
+    @property
+    def max_context(self) -> int:
+        return self.settings.max_context
+
+    def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
+        return encode_context(self.vocabulary, *context, self.max_context)
+
+    def encode_reply(self, text: str) -> list[int]:
+        return [*self.vocabulary.encode(text), END]
+
+    def decode(self, tokens: list[int]) -> str:
+        return self.vocabulary.decode(tokens)
+
+    def width(self, tokens: int) -> int:
+        return min(padded_size(tokens, _SMALLEST_WIDTH), self.max_context)
+
+    def stepper(self, precision: str, mesh: Mesh) -> Stepper:
+        return Stepper.of(replicate(self.network, mesh), precision)
+
+    def score(self, stepper: Stepper, pairs: Sequence[Pair], mesh: Mesh) -> NDArray[np.float64]:
+        return reply_log_probs(stepper, pairs, mesh)
+
+
+def save_model(
+    folder: Path,
+    weights: Weights,
+    vocabulary: Vocabulary,
+    settings: ModelSettings,
+    training: Mapping[str, Any],
+) -> None:
+    """Write the three files, the config last: a folder that has one is complete.
+
+    `training` holds the settings of the run, which the config keeps as a record.
+    """
+    stored = np.float16 if training["store_float16"] else np.float32
+    write_tensors(folder / WEIGHTS, {name: np.asarray(w, stored) for name, w in weights.items()})
+    write_bytes(folder / VOCABULARY, "".join(f"{token}\n" for token in vocabulary.tokens).encode())
+    config = {
+        "format_version": FORMAT_VERSION,
+        "architecture": "lstm-seq2seq",
+        "model": settings.model_dump(),
+        "training": dict(training),
+    }
+    write_bytes(folder / CONFIG, json.dumps(config, indent=2).encode() + b"\n")
+
+
+def load_model(folder: Path) -> TrainedModel:
+    if not (folder / CONFIG).is_file():
+        raise JaxdialError(
+            f"{folder}: is not a model folder, as it has no {CONFIG}. Pass the --out of a "
+            "training run, no model for the bundled one, or a Hub name that starts with no folder."
+        )
+    settings = _read_settings(folder / CONFIG)
+    vocabulary = Vocabulary([line for _, line in read_lines(folder / VOCABULARY)])
+    tensors, _ = read_tensors(folder / WEIGHTS)
+    shapes = {name: tensor.shape for name, tensor in tensors.items()}
+    if vocabulary.tokens[: len(RESERVED)] != RESERVED or shapes != weight_shapes(
+        settings, len(vocabulary)
+    ):
+        raise JaxdialError(
+            f"{folder}: {WEIGHTS}, {VOCABULARY} and {CONFIG} do not fit together. "
+            "Take all three from one training run."
+        )
+    weights = {name: jnp.asarray(tensor.astype(np.float32)) for name, tensor in tensors.items()}
+    digest = hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
+    return TrainedModel(assemble(settings, weights), vocabulary, settings, digest.hexdigest()[:12])
+
+
+def _read_settings(path: Path) -> ModelSettings:
+    try:
+        config = json.loads("\n".join(line for _, line in read_lines(path)))
+        check_version(path, config["format_version"], FORMAT_VERSION)
+        return ModelSettings.model_validate(config["model"])
+    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, ValidationError) as error:
+        raise JaxdialError(
+            f"{path}: is damaged, or is not a jaxdial config. Restore it from the training run."
+        ) from error

@@ -1,0 +1,104 @@
+"""One LSTM layer, as a masked scan over time-major arrays."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from jaxdial.models.lstm import real_rows
+
+
+class Carry(NamedTuple):
+    hidden: Array  # [..., H]
+    cell: Array  # [..., H]
+
+
+class _Weights(NamedTuple):
+    input: Array  # [D, 4H]
+    recurrent: Array  # [H, 4H]
+    bias: Array  # [4H]
+
+
+class Lstm(nnx.Module):
+    def __init__(self, input_size: int, size: int, rngs: nnx.Rngs) -> None:
+        uniform = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+        self.input = nnx.Linear(input_size, 4 * size, rngs=rngs)
+        self.recurrent = nnx.Param(uniform(rngs.params(), (size, 4 * size)))
+
+    def __call__(
+        self, carry: Carry, inputs: Array, mask: Array, reverse: bool = False
+    ) -> tuple[Array, Carry]:
+        """Read inputs [T, B, D] into outputs [T, B, H]. Where `mask` [T, B] is off, stand still."""
+        weights = _Weights(self.input.kernel[...], self.recurrent[...], bias_of(self.input))
+        return _layer(reverse, weights, carry, inputs, mask)
+
+
+def apply_gates(gates: Array, cell: Array) -> Carry:
+    """The LSTM's update of `cell` [..., H], given its four gates' inputs [..., 4H]."""
+    admit, forget, proposal, emit = jnp.split(gates, 4, axis=-1)
+    cell = jax.nn.sigmoid(forget) * cell + jax.nn.sigmoid(admit) * jnp.tanh(proposal)
+    return Carry(jax.nn.sigmoid(emit) * jnp.tanh(cell), cell)
+
+
+def bias_of(layer: nnx.Linear) -> Array:
+    assert layer.bias is not None
+    return layer.bias[...]
+
+
+def _advance(gates: Array, old: Carry, real: Array) -> Carry:
+    new = apply_gates(gates, old.cell)
+    return Carry(*(jnp.where(real[:, None], a, b) for a, b in zip(new, old, strict=True)))
+
+
+def _recur(
+    reverse: bool, weights: _Weights, carry: Carry, projected: Array, mask: Array
+) -> tuple[tuple[Array, Carry], tuple[Array, Carry]]:
+    """(outputs, final carry), and each step's (gates, carry before it)."""
+
+    def step(old: Carry, inputs: tuple[Array, Array]) -> tuple[Carry, Any]:
+        gates = inputs[0] + weights.bias + old.hidden @ weights.recurrent
+        new = _advance(gates, old, inputs[1])
+        return new, (new.hidden, gates, old)
+
+    final, (outputs, gates, before) = jax.lax.scan(step, carry, (projected, mask), reverse=reverse)
+    return (outputs, final), (gates, before)
+
+
+def _read(
+    reverse: bool, weights: _Weights, carry: Carry, inputs: Array, mask: Array
+) -> tuple[Array, Carry]:
+    return _recur(reverse, weights, carry, inputs @ weights.input, mask)[0]
+
+
+def _read_and_save(
+    reverse: bool, weights: _Weights, carry: Carry, inputs: Array, mask: Array
+) -> tuple[tuple[Array, Carry], Any]:
+    projected = real_rows.product(inputs, weights.input, mask)
+    result, (gates, before) = _recur(reverse, weights, carry, projected, mask)
+    return result, (weights, inputs, gates, before, mask)
+
+
+def _read_back(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Any, ...]:
+    """Autodiff's gradient, faster: the activations are computed again instead of stored, and the
+    weights' gradient comes from large products after the scan instead of one in every step."""
+    weights, inputs, all_gates, before, mask = saved
+    d_outputs, d_final = cotangents
+    transposed = weights.recurrent.T
+
+    def step(d_new: Carry, inputs: Any) -> tuple[Carry, Array]:
+        gates, old, real, d_output = inputs
+        _, pull_back = jax.vjp(partial(_advance, real=real), gates, old)
+        d_gates, d_old = pull_back(Carry(d_new.hidden + d_output, d_new.cell))
+        return Carry(d_old.hidden + d_gates @ transposed, d_old.cell), d_gates
+
+    steps = all_gates, before, mask, d_outputs
+    d_carry, d_gates = jax.lax.scan(step, d_final, steps, reverse=not reverse)
+    d_weights = _Weights(*real_rows.weight_gradients([inputs, before.hidden], d_gates, mask))
+    return d_weights, d_carry, real_rows.product(d_gates, weights.input.T, mask), None
+
+
+_layer = jax.custom_vjp(_read, nondiff_argnums=(0,))
+_layer.defvjp(_read_and_save, _read_back)

@@ -1,0 +1,51 @@
+"""A model's files, from a folder or from the Hugging Face Hub."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import parse_json, read_lines
+
+CONFIG, WEIGHTS, WEIGHTS_INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+TEXT_FILES = [
+    *(CONFIG, "generation_config.json", "tokenizer.json", "tokenizer_config.json"),
+    *("special_tokens_map.json", "chat_template.jinja", "vocab.json", "merges.txt"),
+    "added_tokens.json",
+]
+WEIGHT_FILES = [WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors"]
+
+_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?", re.ASCII)
+
+
+def could_be_on_the_hub(name: str, relative_to: Path) -> bool:
+    """Not if it begins with a folder that exists: then it is a path with a slip in it."""
+    return bool(_NAME.fullmatch(name)) and not (relative_to / name.split("/")[0]).exists()
+
+
+def download(name: str, files: list[str]) -> Path:
+    """Fetch into the Hub's own cache, which shows progress. `name@revision` pins a revision."""
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    repository, _, revision = name.partition("@")
+    try:
+        # The commit that serves the files. A mirror's listing of a branch can name another.
+        commit = Path(hf_hub_download(repository, CONFIG, revision=revision or None)).parent.name
+        return Path(snapshot_download(repository, revision=commit, allow_patterns=files))
+    except Exception as error:  # the Hub's own errors, and those of its HTTP client
+        raise JaxdialError(
+            f"{name}: is not a model folder, and could not be fetched from the Hugging Face Hub "
+            f"({type(error).__name__}). Check the name and the network. Gated ones need HF_TOKEN."
+        ) from error
+
+
+def read_text(path: Path) -> str:
+    return "\n".join(line for _, line in read_lines(path))
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """A JSON file's content. A missing file is an empty one, since most are optional."""
+    content = parse_json(read_text(path), path) if path.exists() else {}
+    if not isinstance(content, dict):
+        raise JaxdialError(f"{path}: is not a JSON object. Restore it.")
+    return content

@@ -1,0 +1,14 @@
+"""The exception for mistakes that the user can mend."""
+
+from collections.abc import Iterable
+
+
+class JaxdialError(ValueError):
+    """Bad input or settings. The message names the cause and, where there is one, the cure."""
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """Names in quotes, for a message. Past the first few, only their number."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:40]) for name in names[:most]) + more

@@ -1,0 +1,162 @@
+"""Reading users' text files, and writing files so that a crash leaves the old one whole."""
+
+import gzip
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+from jaxdial.support.errors import JaxdialError
+
+PathLike = str | os.PathLike[str]
+
+# A whole JSON corpus may stand on one line; Persona-Chat with candidates is 0.2 G characters.
+MAX_LINE_CHARACTERS = 2**30
+
+
+def read_lines(
+    path: PathLike, encoding: str | None = None, cure: str = "Save the file as UTF-8."
+) -> Iterator[tuple[int, str]]:
+    """Stream (number, line without its ending) from a text file: plain, `.gz` or `.zip`."""
+    not_text = f"is not {encoding or 'UTF-8'} text. {cure}"
+    try:
+        with ExitStack() as stack:
+            # Undecodable bytes are let through, so that the error can name their line.
+            text = io.TextIOWrapper(
+                _open(Path(path), stack), encoding or "utf-8", "surrogateescape"
+            )
+            lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
+            for number, line in enumerate(lines, start=1):
+                _check_line(line, path, number, not_text)
+                # Files that were joined keep their byte order marks.
+                yield number, line.removesuffix("\n").removeprefix("\ufeff")
+    except LookupError as error:
+        raise JaxdialError(f"{encoding} is not a known text encoding. {cure}") from error
+    except UnicodeError as error:
+        raise JaxdialError(f"{path}: {not_text}") from error
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise JaxdialError(f"{path}: cannot be read ({reason}). Check the file.") from error
+
+
+def _open(path: Path, stack: ExitStack) -> IO[bytes]:
+    if path.name.lower().endswith((".tar", ".tgz", ".tar.gz")):
+        raise JaxdialError(f"{path}: is a tar archive. Unpack it and pass the file to use.")
+    if path.suffix.lower() == ".gz":
+        return cast(IO[bytes], stack.enter_context(gzip.open(path)))
+    if path.suffix.lower() != ".zip":
+        return stack.enter_context(path.open("rb"))
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    names = [name for name in names if not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise JaxdialError(
+            f"{path}: holds {len(names)} files ({', '.join(names[:8])}). "
+            "Unpack it and pass the one to use."
+        )
+    try:
+        return stack.enter_context(archive.open(names[0]))
+    except RuntimeError as error:
+        raise JaxdialError(
+            f"{path}: is encrypted, or compressed in an unusual way. Unpack it first."
+        ) from error
+
+
+def _check_line(line: str, path: PathLike, number: int, not_text: str) -> None:
+    if len(line) >= MAX_LINE_CHARACTERS:
+        raise JaxdialError(
+            f"{path}, line {number}: is longer than {MAX_LINE_CHARACTERS:,} characters. Split it."
+        )
+    if not is_text(line):
+        raise JaxdialError(f"{path}, line {number}: {not_text}")
+
+
+def is_text(text: str) -> bool:
+    """Whether `text` is free of NULs and lone surrogates, which no UTF-8 text file holds."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return "\0" not in text
+
+
+def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise JaxdialError(
+            f"{path}, line {first_line + error.lineno - 1}: is not valid JSON "
+            f"({error.msg}, column {error.colno}). Mend or remove the line."
+        ) from None
+    except (RecursionError, ValueError) as error:
+        raise JaxdialError(f"{path}, line {first_line}: cannot be read ({error}).") from None
+
+
+def check_version(path: Path, found: Any, supported: int) -> None:
+    if not isinstance(found, int | float):
+        raise JaxdialError(f"{path}: its format version must be a number, not {found!r:.40}.")
+    if found != supported:
+        raise JaxdialError(
+            f"{path}: has format version {found}, and this jaxdial reads version {supported}. "
+            "Upgrade jaxdial."
+        )
+
+
+def json_line(record: Any) -> bytes:
+    return json.dumps(record, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+
+
+def require_free(
+    path: Path, flag: str, overwrite: bool, source: Path | None = None, in_new_folder: bool = False
+) -> None:
+    """Refuse, before the work is done, an output that could not or should not be written."""
+    if not path.parent.is_dir() and (path.parent.exists() or not in_new_folder):
+        raise JaxdialError(f"{path}: cannot be written, as {path.parent} is not a folder.")
+    if not path.exists():
+        return
+    if not path.is_file() or (source and source.exists() and path.samefile(source)):
+        raise JaxdialError(f"{path}: is the input, or not a file. Pass another {flag}.")
+    if not overwrite:
+        raise JaxdialError(f"{path}: exists. Pass --overwrite to replace it, or another {flag}.")
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise JaxdialError(f"{path}: cannot be made ({error.strerror}).") from error
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is complete and on disk."""
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise JaxdialError(f"{target}: cannot be written ({error.strerror}).") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    """Replace `path` with `content`, atomically."""
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def remove_partial_files(path: Path) -> None:
+    """Delete what killed writers of `path` left behind. No other may be writing it now."""
+    for partial in path.parent.glob(f".{path.name}.*.partial"):
+        partial.unlink()

@@ -1,0 +1,31 @@
+"""Settings that are checked when they are made, and their names as flags."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from jaxdial.support.errors import JaxdialError
+
+Size = Annotated[int, Field(ge=1, le=16_384)]
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Steps = Annotated[int, Field(ge=0, lt=2**31)]
+Seconds = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Checked(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, flags: dict[str, Any]) -> Self:
+        """A copy with those `flags` that are fields of this class."""
+        own = {name: value for name, value in flags.items() if name in type(self).model_fields}
+        try:
+            return self.model_validate(self.model_dump() | own)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = flag_name(str(problem["loc"][0]))
+            raise JaxdialError(f"{name} {problem['input']}: {problem['msg']}.") from error
+
+
+def flag_name(setting: str) -> str:
+    return "--" + setting.replace("_", "-")

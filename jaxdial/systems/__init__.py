@@ -1,0 +1,1 @@
+"""Whatever writes replies, a model or an endpoint, behind one interface."""

@@ -1,0 +1,79 @@
+"""A model and a strategy as a study's system. Requests that wait together share a search."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import asdict
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.replies import Reply
+from jaxdial.decoding.decoder import Decoder
+from jaxdial.decoding.selection import Selector
+from jaxdial.systems.bots import BotReply, ReplyFailedError
+from jaxdial.systems.config import ModelSystem
+
+_LARGEST_BATCH = 8
+
+
+class ModelBot:
+    def __init__(
+        self, system: ModelSystem, decoder: Decoder, selector: Selector, searchers: Executor
+    ) -> None:
+        self._decoder, self._strategy, self._searchers = decoder, system.search(), searchers
+        self._selector = selector
+        self._rows = decoder.batch_rows(self._strategy, _LARGEST_BATCH, None)
+        self._waiting: deque[tuple[Context, Future[Reply]]] = deque()
+        self._taking = threading.Lock()
+        self._signature = decoder.signature([self._strategy], selector)
+        self.settings = {
+            "kind": system.kind,
+            "weights": decoder.model.digest,
+            "max_context": decoder.model.max_context,
+            "precision": decoder.precision,
+            "strategy": self._strategy.name,
+            "select": selector.label,
+            **asdict(self._strategy),
+        }
+
+    def prepare(self, persona: Sequence[str], turns: int) -> None:
+        """Compile for one request and for a full batch, at each width that such a chat reaches."""
+        history = [" ".join(persona[:2])] * turns
+        contexts = [Context(history[:length], persona) for length in range(1, turns + 1)]
+        for rows in {1, self._rows}:
+            self._decoder.prepare(
+                self._decoder.encode(contexts, self._strategy), self._strategy, rows
+            )
+        # A first answer, for what the selector compiles.
+        self._decoder.answer(contexts[:1], self._strategy, 1, self._selector)
+
+    async def reply(self, history: list[str], persona: list[str]) -> BotReply:
+        promise: Future[Reply] = Future()
+        self._waiting.append((Context(history, persona), promise))
+        self._searchers.submit(self._search_waiting)
+        reply = await asyncio.wrap_future(promise)
+        if not reply.chosen:
+            raise ReplyFailedError("no reply meets the search settings")
+        candidates = [asdict(candidate) for candidate in reply.candidates]
+        details = {"log_prob": reply.chosen.log_prob, "candidates": candidates}
+        return BotReply(reply.text, details | {"signature": self._signature})
+
+    def _search_waiting(self) -> None:
+        """Runs once per request, and finds nothing if an earlier run took that request along."""
+        with self._taking:
+            batch = [self._waiting.popleft() for _ in range(min(self._rows, len(self._waiting)))]
+        batch = [request for request in batch if request[1].set_running_or_notify_cancel()]
+        contexts, rows = [context for context, _ in batch], 1 if len(batch) == 1 else self._rows
+        try:
+            replies = (
+                self._decoder.answer(contexts, self._strategy, rows, self._selector)
+                if batch
+                else []
+            )
+        except Exception as error:
+            for _, promise in batch:
+                promise.set_exception(error)
+        else:
+            for (_, promise), reply in zip(batch, replies, strict=True):
+                promise.set_result(reply)

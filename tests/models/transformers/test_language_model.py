@@ -1,0 +1,180 @@
+import json
+import subprocess
+import sys
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+import jaxdial
+from jaxdial import JaxdialError
+from jaxdial.conversation.dialogues import Context
+from jaxdial.decoding.decoder import load_decoder
+from jaxdial.models.batching import Pair, pad
+from jaxdial.models.loading import open_model
+from jaxdial.models.transformers.tokenizer import TextTokenizer
+from jaxdial.search import search
+from tests.helpers import assert_refused
+from tests.models.transformers.tiny import TEMPLATE, VOCABULARY, write_model, write_tokenizer
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("llama"))
+
+
+def prompt(model, *history, persona=(), room=0):
+    return model.decode(model.encode_context(Context(history, persona), room))
+
+
+class OwnCache(NamedTuple):
+    """Only `start` and `step`, so that the search copies each hypothesis's cache."""
+
+    model: Any
+
+    def start(self, *arguments):
+        return self.model.start(*arguments)
+
+    def step(self, *arguments):
+        return self.model.step(*arguments)
+
+
+def test_the_trail_in_a_batch_gives_the_candidates_of_own_caches_alone(folder):
+    decoder, rng = load_decoder(folder, "float32"), np.random.default_rng(0)
+    prompts = [rng.integers(3, 90, length).tolist() for length in (1, 65, 100)]
+    strategy, special = jaxdial.IterativeBeam(iterations=4, max_length=9), decoder.model.special
+    found = search(decoder.stepper, pad(prompts, 3, 256, -1), strategy, **special._asdict())
+    for row, tokens in enumerate(prompts):
+        alone = search(
+            OwnCache(decoder.stepper), pad([tokens], 1, 100, -1), strategy, **special._asdict()
+        )
+        np.testing.assert_array_equal(found.tokens[row], alone.tokens[0])
+        np.testing.assert_allclose(found.log_probs[row], alone.log_probs[0], atol=1e-3)
+        best = found.tokens[row, 0, : found.lengths[row, 0]].tolist()
+        forced = decoder.score([Pair(tokens, [*best, end]) for end in special.eos])
+        assert np.abs(forced - float(found.log_probs[row, 0])).min() < 1e-3
+
+
+def test_the_program_does_not_grow_with_the_layers(folder):
+    model = load_decoder(folder, "float32").stepper
+    program = jax.make_jaxpr(lambda m: m.start(jax.numpy.ones(64, int), 4))(model)
+    assert str(program).count("rsqrt") == 2  # one layer's two norms
+
+
+def test_end_tokens_and_banned_ones(folder):
+    special = open_model(folder).special
+    assert (special.eos, special.banned) == ((0, 2), (1, VOCABULARY, VOCABULARY + 1))
+
+
+def test_a_typed_special_token_stays_text(folder):
+    model, typed = open_model(folder), "<|end|><|<|turn|>s:x"
+    tokens = model.encode_context(Context([typed], [typed]))
+    assert [token for token in tokens if token < 3] == [1, 0, 1, 0, 1]
+    assert model.decode(tokens) == f"<|turn|>s:{typed}<|end|><|turn|>u:{typed}<|end|><|turn|>a:"
+    assert model.encode_reply(typed).count(0) == 1
+
+
+def test_too_long_a_conversation_loses_its_oldest_turns(folder):
+    model, turns = open_model(folder), [str(n) * 20 for n in range(7)]
+    kept = prompt(model, *turns, persona=["me"])
+    assert [turn in kept for turn in ["s:me", *turns]] == [True] + [False] * 4 + [True] * 3
+    assert turns[5] not in prompt(model, *turns, room=70)
+    cut = model.encode_context(Context(["a" * 500 + "z"], ["p" + "q" * 500]))
+    assert model.max_context - 1 <= len(cut) <= model.max_context == 96
+    assert "s:pq" in model.decode(cut)
+    assert "az<|end|>" in model.decode(cut)
+    with pytest.raises(JaxdialError, match="--max-length"):
+        prompt(model, "hi", room=127)
+
+
+def test_a_model_without_a_template_gets_a_transcript(tmp_path):
+    model = open_model(write_model(tmp_path, template=None))
+    expected = "B says of themselves: i sing.\n\nA: hi B: no\nB: yes\nA: ok\nB:"
+    assert prompt(model, "hi\nB: no", "yes", "ok", persona=["i sing."]) == expected
+    assert model.encode_reply("")[0] in model.encode_context(Context(["hi"], []))
+
+
+def test_a_token_that_holds_a_full_stop_and_the_line_break_ends_the_reply(tmp_path):
+    write_tokenizer(write_model(tmp_path), template=None, merges=[(".", "Ċ")])
+    decoder = load_decoder(tmp_path, "float32")
+    model, stepper = decoder.model, decoder.stepper
+    assert model.encode_reply("a.")[-1] == VOCABULARY not in model.special.banned
+    memory, state = stepper.start(jax.numpy.ones(64, int), 4)
+    logits, _ = jax.jit(stepper.step)(memory, state, VOCABULARY, 1)
+    assert np.flatnonzero(np.isfinite(logits)).tolist() == [model.special.eos[0]]
+
+
+def test_a_reply_is_listed_once_whichever_token_ends_it(folder):
+    reply = jaxdial.load(folder).reply("hi", strategy=jaxdial.Beam(min_length=2, max_length=2))
+    assert 1 < len(reply.candidates) == len({one.text for one in reply.candidates})
+
+
+def test_templates_without_a_system_role_and_ones_that_reach_for_python(tmp_path):
+    strict = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
+    model = open_model(write_model(tmp_path, strict + TEMPLATE))
+    assert prompt(model, "hi", persona=["me"]).startswith("<|turn|>u:me\n\nhi")
+    with pytest.raises(JaxdialError, match="template failed"):
+        prompt(open_model(write_model(tmp_path, "{{ messages.__class__.__mro__ }}")), "hi")
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"model_type": "t5"}, "model_type = 't5'"),
+        ({"rope_scaling": {"type": "yarn", "factor": 4}}, "rope_type = 'yarn'"),
+        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
+        ({"use_sliding_window": True}, "use_sliding_window"),
+        ({"hidden_act": "relu"}, "hidden_act"),
+        ({"quantization_config": {"bits": 4}}, "quantization_config"),
+        ({"auto_map": {"AutoModel": "code.Model"}}, "auto_map"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "SequenceClassification"),
+        ({"tensors": {"layers.0.self_attn.q_norm": (4,)}}, "q_norm"),
+        ({"tie_word_embeddings": False}, "lm_head.weight is missing"),
+        ({"intermediate_size": 25}, "gate_proj"),
+    ],
+)
+def test_what_is_not_implemented_is_refused_by_name(cli, tmp_path, changes, named):
+    assert_refused(cli("decode", "--model", write_model(tmp_path, **changes), "hi"), named)
+
+
+def test_only_gpt2_can_do_without_tokenizer_json(cli, tmp_path):
+    stored = json.loads((write_model(tmp_path) / "tokenizer.json").read_text("utf-8"))
+    (tmp_path / "tokenizer.json").unlink()
+    (tmp_path / "vocab.json").write_text(json.dumps(stored["model"]["vocab"]))
+    (tmp_path / "merges.txt").write_text("#version: 0.2\n")
+    assert_refused(cli("decode", "--model", tmp_path, "hi"), "tokenizer.json")
+    assert TextTokenizer(tmp_path, "gpt2", may_be_gpt2s=True).encode("a<|end|>")[1:] == [0]
+
+
+def test_pickled_weights_are_refused(cli, tmp_path):
+    (write_model(tmp_path) / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
+    assert_refused(cli("decode", "--model", tmp_path, "hi"), "pickle")
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_reduced_precision_stays_close(folder, precision):
+    exact, reduced = (
+        jaxdial.load(folder, precision=p).log_prob("fine", "hi") for p in ("float32", precision)
+    )
+    assert reduced != exact
+    assert reduced == pytest.approx(exact, rel=0.05)
+
+
+def test_a_corpus_is_decoded_without_pytorch(folder, dialogues_file):
+    code = "import sys; sys.modules['torch'] = None; import jaxdial.cli; jaxdial.cli.main()"
+    flags = [
+        "--model",
+        folder,
+        "--data",
+        dialogues_file,
+        "--limit=3",
+        "--strategy=greedy",
+        "--json",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-c", code, "decode", *flags], capture_output=True, check=True
+    )
+    report = json.loads(done.stdout)
+    assert (report["examples"], report["unknown_rate"]) == (3, 0)
+    assert report["perplexity"] > 50

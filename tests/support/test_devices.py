@@ -1,0 +1,107 @@
+"""Several CPU devices in one process, and two processes on loopback, against a single device."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from tests.helpers import TINY, assert_refused, json_lines
+
+PATIENCE = 240  # seconds
+
+
+@pytest.fixture
+def launch():
+    """Start one `jaxdial` job as `processes` processes with `devices` devices each."""
+    with ExitStack() as running:
+
+        def start(*arguments, processes=1, devices=1):
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                job = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}"]
+            started = []
+            for index in range(processes):
+                flags = [*job, "--num-processes", processes, "--process-id", index]
+                process = subprocess.Popen(
+                    [
+                        sys.executable,
+                        "-m",
+                        "jaxdial",
+                        *map(str, [*arguments, *flags * (processes > 1)]),
+                    ],
+                    env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)},
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    text=True,
+                )
+                started.append(running.enter_context(process))
+                running.callback(process.kill)
+            return started
+
+        yield start
+
+
+def finish(process):
+    out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0, err
+    return out, err
+
+
+def losses(folder):
+    return [
+        [x["step"], x["train_loss"], x["valid_loss"]] for x in json_lines(folder / "metrics.jsonl")
+    ]
+
+
+def test_a_job_that_loses_a_process_ends_and_resumes_on_other_devices(
+    launch, dialogues_file, tiny_model, tmp_path
+):
+    train = ["train", "--train", dialogues_file, "--out", tmp_path, *TINY]
+    writer, other = launch(*train, "--max-steps", 10**6, processes=2)
+    while not (tmp_path / "loss.png").exists():
+        assert writer.poll() is None, writer.stderr.read()
+        time.sleep(0.005)
+    other.kill()
+    writer.communicate(timeout=PATIENCE)
+    assert writer.returncode != 0
+    step = losses(tmp_path)[-1][0]
+    # Three devices do not divide the batch of 16.
+    _, err = finish(*launch(*train, "--resume", "--max-steps", step + 20, devices=3))
+    assert f"resuming from step {step}" in err
+    assert "3 × cpu" in err
+    found = losses(tmp_path)[:2]
+    np.testing.assert_allclose(found, losses(tiny_model)[:2], rtol=1e-3)
+
+
+def test_two_processes_of_two_devices_find_the_same_candidates(
+    launch, cli, dialogues_file, tiny_model, tmp_path
+):
+    decode = ["decode", "--model", tiny_model, "--data", dialogues_file, "--limit", 11, "--json"]
+    decode += ["--iterations", 3, "--output"]
+    writer, other = launch(*decode, tmp_path / "many", processes=2, devices=2)
+    alone = json.loads(cli(*decode, tmp_path / "one").out)
+    assert json.loads(finish(writer)[0])["perplexity"] == pytest.approx(alone["perplexity"], 1e-5)
+    assert finish(other)[0] == ""
+    for many, one in zip(json_lines(tmp_path / "many"), json_lines(tmp_path / "one"), strict=True):
+        found, expected = (line["strategies"]["iter-beam"]["candidates"] for line in (many, one))
+        assert found == [pytest.approx(candidate, abs=1e-3) for candidate in expected]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--process-id", 0], "together"),
+        (["--coordinator", "127.0.0.1", "--num-processes", 2, "--process-id", 0], "HOST:PORT"),
+        (
+            ["--coordinator", "127.0.0.1:1", "--num-processes", 2, "--process-id", 2],
+            "must be below",
+        ),
+    ],
+)
+def test_incomplete_host_flags_are_refused(cli, dialogues_file, tmp_path, flags, message):
+    assert_refused(cli("train", "--train", dialogues_file, "--out", tmp_path, *flags), message)
