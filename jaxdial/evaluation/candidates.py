@@ -14,15 +14,16 @@ from jaxdial.conversation.replies import Reply
 from jaxdial.decoding.selection import Prior, Selector
 from jaxdial.evaluation.tally import Tally, Turn, comparison
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import check_version, json_line, parse_json, read_lines
+from jaxdial.support.files import json_line, parse_json, read_lines
+from jaxdial.support.formats import RecordFormat
 
-FORMAT_VERSION = 1
+FORMAT = RecordFormat(upgrades={})
 
 
 class SavedTurn(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = FORMAT.version
     episode: int
     turn: int
     persona: list[str]
@@ -35,7 +36,7 @@ class SavedTurn(BaseModel):
 def candidate_line(example: Example, replies: dict[str, Reply], signature: str) -> bytes:
     return json_line(
         {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT.version,
             "episode": example.episode,
             "turn": example.turn // 2,
             "persona": example.persona,
@@ -70,7 +71,7 @@ def read_candidates(path: Path) -> Iterator[SavedTurn]:
 def _parse(line: str, path: Path, number: int) -> SavedTurn:
     record = parse_json(line, path, number)
     if isinstance(record, dict):
-        check_version(path, record.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+        record = FORMAT.read(record, f"{path}, line {number}")
     try:
         return SavedTurn.model_validate(record)
     except ValidationError as error:

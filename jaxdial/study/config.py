@@ -9,11 +9,12 @@ from pydantic import Field, ValidationError, model_validator
 
 from jaxdial.corpus.personas import Persona, read_personas
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import check_version, make_folder, read_lines, write_bytes
+from jaxdial.support.files import make_folder, read_lines, write_bytes
+from jaxdial.support.formats import RecordFormat
 from jaxdial.support.settings import Checked, Seconds
 from jaxdial.systems.config import System
 
-FORMAT_VERSION = 1
+FORMAT = RecordFormat(upgrades={})
 CONFIG = "study.toml"
 
 _HERE = Path(__file__).parent
@@ -102,7 +103,7 @@ def read_config(folder: Path) -> StudyConfig:
         settings = tomllib.loads("\n".join(line for _, line in read_lines(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise JaxdialError(f"{path}: is not valid TOML: {error}.") from error
-    check_version(path, settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    settings = FORMAT.read(settings, path)
     try:
         return StudyConfig.model_validate(_with_kinds(settings))
     except ValidationError as error:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import check_version
+from jaxdial.support.formats import Format
 
-SCHEMA_VERSION = 1
+FORMAT: Format[sqlite3.Connection] = Format(upgrades={})
 DATABASE = "study.sqlite"
 
 
@@ -21,7 +21,7 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         database = sqlite3.connect(folder / DATABASE, timeout=30)
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             schema = (Path(__file__).parent / "schema.sql").read_text("utf-8")
-            database.executescript(f"BEGIN; {schema} PRAGMA user_version={SCHEMA_VERSION}; COMMIT;")
+            database.executescript(f"BEGIN; {schema} PRAGMA user_version={FORMAT.version}; COMMIT;")
         _prepare(database, folder)
         # With a write-ahead log, exports read while the server writes.
         database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
@@ -53,7 +53,7 @@ def _reporting(path: Path) -> Iterator[None]:
 
 def _prepare(database: sqlite3.Connection, folder: Path) -> None:
     (version,) = database.execute("PRAGMA user_version").fetchone()
-    check_version(folder / DATABASE, version, SCHEMA_VERSION)
+    FORMAT.require_readable(version, folder / DATABASE)
     database.row_factory = sqlite3.Row
 
 

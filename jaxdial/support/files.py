@@ -97,16 +97,6 @@ def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
         raise JaxdialError(f"{path}, line {first_line}: cannot be read ({error}).") from None
 
 
-def check_version(path: Path, found: Any, supported: int) -> None:
-    if not isinstance(found, int | float):
-        raise JaxdialError(f"{path}: its format version must be a number, not {found!r:.40}.")
-    if found != supported:
-        raise JaxdialError(
-            f"{path}: has format version {found}, and this jaxdial reads version {supported}. "
-            "Upgrade jaxdial."
-        )
-
-
 def json_line(record: Any) -> bytes:
     return json.dumps(record, ensure_ascii=False, allow_nan=False).encode() + b"\n"
 

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from pydantic import BaseModel, ValidationError
 
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import check_version
+from jaxdial.support.formats import RecordFormat
 from jaxdial.support.tensors import read_tensors, write_tensors
 from jaxdial.training.data import Sources
 from jaxdial.training.settings import Settings
 from jaxdial.training.update import TrainState
 
-FORMAT_VERSION = 1
+FORMAT = RecordFormat(upgrades={})
 CHECKPOINT = "checkpoint.safetensors"
 
 
@@ -57,7 +57,7 @@ def save_checkpoint(folder: Path, record: RunRecord, state: TrainState) -> None:
         for part, weights in state._asdict().items()
         for name, tensor in weights.items()
     }
-    metadata = {"format_version": str(FORMAT_VERSION), "run": record.model_dump_json()}
+    metadata = {"format_version": str(FORMAT.version), "run": record.model_dump_json()}
     write_tensors(folder / CHECKPOINT, tensors, metadata)
 
 
@@ -66,7 +66,7 @@ def load_checkpoint(folder: Path) -> tuple[RunRecord, TrainState]:
     tensors, metadata = read_tensors(path)
     parts: dict[str, Any] = {part: {} for part in TrainState._fields}
     try:
-        check_version(path, json.loads(metadata["format_version"]), FORMAT_VERSION)
+        FORMAT.require_readable(json.loads(metadata["format_version"]), path)
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts[part][name] = jnp.array(tensor)

@@ -33,10 +33,11 @@ from jaxdial.models.lstm.weights import Weights, assemble, weight_shapes
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.support.devices import replicate
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import check_version, read_lines, write_bytes
+from jaxdial.support.files import read_lines, write_bytes
+from jaxdial.support.formats import RecordFormat
 from jaxdial.support.tensors import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT = RecordFormat(upgrades={})
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocab.txt", "model.safetensors"
 BUNDLED = Path(__file__).parents[2] / "bundled"
 
@@ -94,7 +95,7 @@ def save_model(
     write_tensors(folder / WEIGHTS, {name: np.asarray(w, stored) for name, w in weights.items()})
     write_bytes(folder / VOCABULARY, "".join(f"{token}\n" for token in vocabulary.tokens).encode())
     config = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT.version,
         "architecture": "lstm-seq2seq",
         "model": settings.model_dump(),
         "training": dict(training),
@@ -127,7 +128,7 @@ def load_model(folder: Path) -> TrainedModel:
 def _read_settings(path: Path) -> ModelSettings:
     try:
         config = json.loads("\n".join(line for _, line in read_lines(path)))
-        check_version(path, config["format_version"], FORMAT_VERSION)
+        config = FORMAT.upgrade(config, config["format_version"], path)
         return ModelSettings.model_validate(config["model"])
     except (json.JSONDecodeError, RecursionError, KeyError, TypeError, ValidationError) as error:
         raise JaxdialError(
