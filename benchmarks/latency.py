@@ -35,7 +35,7 @@ def _compare(decoder: Decoder, peer: TorchSearch, strategy: Strategy, report: Re
     runs = {
         "ours": partial(decoder.search, CONTEXTS, strategy, 1),
         "peer": partial(peer.search, CONTEXTS, strategy, 1),
-        "floor": floor(decoder.stepper, 1, WIDTH, strategy._rules().hypotheses, STEPS),
+        "floor": floor(decoder.stepper, 1, WIDTH, strategy.to_rules().hypotheses, STEPS),
     }
     first = seconds(runs["ours"])
     if not same_candidates(runs["ours"](), runs["peer"]()) or peer.steps != STEPS:

@@ -93,7 +93,7 @@ def _floors(
     for context in contexts:
         peer.search([context], strategy, 1)
         steps.append(peer.steps)
-    width, rows = round(np.mean([len(c) for c in contexts])), strategy._rules().hypotheses
+    width, rows = round(np.mean([len(c) for c in contexts])), strategy.to_rules().hypotheses
     report.notes.append(f"(b) contexts have {width} tokens and need {np.mean(steps):.1f} steps.")
 
     def whole(batch: int) -> Callable[[], object]:

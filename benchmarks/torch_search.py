@@ -13,7 +13,7 @@ from jaxdial.conversation.text import END, NEVER_IN_A_REPLY, PAD, START
 from jaxdial.models.batching import length_batches, pad
 from jaxdial.models.lstm.folder import TrainedModel
 from jaxdial.search import Strategy
-from jaxdial.search.strategies import Rules
+from jaxdial.search.rules import Rules
 from jaxdial.training.settings import PAPER
 
 _BLOCK = 64
@@ -31,7 +31,7 @@ class TorchSearch:
         for indices in length_batches([len(context) for context in contexts], rows):
             chosen = [contexts[index] for index in indices]
             padded = torch.tensor(pad(chosen, len(chosen), max(map(len, chosen))))
-            found.update(zip(indices, self._search(padded, strategy._rules()), strict=True))
+            found.update(zip(indices, self._search(padded, strategy.to_rules()), strict=True))
         return [found[index] for index in range(len(contexts))]
 
     @torch.inference_mode()

@@ -6,41 +6,34 @@ from dataclasses import fields
 from typing import Any
 
 from jaxdial.cli.options import Setting
-from jaxdial.search.strategies import STRATEGIES, Strategy
+from jaxdial.search.strategies import STRATEGIES, Strategy, setting_descriptions
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import flag_name
 
 log = logging.getLogger(__name__)
 
-_HELP = {
-    "beam_size": "Hypotheses kept at each step.",
-    "n_best": "A beam search stops once this many hypotheses have ended.",
-    "length_penalty": "Higher favours longer replies; 0 ranks by log-probability.",
-    "no_repeat_ngram_size": "No n-gram of this size appears twice in a reply; 0 is off.",
-    "min_length": "Fewest tokens in a reply.",
-    "max_length": "Most tokens in a reply. The one setting that greedy takes.",
-    "iterations": "Beam searches in one iter-beam search.",
-    "min_distance": "Hamming distance that iter-beam keeps from earlier iterations.",
-    "shared_prefix": "Opening tokens that iterations may share.",
-    "groups": "Beam searches in one diverse-beam search.",
-    "diversity_penalty": "What diverse-beam takes off for each earlier group's use of a token.",
-    "samples": "Replies that sample draws.",
-    "temperature": "Below 1, sample favours likely tokens more.",
-    "top_k": "Sample among only so many likeliest tokens; 0 is off.",
-    "top_p": "Sample among only the likeliest tokens that hold this share.",
-    "seed": "Seeds sample.",
-}
+STRATEGY_HELP = f"One of {', '.join(STRATEGIES)}. Repeat it to compare."
 SELECT_HELP = "score, log-prob, mmi, mbr, fresh, mmi:WEIGHT, fresh:WEIGHT or your FILE.py:FUNCTION."
 
 
 def _setting(name: str) -> Setting:
-    found = {kind: f for kind in STRATEGIES for f in fields(STRATEGIES[kind]) if f.name == name}
-    usual = next(iter(found.values()))
-    others = (f"; {kind} {f.default}" for kind, f in found.items() if f.default != usual.default)
-    return Setting(name, usual.type, _HELP[name], f"{usual.default}{''.join(others)}", "Search")
+    """The flag of a setting. The first strategy that has it describes it."""
+    having = {
+        kind: field for kind in STRATEGIES.values() for field in fields(kind) if field.name == name
+    }
+    first_kind, usual = next(iter(having.items()))
+    defaults = [str(usual.default)]
+    defaults += [
+        f"{kind.name} {field.default}"
+        for kind, field in having.items()
+        if field.default != usual.default
+    ]
+    description = setting_descriptions(first_kind).get(name, "")
+    return Setting(name, usual.type, description, "; ".join(defaults), "Search")
 
 
-SEARCH_SETTINGS = [_setting(name) for name in _HELP]
+_NAMES = dict.fromkeys(field.name for kind in STRATEGIES.values() for field in fields(kind))
+SEARCH_SETTINGS = [_setting(name) for name in _NAMES]
 
 
 def build_strategies(names: list[str], flags: dict[str, Any]) -> list[Strategy]:
@@ -54,7 +47,7 @@ def build_strategies(names: list[str], flags: dict[str, Any]) -> list[Strategy]:
         try:
             strategies.append(STRATEGIES[name](**{setting: flags[setting] for setting in taken}))
         except ValueError as error:
-            message = re.sub("|".join(_HELP), lambda match: flag_name(match[0]), str(error))
+            message = re.sub("|".join(_NAMES), lambda match: flag_name(match[0]), str(error))
             raise JaxdialError(f"{message}.") from error
     for setting in sorted(unused):
         log.warning("%s has no effect on %s.", flag_name(setting), " or ".join(names))

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Candidate:
-    """`log_prob` includes the end token. `truncated` marks a reply cut off at `max_length`."""
+    """One reply that a search found.
+
+    Attributes:
+        text: The reply.
+        log_prob: The model's own log-probability of it, with its end token.
+        score: `log_prob` under the strategy's length penalty. Candidates are ranked by it.
+        truncated: Whether the reply was cut off at `max_length`.
+    """
 
     text: str
     log_prob: float
@@ -15,7 +22,12 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Reply:
-    """The selected `text`, and all candidates by falling score. With none the text is empty."""
+    """A model's answer to one conversation.
+
+    Attributes:
+        text: The selected candidate's text. It is empty if the search found none.
+        candidates: All that the search found, by falling score.
+    """
 
     text: str
     candidates: tuple[Candidate, ...]

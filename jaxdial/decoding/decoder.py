@@ -27,9 +27,8 @@ from jaxdial.support.devices import on_each_device, one_device, replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 from jaxdial.support.progress import elapsed
+from jaxdial.support.tuning import tuning
 
-# A batch runs until its slowest context ends, so on a CPU small ones waste least.
-_CPU_HYPOTHESES, _ACCELERATOR_HYPOTHESES = 160, 4800
 # A second batch fills the cores while the first is in a serial part. Several devices must meet
 # in the same order, so they take one at a time.
 _BATCHES_IN_FLIGHT = 2
@@ -56,9 +55,8 @@ class Decoder:
     def batch_rows(self, strategy: Strategy, contexts: int, batch_size: int | None) -> int:
         """How many of `contexts` to search at once: about `batch_size`, if it is given."""
         if batch_size is None:
-            budget = _CPU_HYPOTHESES if jax.default_backend() == "cpu" else _ACCELERATOR_HYPOTHESES
-            each = min(self.model.largest_batch, max(1, budget // strategy._rules().hypotheses))
-            batch_size = each * self.mesh.size
+            fitting = tuning().hypotheses_per_batch // strategy.to_rules().hypotheses
+            batch_size = min(self.model.largest_batch, max(1, fitting)) * self.mesh.size
         if batch_size < 1:
             raise JaxdialError(f"batch_size must be at least 1, not {batch_size}.")
         return rows_for(contexts, batch_size, self.mesh.size)
@@ -70,7 +68,8 @@ class Decoder:
             + ",".join(f"{name}={value}" for name, value in asdict(strategy).items())
             for strategy in strategies
         ]
-        searches += [f"select:{selector.label}"] * (selector != BY_SCORE)
+        if selector != BY_SCORE:
+            searches.append(f"select:{selector.label}")
         about = f"model:{self.model.digest}|max_context:{self.model.max_context}"
         return "|".join([f"jaxdial:{__version__}", about, f"precision:{self.precision}", *searches])
 
@@ -89,7 +88,7 @@ class Decoder:
         return self.score([self.pair(Context((), ()), text) for text in texts]).tolist()
 
     def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
-        room = strategy._rules().max_length
+        room = strategy.to_rules().max_length
         return [self.model.encode_context(context, room) for context in contexts]
 
     def pair(self, context: Context, reply: str) -> Pair:

@@ -16,7 +16,16 @@ _DEFAULT_STRATEGY = IterativeBeam()
 
 
 def load(model: PathLike | None = None, *, precision: str = "float32") -> "Responder":
-    """Load the bundled model, a model folder or a Hub name, in float32, bfloat16 or int8."""
+    """Load a model that replies to conversations.
+
+    Args:
+        model: A model folder, or a name on the Hugging Face Hub (`NAME@REVISION` pins a
+            revision). By default, the bundled model.
+        precision: Of the products with the weights: `float32`, `bfloat16` or `int8`.
+
+    Returns:
+        A `Responder`.
+    """
     return Responder(load_decoder(model, precision))
 
 

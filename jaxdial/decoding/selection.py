@@ -27,6 +27,8 @@ NAMES = ("score", "log-prob", "mmi", "mbr", "fresh")
 
 @dataclass(frozen=True)
 class Selector:
+    """A built-in rule by its `name` and `weight`, or a user's own `function`."""
+
     name: str = "score"
     weight: float | None = None
     function: Function | None = None
@@ -38,6 +40,7 @@ class Selector:
     def select(
         self, contexts: Sequence[Context], replies: Sequence[Reply], prior: Prior
     ) -> list[Reply]:
+        """Each reply with the chosen candidate's text. Only `mmi` calls `prior`."""
         priors: dict[str, float] = {}
         if self.name == "mmi":
             texts = list(dict.fromkeys(one.text for reply in replies for one in reply.candidates))
@@ -67,13 +70,15 @@ class Selector:
 
 def _agreement(candidates: Candidates) -> list[float]:
     """Each one's mean unigram F1 with the others."""
-    words, others = [content_words(one.text) for one in candidates], max(len(candidates) - 1, 1)
+    words = [content_words(one.text) for one in candidates]
+    others = max(len(candidates) - 1, 1)
     return [math.fsum(overlap_f1(a, b) for b in words if b is not a) / others for a in words]
 
 
 def _freshness(context: Context, candidates: Candidates, weight: float) -> list[float]:
     """New bigrams count for `weight`. Likelihood and agreement keep the choice on topic."""
-    said, values = {bigram for turn in context.history for bigram in ngrams(turn, 2)}, []
+    said = {bigram for turn in context.history for bigram in ngrams(turn, 2)}
+    values = []
     for one, agreement in zip(candidates, _agreement(candidates), strict=True):
         tokens = len(tokenize(one.text))
         new = len(set(ngrams(one.text, 2)) - said) / max(tokens, 1)

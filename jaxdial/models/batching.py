@@ -32,6 +32,7 @@ def rows_for(count: int, most: int, devices: int) -> int:
 
 
 def pad(sequences: Sequence[Sequence[int]], rows: int, width: int, padding: int = 0) -> Tokens:
+    """[rows, width] with a sequence at the start of each row, as far as there are any."""
     padded = np.full((rows, width), padding, np.int32)
     for row, sequence in zip(padded, sequences, strict=False):
         row[: len(sequence)] = sequence

@@ -52,10 +52,11 @@ class DialogueModel(Protocol):
 
 
 def open_model(name: PathLike | None, relative_to: Path = Path()) -> DialogueModel:
+    """The model that `name` stands for. A folder is looked for from `relative_to`."""
     if name is None:
         return load_model(BUNDLED)
-    folder, remote = relative_to / Path(name).expanduser(), isinstance(name, str)
-    remote = remote and hub.could_be_on_the_hub(str(name), relative_to)
+    folder = relative_to / Path(name).expanduser()
+    remote = isinstance(name, str) and hub.could_be_on_the_hub(name, relative_to)
     if not remote and not _is_pretrained(folder):
         return load_model(folder)
     if not find_spec("tokenizers"):

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxdial.search import constraints
 from jaxdial.search.constraints import SpecialTokens
-from jaxdial.search.strategies import Rules
+from jaxdial.search.rules import Rules
 from jaxdial.search.top_k import top_k
 
 

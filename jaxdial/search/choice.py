@@ -13,7 +13,7 @@ from jax import Array
 from jaxdial.search import constraints
 from jaxdial.search.beams import Kept, Live
 from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
-from jaxdial.search.strategies import Rules
+from jaxdial.search.rules import Rules
 from jaxdial.search.top_k import top_k, whole_blocks
 
 
@@ -75,12 +75,14 @@ def choose_in_order(live: Live, options: Options, rows: Array, need: Array) -> K
 
 
 def choose_diversely(live: Live, options: Options, rows: Array, penalty: float) -> Kept:
-    """Diverse beam search: the groups choose in turn, each shy of the earlier ones' new tokens."""
+    """Diverse beam search: the groups choose in turn, each penalized for earlier ones' tokens."""
 
     def choose_one(uses: Array, i: Array) -> tuple[Array, Kept]:
         logits, normalizers = options.logits[rows[i]], options.normalizers[rows[i]]
-        shy = options._replace(logits=logits - penalty * uses, normalizers=normalizers)
-        parents, tokens, penalized = _likeliest(live.log_probs[i], *shy.shortlist(rows.shape[1]))
+        lowered = options._replace(logits=logits - penalty * uses, normalizers=normalizers)
+        parents, tokens, penalized = _likeliest(
+            live.log_probs[i], *lowered.shortlist(rows.shape[1])
+        )
         # The penalty steers this choice alone. A hypothesis keeps the model's log-probability.
         own = live.log_probs[i][parents] + (logits[parents, tokens] - normalizers[parents])
         real = penalized > -jnp.inf

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdial.search.strategies import Rules
+from jaxdial.search.rules import Rules
 
 # Fills the unused places of a list of barred tokens. It is beyond every vocabulary.
 NO_TOKEN = np.iinfo(np.int32).max

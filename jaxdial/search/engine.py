@@ -15,19 +15,29 @@ from jax.typing import ArrayLike
 
 from jaxdial.search.beams import Ended
 from jaxdial.search.constraints import SpecialTokens
+from jaxdial.search.rules import Rules
 from jaxdial.search.step import Model, Progress, advance, begin
-from jaxdial.search.strategies import Rules, Strategy, require_strategy
+from jaxdial.search.strategies import Strategy, require_strategy
 
 
 class SearchResult(NamedTuple):
-    """Each context's candidates, best first. Invalid rows come last, with length 0 and -inf."""
+    """Each context's candidates, best first. Invalid rows come last, with length 0 and -inf.
 
-    tokens: Array  # [B, N, L] filled with the (first) end token past the length
-    lengths: Array  # [B, N] the end token not counted
-    log_probs: Array  # [B, N]
-    scores: Array  # [B, N]
-    valid: Array  # [B, N]
-    saw_nan: Array  # [B] a live hypothesis got NaN or +inf logits, and was dropped
+    Attributes:
+        tokens: [B, N, max_length] each reply, filled with the first end token past its length.
+        lengths: [B, N] its number of tokens, the end token not counted.
+        log_probs: [B, N] the model's own log-probability of the reply and its end token.
+        scores: [B, N] the log-probability under the length penalty, by which the rows are ranked.
+        valid: [B, N] whether the row holds a candidate.
+        saw_nan: [B] whether a live hypothesis got NaN or +inf logits, and was dropped.
+    """
+
+    tokens: Array
+    lengths: Array
+    log_probs: Array
+    scores: Array
+    valid: Array
+    saw_nan: Array
 
 
 def search(
@@ -40,17 +50,35 @@ def search(
     banned: Iterable[int] = (),
     seeds: ArrayLike = 0,
 ) -> SearchResult:
-    """Search for replies to `contexts`, a pytree of arrays with a leading batch axis.
+    """Search for replies to a batch of B contexts.
 
-    Compiles once per strategy and shapes, and can be called inside `jax.jit`. For `Sample`,
-    `seeds` [B] gives each context random numbers of its own; by default all get the same.
+    It compiles once per strategy and shapes, and can be called inside `jax.jit`.
+
+    Args:
+        model: A pytree of arrays with two methods, written for one context and one hypothesis.
+            `start(context, max_length)` returns `(memory, state)`, where all hypotheses share
+            the memory. `step(memory, state, token, position)` returns `(logits [V], state)`.
+        contexts: A pytree of arrays [B, ...]. `start` gets one row of it.
+        strategy: Such as `IterativeBeam()`.
+        bos: The token that `step` gets at position 0. It may be an end token too.
+        eos: The token that ends a hypothesis, or several that each do.
+        banned: Tokens that no reply may hold.
+        seeds: For `Sample`, [B] whole numbers that give each context random numbers of its own.
+            By default all contexts get the same.
+
+    Returns:
+        A `SearchResult` with N candidates for each context: 1 for `Greedy`, `n_best` for `Beam`,
+        and otherwise one for each iteration, group or sample.
+
+    Raises:
+        ValueError: If a token id is out of range, or an end token is banned.
     """
     require_strategy(strategy)
     ends = _token_ids(eos if isinstance(eos, Iterable) else [eos])
     special = SpecialTokens(_token_ids([bos])[0], ends, _token_ids(banned))
     if not ends or set(ends) & set(special.banned):
         raise ValueError(f"there must be an end token, and none may be banned: eos={ends}")
-    result: SearchResult = _search(model, contexts, jnp.uint32(seeds), strategy._rules(), special)
+    result: SearchResult = _search(model, contexts, jnp.uint32(seeds), strategy.to_rules(), special)
     return result
 
 

@@ -6,7 +6,7 @@ from jax import Array
 
 from jaxdial.search.beams import Kept, Live
 from jaxdial.search.choice import Options
-from jaxdial.search.strategies import Rules
+from jaxdial.search.rules import Rules
 from jaxdial.search.top_k import top_k
 
 

@@ -15,8 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search import cache as trail
-from jaxdial.search import constraints, sampling
+from jaxdial.search import cache, constraints, sampling
 from jaxdial.search.beams import Beams, Kept, extend, gather, initial_beams
 from jaxdial.search.choice import (
     Options,
@@ -26,7 +25,7 @@ from jaxdial.search.choice import (
     options_for,
 )
 from jaxdial.search.constraints import SpecialTokens
-from jaxdial.search.strategies import Rules
+from jaxdial.search.rules import Rules
 
 # Each size is compiled, and below some 16 rows a product's time hardly falls.
 _MOST_SIZES, _SMALLEST_SIZE = 4, 16
@@ -47,7 +46,7 @@ class Progress(NamedTuple):
 
     beams: Beams
     states: Any  # the model's, with a leading axis [I × K], in the order of the last step's rows
-    trail: Any  # see `trail.py`; empty for most models
+    cache: Any  # see `cache.py`; empty for most models
     parent_rows: Array  # [I, K] each hypothesis's place in `states`
     last_tokens: Array  # [I, K]
     saw_nan: Array
@@ -64,7 +63,7 @@ def begin(
 ) -> tuple[Any, Progress]:
     """One context's memory, and its progress before the first step."""
     memory, state = model.start(context, rules.max_length)
-    state, blank = trail.first_state(model, state, rules.max_length, rules.hypotheses)
+    state, blank = cache.first_state(model, state, rules.max_length, rules.hypotheses)
     states = jax.tree.map(lambda x: jnp.broadcast_to(x, (rules.hypotheses, *jnp.shape(x))), state)
     zeros = jnp.zeros((rules.iterations, rules.beam_size), jnp.int32)
     beams = initial_beams(rules, special)
@@ -94,7 +93,7 @@ def advance(
             progress.beams, kept
         ),
         states,
-        trail.lay_down(progress.trail, entries, length),
+        cache.write_entries(progress.cache, entries, length),
         jax.vmap(gather)(rows, kept.parents),
         jnp.where(kept.log_probs > -jnp.inf, kept.tokens, special.bos),
         progress.saw_nan | broken,
@@ -134,10 +133,10 @@ def _run(
     live = progress.beams.live
     owners = jnp.argsort(~needed, stable=True)[: variant.size]
     parent_rows = progress.parent_rows.ravel()[owners]
-    logits, states, entries = trail.step_rows(
+    logits, states, entries = cache.step_rows(
         model,
         memory,
-        progress.trail,
+        progress.cache,
         jax.tree.map(lambda leaf: leaf[parent_rows], progress.states),
         progress.last_tokens.ravel()[owners],
         length,

@@ -1,97 +1,39 @@
-"""The named strategies. Each is a preset of the one engine's rules."""
+"""The named strategies. Each is a frozen dataclass of settings, and a preset of the engine's rules.
 
+A new one is a class here and an entry in `STRATEGIES`. Its name, its flags and their help, its
+keys in `study.toml` and its part of a signature all follow from the class and its docstring.
+"""
+
+import inspect
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
-MAX_HYPOTHESES = 4096
-MAX_LENGTH = 1024
-
-_RANGES = {
-    "beam_size": (1, MAX_HYPOTHESES),
-    "n_best": (1, MAX_HYPOTHESES),
-    "no_repeat_ngram_size": (0, MAX_LENGTH),
-    "min_length": (0, MAX_LENGTH),
-    "max_length": (1, MAX_LENGTH),
-    "iterations": (1, MAX_HYPOTHESES),
-    "min_distance": (0, MAX_LENGTH),
-    "shared_prefix": (0, MAX_LENGTH),
-    "top_k": (0, 2**31 - 1),
-    "seed": (0, 2**31 - 1),
-}
-_REAL_RANGES = {
-    "length_penalty": (0, 10),
-    "diversity_penalty": (0, 10_000),
-    "temperature": (0.001, 1000),
-    "top_p": (0.001, 1),
-}
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What the engine runs. The defaults switch each rule off."""
-
-    max_length: int
-    beam_size: int = 1
-    n_best: int = 1
-    length_penalty: float = 0.0
-    no_repeat_ngram_size: int = 0
-    min_length: int = 0
-    iterations: int = 1
-    min_distance: int = 0
-    shared_prefix: int = 0
-    returned_per_iteration: int = 1
-    diversity_penalty: float = 0.0
-    sampling: bool = False
-    temperature: float = 1.0
-    top_k: int = 0
-    top_p: float = 1.0
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, Integral)
-                or not low <= int(value) <= high
-            ):
-                raise ValueError(f"{name} must be a whole number from {low} to {high}: {value!r}")
-        for name, (least, most) in _REAL_RANGES.items():
-            if (
-                not isinstance(value := getattr(self, name), Real)
-                or not least <= float(value) <= most
-            ):
-                raise ValueError(f"{name} must be from {least} to {most}: {value!r}")
-        if self.min_length > self.max_length:
-            raise ValueError(
-                f"min_length ({self.min_length}) must not be above max_length ({self.max_length})"
-            )
-        if self.hypotheses > MAX_HYPOTHESES:
-            raise ValueError(f"iterations times beam_size must be at most {MAX_HYPOTHESES}")
-
-    @property
-    def hypotheses(self) -> int:
-        return self.iterations * self.beam_size
+from jaxdial.search.rules import Rules
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """The base class of the named strategies."""
+    """The base class of the named strategies. Settings that make no sense raise `ValueError`."""
 
     name: ClassVar[str]
 
     def __post_init__(self) -> None:
-        self._rules()
+        self.to_rules()
 
-    def _rules(self) -> Rules:
+    def to_rules(self) -> Rules:
+        """What the engine runs for this strategy. By default, each setting is the rule so named."""
         return Rules(**asdict(self))
 
 
 @dataclass(frozen=True)
 class Greedy(Strategy):
-    """Take the likeliest token at every step."""
+    """Take the likeliest token at every step, and return that one reply.
+
+    Args:
+        max_length: Most tokens in a reply, without the end token.
+    """
 
     name: ClassVar[str] = "greedy"
 
@@ -110,19 +52,43 @@ class _BeamSettings(Strategy):
 
 @dataclass(frozen=True)
 class Beam(_BeamSettings):
-    """Keep `beam_size` hypotheses until `n_best` have ended, and return those."""
+    """Keep `beam_size` hypotheses until `n_best` have ended, and return those, best first.
+
+    Args:
+        beam_size: Hypotheses kept at each step.
+        n_best: A beam search stops once this many hypotheses have ended.
+        length_penalty: α in `score = log_prob / ((5 + n) / 6) ** α`, for n tokens with the end
+            token. Higher favours longer replies; 0 ranks by log-probability.
+        no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
+        min_length: Fewest tokens in a reply.
+        max_length: Most tokens in a reply, without the end token.
+    """
 
     name: ClassVar[str] = "beam"
 
-    def _rules(self) -> Rules:
+    def to_rules(self) -> Rules:
         return Rules(**asdict(self), returned_per_iteration=self.n_best)
 
 
 @dataclass(frozen=True)
 class IterativeBeam(_BeamSettings):
-    """Run `iterations` beam searches, each kept away from the earlier ones; return each one's best.
+    """Run several beam searches, each kept away from the earlier ones, and return each one's best.
 
-    Hypotheses stay `min_distance` tokens apart, but may share their first `shared_prefix`.
+    This is the search of Kulikov et al. (2019). An iteration may not keep a hypothesis that is
+    within `min_distance` tokens of an equally long one that an earlier iteration kept. Duplicates
+    are dropped, so there are at most `iterations` candidates.
+
+    Args:
+        beam_size: Hypotheses that each beam search keeps at each step.
+        n_best: A beam search stops once this many hypotheses have ended.
+        length_penalty: α in `score = log_prob / ((5 + n) / 6) ** α`, for n tokens with the end
+            token. Higher favours longer replies; 0 ranks by log-probability.
+        no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
+        min_length: Fewest tokens in a reply.
+        max_length: Most tokens in a reply, without the end token.
+        iterations: How many searches there are, each with a reply of its own.
+        min_distance: The Hamming distance that iter-beam keeps from earlier iterations.
+        shared_prefix: Opening tokens that iter-beam's iterations may share.
     """
 
     name: ClassVar[str] = "iter-beam"
@@ -134,9 +100,21 @@ class IterativeBeam(_BeamSettings):
 
 @dataclass(frozen=True)
 class DiverseBeam(_BeamSettings):
-    """Vijayakumar et al.: `groups` beam searches that choose in turn; return each one's best.
+    """Run `groups` beam searches that choose in turn, and return each one's best.
 
-    In each step a token loses `diversity_penalty` for every time that an earlier group took it.
+    This is the search of Vijayakumar et al. (2018), with their Hamming penalty.
+
+    Args:
+        beam_size: Hypotheses that each group keeps at each step.
+        n_best: A group stops once this many hypotheses have ended.
+        length_penalty: α in `score = log_prob / ((5 + n) / 6) ** α`, for n tokens with the end
+            token. Higher favours longer replies; 0 ranks by log-probability.
+        no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
+        min_length: Fewest tokens in a reply.
+        max_length: Most tokens in a reply, without the end token.
+        groups: Beam searches in one diverse-beam search.
+        diversity_penalty: What diverse-beam takes off a token for each earlier group that took it
+            in the same step.
     """
 
     name: ClassVar[str] = "diverse-beam"
@@ -144,13 +122,26 @@ class DiverseBeam(_BeamSettings):
     groups: int = 15
     diversity_penalty: float = 0.5
 
-    def _rules(self) -> Rules:
+    def to_rules(self) -> Rules:
         return _with_iterations(asdict(self), "groups")
 
 
 @dataclass(frozen=True)
 class Sample(Strategy):
-    """Draw `samples` replies, and return the different ones. `top_k` 0 and `top_p` 1 are off."""
+    """Draw replies at random, and return the different ones, best first.
+
+    Args:
+        samples: Replies that sample draws.
+        temperature: Below 1, sample favours likely tokens more.
+        top_k: Sample among only so many likeliest tokens; 0 is off.
+        top_p: Sample among only the likeliest tokens that hold this share; 1 is off.
+        seed: Seeds sample. The draws depend on it and on the context alone.
+        length_penalty: α in `score = log_prob / ((5 + n) / 6) ** α`, for n tokens with the end
+            token. It only ranks the replies.
+        no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
+        min_length: Fewest tokens in a reply.
+        max_length: Most tokens in a reply, without the end token.
+    """
 
     name: ClassVar[str] = "sample"
 
@@ -164,11 +155,12 @@ class Sample(Strategy):
     min_length: int = 1
     max_length: int = 40
 
-    def _rules(self) -> Rules:
+    def to_rules(self) -> Rules:
         return _with_iterations(asdict(self) | {"sampling": True}, "samples")
 
 
 def _with_iterations(settings: dict[str, Any], own_name: str) -> Rules:
+    """The rules of a strategy that has its own name for the iterations, also in its errors."""
     try:
         return Rules(iterations=settings.pop(own_name), **settings)
     except ValueError as error:
@@ -181,15 +173,24 @@ STRATEGIES: dict[str, type[Strategy]] = {
 
 
 def require_strategy(strategy: object, error: type[ValueError] = ValueError) -> None:
+    """Raise `error` unless `strategy` is an instance of a strategy."""
     if not isinstance(strategy, Strategy):
         kinds = ", ".join(f"{kind.__name__}()" for kind in STRATEGIES.values())
         raise error(f"strategy must be one of {kinds}: {strategy!r}")
 
 
 def named_strategy(name: str, settings: Mapping[str, Any]) -> Strategy:
+    """The strategy called `name`, with `settings` in place of its defaults."""
     if name not in STRATEGIES:
         raise ValueError(f"the strategy {name!r} is unknown. Use {', '.join(STRATEGIES)}")
     known = [field.name for field in fields(STRATEGIES[name])]
     if unknown := [setting for setting in settings if setting not in known]:
         raise ValueError(f"{name} has no setting {unknown[0]}. It has {', '.join(known)}")
     return STRATEGIES[name](**settings)
+
+
+def setting_descriptions(kind: type[Strategy]) -> dict[str, str]:
+    """What the `Args:` section of a strategy's docstring says of each setting."""
+    section = (inspect.getdoc(kind) or "").partition("Args:")[2]
+    entries = re.findall(r"^    (\w+): (.*(?:\n        .*)*)", section, re.MULTILINE)
+    return {name: " ".join(text.split()) for name, text in entries}

@@ -41,7 +41,7 @@ def test_sampling_agrees_with_the_sequential_one_whatever_the_batch(strategy):
     model = TableModel(jnp.asarray(table))
     found = search(model, jnp.arange(4), strategy, bos=BOS, eos=(1, 3), banned=(0,), seeds=seeds)
     for context, seed in enumerate(np.uint32(seeds)):
-        chances = [chances_of(strategy._rules(), seed, step).tolist() for step in range(8)]
+        chances = [chances_of(strategy.to_rules(), seed, step).tolist() for step in range(8)]
         expected = sequential_samples(model.plain(context, BOS), strategy, (1, 3), (0,), chances)
         assert_candidates(found, context, expected, 1)
 

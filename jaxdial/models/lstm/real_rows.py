@@ -14,6 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdial.support.tuning import tuning
+
 Total = TypeVar("Total")
 
 _BLOCK = 256
@@ -53,7 +55,7 @@ def weight_gradients(inputs: list[Array], d_outputs: Array, mask: Array) -> list
 
 
 def _skips_padding() -> bool:
-    return jax.default_backend() == "cpu" and jax.device_count() == 1
+    return tuning().skip_padding and jax.device_count() == 1
 
 
 def _over_blocks(visit: Callable[[Total, Array], Total], initial: Total, mask: Array) -> Total:

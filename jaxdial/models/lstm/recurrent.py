@@ -38,9 +38,9 @@ class Lstm(nnx.Module):
 
 def apply_gates(gates: Array, cell: Array) -> Carry:
     """The LSTM's update of `cell` [..., H], given its four gates' inputs [..., 4H]."""
-    admit, forget, proposal, emit = jnp.split(gates, 4, axis=-1)
-    cell = jax.nn.sigmoid(forget) * cell + jax.nn.sigmoid(admit) * jnp.tanh(proposal)
-    return Carry(jax.nn.sigmoid(emit) * jnp.tanh(cell), cell)
+    input_gate, forget_gate, candidate, output_gate = jnp.split(gates, 4, axis=-1)
+    cell = jax.nn.sigmoid(forget_gate) * cell + jax.nn.sigmoid(input_gate) * jnp.tanh(candidate)
+    return Carry(jax.nn.sigmoid(output_gate) * jnp.tanh(cell), cell)
 
 
 def bias_of(layer: nnx.Linear) -> Array:
@@ -67,13 +67,13 @@ def _recur(
     return (outputs, final), (gates, before)
 
 
-def _read(
+def _forward(
     reverse: bool, weights: _Weights, carry: Carry, inputs: Array, mask: Array
 ) -> tuple[Array, Carry]:
     return _recur(reverse, weights, carry, inputs @ weights.input, mask)[0]
 
 
-def _read_and_save(
+def _forward_and_save(
     reverse: bool, weights: _Weights, carry: Carry, inputs: Array, mask: Array
 ) -> tuple[tuple[Array, Carry], Any]:
     projected = real_rows.product(inputs, weights.input, mask)
@@ -81,7 +81,7 @@ def _read_and_save(
     return result, (weights, inputs, gates, before, mask)
 
 
-def _read_back(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Any, ...]:
+def _backward(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Any, ...]:
     """Autodiff's gradient, faster: the activations are computed again instead of stored, and the
     weights' gradient comes from large products after the scan instead of one in every step."""
     weights, inputs, all_gates, before, mask = saved
@@ -100,5 +100,5 @@ def _read_back(reverse: bool, saved: Any, cotangents: tuple[Array, Carry]) -> tu
     return d_weights, d_carry, real_rows.product(d_gates, weights.input.T, mask), None
 
 
-_layer = jax.custom_vjp(_read, nondiff_argnums=(0,))
-_layer.defvjp(_read_and_save, _read_back)
+_layer = jax.custom_vjp(_forward, nondiff_argnums=(0,))
+_layer.defvjp(_forward_and_save, _backward)

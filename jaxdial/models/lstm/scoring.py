@@ -44,9 +44,8 @@ def reply_log_probs(model: Stepper, pairs: Sequence[Pair], mesh: Mesh) -> NDArra
     for places in length_batches([len(pairs[index].context) for index in order], rows):
         sides = zip(*(pairs[index] for index in order[places]), strict=True)
         batch = tuple(pad(side, rows, padded_size(max(map(len, side)))) for side in sides)
-        totals[order[places]] = np.asarray(_score(model, replicate(batch, mesh), mesh))[
-            : len(places)
-        ]
+        with_filler = np.asarray(_score(model, replicate(batch, mesh), mesh))
+        totals[order[places]] = with_filler[: len(places)]
     return totals
 
 

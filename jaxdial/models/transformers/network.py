@@ -19,10 +19,9 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 
 from jaxdial.models.precision import Matrix
+from jaxdial.support.tuning import tuning
 
 NO_TOKEN = -1  # pads a prompt
-
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 64, 256
 
 # (layer, queries [N, G, Q, H], new keys and values [2, G, N, H]) to attended values [N, G, Q, H]
 Attend = Callable[[Array, Array, Array], Array]
@@ -95,17 +94,17 @@ class Transformer(nnx.Module):
     ) -> tuple[Array, Array]:
         """With the hypothesis's own keys and values [T, L, 2, G, H] as its state."""
         path = jnp.zeros(len(own), jnp.int32)
-        logits, entry = self.step_on_trail(prompt, own[:, None], path, token, position)
+        logits, entry = self.step_with_cache(prompt, own[:, None], path, token, position)
         return logits, own.at[position].set(entry)
 
-    def step_on_trail(
-        self, prompt: Prompt, trail: Array, path: Array, token: Array, position: Array
+    def step_with_cache(
+        self, prompt: Prompt, cache: Array, path: Array, token: Array, position: Array
     ) -> tuple[Array, Array]:
-        """The logits [V] and the token's entry [L, 2, G, H]; see `jaxdial.search.trail`."""
-        steps, seen = jnp.arange(len(trail)), jnp.arange(prompt.cache.shape[3]) < prompt.length
+        """The logits [V] and the token's entry [L, 2, G, H]; see `jaxdial.search.cache`."""
+        steps, seen = jnp.arange(len(cache)), jnp.arange(prompt.cache.shape[3]) < prompt.length
 
         def attend(layer: Array, queries: Array, new: Array) -> Array:
-            own = jnp.moveaxis(trail[steps, path, layer], 0, 2)
+            own = jnp.moveaxis(cache[steps, path, layer], 0, 2)
             own = jnp.where((steps == position)[:, None], new, own)
             return _attention(queries, (prompt.cache[layer], seen), (own, steps <= position))
 
@@ -129,7 +128,7 @@ class Transformer(nnx.Module):
 
         They go through in chunks, which bounds the memory and spares the padding.
         """
-        chunk = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+        chunk = tuning().prompt_chunk
         tokens, shape = jnp.pad(jnp.maximum(tokens, 0), (0, -len(tokens) % chunk)), self.shape
         causal = jnp.tril(jnp.ones((chunk, chunk), bool))[:, None, None]
 

@@ -40,7 +40,7 @@ class OwnCache(NamedTuple):
         return self.model.step(*arguments)
 
 
-def test_the_trail_in_a_batch_gives_the_candidates_of_own_caches_alone(folder):
+def test_the_shared_cache_in_a_batch_gives_the_candidates_of_own_caches_alone(folder):
     decoder, rng = load_decoder(folder, "float32"), np.random.default_rng(0)
     prompts = [rng.integers(3, 90, length).tolist() for length in (1, 65, 100)]
     strategy, special = jaxdial.IterativeBeam(iterations=4, max_length=9), decoder.model.special
