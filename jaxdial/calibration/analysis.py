@@ -13,6 +13,7 @@ _MAX_DRAWS = 50_000
 
 
 def check_sampling(method: str, draws: int | None, seed: int) -> None:
+    """Refuse arguments of `analyse` that are out of range, before any file is read."""
     if method not in METHODS:
         raise JaxdialError(f"--method {method}: is unknown. Use {', '.join(METHODS)}.")
     if draws is not None and not 1 <= draws <= _MAX_DRAWS:
@@ -22,6 +23,17 @@ def check_sampling(method: str, draws: int | None, seed: int) -> None:
 
 
 def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Calibration:
+    """Fit a model to one question's ratings, and audit them.
+
+    Args:
+        ratings: The checked ratings.
+        method: One of `METHODS`.
+        draws: The number of draws in each chain, or None for the model's usual number.
+        seed: Seeds the sampler.
+
+    Returns:
+        The scores, the differences between them and the audit.
+    """
     from jaxdial.calibration.methods import fit, usual_effort
 
     effort = usual_effort(ratings, method, draws)
@@ -53,4 +65,5 @@ def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Cali
 
 
 def bias_unit(model: str) -> str:
+    """The unit of annotators' biases under `Calibration.model`."""
     return "points" if model == "star" else "logits"

@@ -90,8 +90,9 @@ def calibrate(
     else:
         print_results(results, "json" if as_json else form, table)
     for result in results:
+        prefix = f"{result.question}: " if len(results) > 1 else ""
         for warning in result.warnings:
-            log.warning("%s%s", f"{result.question}: " * (len(results) > 1), warning)
+            log.warning("%s%s", prefix, warning)
     if report:
         from jaxdial.reporting.page import report_page
 

@@ -14,6 +14,13 @@ _MOST_SYSTEMS_FOR_ALL_PAIRS = 8
 
 
 def print_results(results: list["Calibration"], form: str, table: str | None) -> None:
+    """Print the calibration of each question.
+
+    Args:
+        results: One for each question.
+        form: `text`, `json`, `csv`, `markdown` or `latex`.
+        table: `systems`, `pairs` or `annotators`, to print that table alone.
+    """
     if form == "json":
         reports = {result.question: tables.as_json(result) for result in results}
         print_json({"questions": reports} if len(results) > 1 else reports.popitem()[1])
@@ -28,6 +35,7 @@ def print_results(results: list["Calibration"], form: str, table: str | None) ->
 
 
 def print_study(study: "Records", results: list["Calibration"], form: str) -> None:
+    """Print the paper's tables for a study. The arguments are as for `print_results`."""
     from jaxdial.study.report import diversity, papers_tables
 
     if form == "json":
@@ -39,14 +47,16 @@ def print_study(study: "Records", results: list["Calibration"], form: str) -> No
         _print_csv(results, "systems")
     else:
         for title, table in papers_tables(study, results).items():
-            print("% " * (form == "latex") + title, end="\n\n")
+            print(f"% {title}" if form == "latex" else title, end="\n\n")
             print_in(form, table)
-            print(end="" if form == "text" else "\n")
+            if form != "text":
+                print()
         if form == "text":
             print_report(results[0])
 
 
 def print_in(form: str, table: TextTable) -> None:
+    """Print one table as `text`, `markdown` or `latex`."""
     if form == "text":
         print_table(*table)
     else:
@@ -54,12 +64,15 @@ def print_in(form: str, table: TextTable) -> None:
 
 
 def print_report(result: "Calibration") -> None:
+    """Print the ranking, the differences and the audit for a terminal."""
     print(printable(tables.headline(result)), end="\n\n")
     print_table(*tables.systems(result))
     if len(result.pairs):
         many = len(result.systems) > _MOST_SYSTEMS_FOR_ALL_PAIRS
-        part = " Here are the neighbours in rank; --table pairs prints every pair." * many
-        print_paragraph(f"{tables.CLEARLY_ABOVE} {tables.HOW_TO_COMPARE}{part}")
+        advice = f"{tables.CLEARLY_ABOVE} {tables.HOW_TO_COMPARE}"
+        if many:
+            advice += " Here are the neighbours in rank; --table pairs prints every pair."
+        print_paragraph(advice)
         print()
         print_table(*tables.pairs(result, only_neighbours=many))
     print("Audit" if result.audit else "The audit found nothing.")
@@ -69,14 +82,16 @@ def print_report(result: "Calibration") -> None:
 
 
 def _print_csv(results: list["Calibration"], table: str) -> None:
-    """Unrounded, with the JSON's columns."""
-    first = ["question"] * (len(results) > 1)
+    """Unrounded, with the JSON's columns, and the question first if there are several."""
+    headers = ["question", *getattr(results[0], table).columns]
     rows = [
-        [*[result.question] * len(first), *row]
+        [result.question, *row]
         for result in results
         for row in getattr(result, table).itertuples(index=False, name=None)
     ]
-    print(csv_text([*first, *getattr(results[0], table).columns], rows), end="")
+    if len(results) == 1:
+        headers, rows = headers[1:], [row[1:] for row in rows]
+    print(csv_text(headers, rows), end="")
 
 
 def _joined(results: list["Calibration"], parts: list[TextTable]) -> TextTable:

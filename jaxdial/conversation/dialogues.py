@@ -42,18 +42,22 @@ class Example:
 
     @property
     def persona(self) -> tuple[str, ...]:
+        """The persona of the side that replies."""
         return self.dialogue.persona
 
     @property
     def history(self) -> tuple[str, ...]:
+        """The turns before the reply."""
         return self.dialogue.turns[: self.turn]
 
     @property
     def context(self) -> Context:
+        """The history and the persona together."""
         return Context(self.history, self.persona)
 
     @property
     def reply(self) -> str:
+        """The recorded reply."""
         return self.dialogue.turns[self.turn]
 
 
@@ -72,6 +76,7 @@ def texts_of(dialogues: Iterable[Dialogue]) -> Iterator[str]:
 
 
 def is_silence(turn: str) -> bool:
+    """Whether a turn says nothing: it is empty, or `__SILENCE__`."""
     return tokenize(turn) in ([], [SILENCE])
 
 

@@ -25,12 +25,22 @@ _SPACES = re.compile(" +")
 
 
 class WordVectors(NamedTuple):
+    """The vectors that a file has for the words of a vocabulary."""
+
     ids: NDArray[np.int64]  # [N] the vocabulary's rows that the file has
     vectors: NDArray[np.float32]  # [N, width]
 
 
 def load_glove(source: str, vocabulary: Vocabulary) -> WordVectors:
-    """Read the vectors of `source`, `840B` or a file, and report their coverage."""
+    """Read the vectors of a vocabulary's words, and log how many were found.
+
+    Args:
+        source: `840B` for the paper's vectors, which are downloaded, or a file.
+        vocabulary: The words to keep.
+
+    Returns:
+        The first vector of each word that the file has.
+    """
     cure = "Without a network, pass --glove FILE or --glove none."
     path = downloads.fetch(downloads.GLOVE_840B, cure) if source == PAPER_VECTORS else source
     found: dict[int, NDArray[np.float32]] = {}
@@ -60,7 +70,9 @@ def _vector_lines(path: PathLike) -> Iterator[tuple[int, str, int]]:
             line = _SPACES.sub(" ", line)
         if not line or (not width and _COUNT_LINE.fullmatch(line)):
             continue
-        width = width or len(list(takewhile(_NUMBER.fullmatch, line.split(" ")[:0:-1])))
+        if not width:
+            _, *after_the_word = line.split(" ")
+            width = len(list(takewhile(_NUMBER.fullmatch, reversed(after_the_word))))
         if not width or line.count(" ") < width:
             raise _malformed(f"{path}, line {number}", width)
         yield number, line, width

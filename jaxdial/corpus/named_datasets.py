@@ -20,6 +20,7 @@ _PASS_FILES = "Without a network, pass dialogue files instead: --train FILE --va
 
 
 def read_dataset(name: str) -> Splits:
+    """Read the splits of `convai2`, or of a name or path that `datasets` loads."""
     return _read_convai2() if name == CONVAI2 else _read_with_datasets(name)
 
 

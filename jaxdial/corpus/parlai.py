@@ -13,6 +13,7 @@ _EXPECTED = "Expected `N message<TAB>reply` or `N your persona: ...`."
 
 
 def parse_parlai(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Dialogue]:
+    """The dialogues in `lines`, which are (number, text). Errors name the file as `source`."""
     episode: list[tuple[str, str]] = []
     for number, line in lines:
         place = f"{source}, line {number}"

@@ -9,6 +9,7 @@ Persona = tuple[str, ...]
 
 
 def read_personas(path: Path | None) -> list[Persona]:
+    """The different personas in a dialogue file, or with no `path` the built-in ones."""
     if path is None:
         blocks = Path(__file__).with_suffix(".txt").read_text("utf-8").split("\n\n")
         return [tuple(block.splitlines()) for block in blocks]

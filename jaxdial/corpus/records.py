@@ -52,7 +52,8 @@ def _from_messages(messages: list[dict[str, Any]]) -> Dialogue:
         if role == "assistant" and not content:
             raise _MalformedError(f"message {number} is an empty reply. Complete or remove it")
         # Several messages in a row from one side make one turn.
-        if (role == "user") != (len(turns) % 2 == 1):
+        last_role = "user" if len(turns) % 2 else "assistant"
+        if role != last_role:
             turns.append([])
         turns[-1].append(content)
     if len(turns) < 2:
@@ -103,7 +104,7 @@ def _from_utterances(
         if not earlier or turns[-len(earlier) :] != earlier:
             if turns:
                 yield Dialogue(persona, tuple(turns), given)
-            turns = [SILENCE] * (len(earlier) % 2) + earlier
+            turns = [SILENCE, *earlier] if len(earlier) % 2 else earlier
             given = len(turns)
         turns += [message, candidates[-1]]
     yield Dialogue(persona, tuple(turns), given)

@@ -41,9 +41,36 @@ def calibrate(  # type: ignore[misc]
 ) -> Calibration | dict[str, Calibration]:
     """Estimate each system's score without the biases of those who happened to rate it.
 
-    `ratings` is a file, a DataFrame or a study's folder. `scale` is the lowest and highest
-    possible score. `system` to `wide` name columns that do not have the usual names. With
-    a list as `score`, the result is a dict by column. `method` is paper, fitted or ordinal.
+        >>> result = jaxdial.calibrate("ratings.csv", scale=(1, 5))
+        >>> result.systems[["name", "mean", "low", "high"]]
+
+    A column that is not named is found by its usual names, in any letter case.
+
+    Args:
+        ratings: A CSV, TSV, xlsx, JSON or npy file, a DataFrame, or a study's folder. A table has
+            a row per rating, or a row per annotator and a column per system.
+        scale: The lowest and the highest possible score. The default is (1, 4), or yes-or-no
+            flags if every score is 0 or 1.
+        system: The column of systems. It is usually `system`, `model`, `bot` or `strategy`.
+        annotator: The column of annotators: `annotator`, `rater`, `worker` or `participant`.
+        score: The column of scores, usually `score` or `rating`, or a list with a column for each
+            of several questions. A study has `score`, `good` and `bad`.
+        turn: The column of turns. For flags, the model then allows for each turn's effect.
+        conversation: The column of conversation ids, which the audit checks for repeats.
+        wide: The systems' own columns, in a table with a column per system.
+        sheet: The sheet of a workbook, if several could hold the ratings.
+        encoding: The encoding of a text file that is not UTF-8, such as `cp1252`.
+        method: `paper` is the model of Kulikov et al., with fixed spreads. `fitted` estimates the
+            spreads from the ratings, and `ordinal` also learns the thresholds between scores.
+        draws: The number of posterior draws in each of four chains. The default suits the model.
+        seed: Seeds the sampler. The same seed gives the same result.
+
+    Returns:
+        A `Calibration`, or with a list as `score` a dict that holds one for each column.
+
+    Raises:
+        JaxdialError: The ratings cannot be read, or could mean two things. The message names the
+            line and the command's flag, which is the keyword of the same name here.
     """
     check_sampling(method, draws, seed)
     several = not (score is None or isinstance(score, str))
@@ -66,7 +93,15 @@ def _names(given: str | Sequence[str] | None) -> list[str]:
 def read_questions(
     source: PathLike | pd.DataFrame, request: Request
 ) -> tuple[list[Ratings], Records | None]:
-    """The ratings of each question, and the study's records if `source` is a study's folder."""
+    """Read a table of ratings, or the ratings of a study.
+
+    Args:
+        source: A file, a DataFrame or a study's folder.
+        request: How to read it. Of a study, only the questions can be chosen.
+
+    Returns:
+        The ratings of each question, and the study's records if `source` is a study.
+    """
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
         return read_ratings(source, request), None
     if given := [name for name, value in vars(request).items() if value and name != "scores"]:

@@ -38,7 +38,11 @@ class Layout(NamedTuple):
 
 
 def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
-    """The row for which this is greatest is the header: wanted names first, then filled cells."""
+    """Rate a row as a header. The row for which the result is greatest is the header.
+
+    Returns:
+        How many of the wanted columns it names, then, to break ties, how many cells it fills.
+    """
     wanted = [("system", request.system), ("annotator", request.annotator)]
     wanted += [("score", name) for name in [*request.scores, *request.wide]] or [("score", None)]
     found = sum(bool(_fitting(cells, *role)) for role in wanted)
@@ -47,6 +51,7 @@ def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
 
 
 def find_layout(table: Table, request: Request) -> Layout:
+    """Find the column of each role, by the name in `request` or else by its usual names."""
     header = table.header.cells
     turns, conversations = (
         _fitting(header, role, None) if name is None else [_only(table, role, name)]
@@ -77,6 +82,7 @@ def find_layout(table: Table, request: Request) -> Layout:
 
 
 def _fitting(header: Sequence[str], role: str, requested: str | None) -> list[int]:
+    """The columns that have the `requested` name, or without one a usual name of `role`."""
     if requested is None:
         names = {name + ending for name in _USUAL_NAMES[role] for ending in ("", "id", "name")}
     elif requested in header:
@@ -120,10 +126,12 @@ def _system_columns(table: Table, request: Request, others: list[int]) -> list[i
     ):
         return []
     unused = [name for c, name in enumerate(header) if name and c not in columns + annotators]
+    taken = listed((header[column] for column in columns), 50)
+    guess = f"The table was read as one column per system: {taken}. "
+    if unused:
+        guess += f"Not taken for systems: {listed(unused, 50)}. "
     table.warnings.append(
-        f"The table was read as one column per system: {listed((header[c] for c in columns), 50)}. "
-        + f"Not taken for systems: {listed(unused, 50)}. " * bool(unused)
-        + "If that is wrong, name the columns with --wide, or with --system and --score."
+        f"{guess}If that is wrong, name the columns with --wide, or with --system and --score."
     )
     return columns
 
@@ -146,9 +154,11 @@ def _require_one_role_each(table: Table, columns: list[int | None]) -> None:
 
 
 def column_error(table: Table, problem: str, cure: str) -> JaxdialError:
+    """An error about the header, which lists the columns that there are."""
     columns = listed(table.header.cells, 50)
     return table.error(table.header.place, f"{problem}. The columns are {columns}. {cure}.")
 
 
 def folded(name: str) -> str:
+    """A name without letter case, spaces and joining marks: `Worker ID` gives `workerid`."""
     return re.sub(r"[\s_.-]+", "", name).casefold()

@@ -15,11 +15,13 @@ _DELIMITERS = ",;\t|"
 
 
 def text_lines(path: Path, request: Request) -> Iterator[tuple[int, str]]:
+    """The (number, line) pairs of a text file, in the encoding that `request` names."""
     cure = "Name its encoding with --encoding, such as cp1252 or utf-16, or save it as UTF-8."
     return read_lines(path, request.encoding, cure)
 
 
 def read_delimited(path: Path, request: Request) -> Table:
+    """Take the line and the separator that give the likeliest header, and read on from there."""
     lines = (f"{line}\n" for _, line in text_lines(path, request))
     top = list(islice(lines, HEADER_WITHIN_ROWS))
     if not any(map(str.strip, top)):

@@ -45,6 +45,7 @@ class Ratings:
 
     @property
     def binary(self) -> bool:
+        """Whether these are yes-or-no flags."""
         return self.scale == BINARY and bool(np.isin(self.score, BINARY).all())
 
 
@@ -84,7 +85,15 @@ class _Answers:
 
 
 def read_ratings(source: PathLike | pd.DataFrame, request: Request) -> list[Ratings]:
-    """The ratings of each question that `request` names, or of the only one."""
+    """Read and check a table of ratings.
+
+    Args:
+        source: A file in any supported format, or a DataFrame.
+        request: What the user says of it.
+
+    Returns:
+        The ratings of each question that `request` names, or of the only one.
+    """
     if request.scale:
         low, high = request.scale
         if not (low < high and math.isfinite((high - low) * (high - low))):
@@ -182,7 +191,9 @@ def _numbered(names: tuple[str, ...]) -> tuple[Indices, list[str]]:
 def _blanks(answers: _Answers) -> list[str]:
     found = []
     if places := answers.blank_places:
-        where = ", ".join(places[:3]) + ", …" * (len(places) > 3)
+        where = ", ".join(places[:3])
+        if len(places) > 3:
+            where += ", …"
         found.append(f"Rows skipped for a blank score: {len(places):,} ({where}).")
     if unrated := answers.blank_systems - answers.names["system"].keys() - {""}:
         found.append(f"Systems left out, as they have no score: {listed(sorted(unrated))}.")

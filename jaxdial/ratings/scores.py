@@ -15,10 +15,12 @@ _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
 def is_blank(text: str) -> bool:
+    """Whether a cell is empty, or holds a usual spelling of a missing number."""
     return text.lower() in _BLANK
 
 
 def is_score(text: str) -> bool:
+    """Whether a cell holds a number, or yes or no."""
     return text.lower() in _WORDS or bool(_NUMBER.fullmatch(text))
 
 
@@ -47,6 +49,7 @@ def _number(text: str) -> float:
 
 
 def _misfit(text: str, value: float, scale: Scale) -> str:
+    """Why a score cannot be taken as `value` on `scale`, or an empty string if it can."""
     low, high = scale
     if text.isalpha() and scale != BINARY:
         return (

@@ -1,6 +1,7 @@
 """Any supported source of ratings as a table of text."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -20,6 +21,7 @@ _MAX_KEYS = 2048
 
 
 def open_table(source: PathLike | pd.DataFrame, request: Request) -> AbstractContextManager[Table]:
+    """Open a DataFrame or a file, whose suffix tells its format. The rows are read lazily."""
     if isinstance(source, pd.DataFrame):
         return nullcontext(_frame_table(source))
     path = Path(source)
@@ -64,7 +66,7 @@ def _array_table(path: Path) -> Table:
         )
     require_few_rows(len(array), path)
     rows = (
-        Row(f"row {number}", ["" if v != v else str(v).removesuffix(".0") for v in values])
+        Row(f"row {number}", ["" if math.isnan(v) else str(v).removesuffix(".0") for v in values])
         for number, values in enumerate(array.tolist(), start=1)
     )
     return Table(str(path), Row("", _AUTHORS_COLUMNS), rows, scale=_AUTHORS_SCALE)

@@ -44,9 +44,11 @@ class Table:
     warnings: list[str] = field(default_factory=list)
 
     def error(self, place: str, problem: str) -> JaxdialError:
+        """An error that names the table and, unless it is empty, the `place` in it."""
         return JaxdialError(f"{self.name}{', ' if place else ''}{place}: {problem}")
 
 
 def require_few_rows(count: int, name: object) -> None:
+    """Refuse the table called `name` if `count` rows are more than the limit."""
     if count > MAX_ROWS:
         raise JaxdialError(f"{name}: has more than {MAX_ROWS:,} rows. Split the study.")

@@ -17,7 +17,15 @@ _MOST_NAMED, _MOST_NUMBERED = 60, 12
 
 
 def calibration_figures(result: Calibration, system: str | None = None) -> dict[str, Figure]:
-    """`system` is the one shown by annotator. The default is the best."""
+    """Draw a calibration.
+
+    Args:
+        result: The calibration.
+        system: The system whose ratings are shown by annotator. The default is the best.
+
+    Returns:
+        A figure for each name in `CAPTIONS`.
+    """
     rated = set(result.systems["name"])
     shown = system if system in rated else result.systems["name"][0]
     figures = _scores(result), _pairs(result), _biases(result), _by_annotator(result, str(shown))
@@ -61,7 +69,8 @@ def _biases(result: Calibration) -> Figure:
     table = result.annotators
     rows, named = np.arange(len(table)), len(table) <= _MOST_NAMED
     with canvas(6.4, 1.3 + 0.16 * len(table) if named else 4.5) as (figure, axes):
-        low, high, crowd = table["bias"] - table["sd"], table["bias"] + table["sd"], not named
+        low, high = table["bias"] - table["sd"], table["bias"] + table["sd"]
+        crowd = not named  # Thousands of marks would make a slow PDF, so they become a bitmap.
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.hlines(rows, low, high, color=BLUE, alpha=1 if named else 0.25, rasterized=crowd)
         axes.plot(table["bias"], rows, "o", color=BLUE, ms=4 if named else 1.5, rasterized=crowd)
@@ -85,8 +94,10 @@ def _by_annotator(result: Calibration, system: str) -> Figure:
         counts = axes.secondary_yaxis("right")
         counts.set_yticks(rows, [str(count) for count in table["size"]])
         counts.set_ylabel("ratings")
-        part = f": the {len(table)} busiest of {len(everyone):,}" * (len(table) < len(everyone))
-        axes.set_title(f"Annotators of {labels([system])[0]}{part}")
+        title = f"Annotators of {labels([system])[0]}"
+        if len(table) < len(everyone):
+            title += f": the {len(table)} busiest of {len(everyone):,}"
+        axes.set_title(title)
         margin = 0.22 * (high - low)
         axes.set(xlabel="mean score ± 1 sd", xlim=(low - margin, high + margin))
         axes.set_ylim(-1, len(table))

@@ -1,7 +1,7 @@
 """A calibration as rounded tables and sentences, for the terminal, the page and the paper."""
 
 import math
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.reporting.tables import TextTable, number
@@ -21,11 +21,13 @@ _TABLES = ("systems", "pairs", "annotators")
 
 
 def as_json(result: "Calibration") -> dict[str, Any]:
+    """What `--json` prints: every field but the draws and the ratings, with tables as lists."""
     plain = {key: value for key, value in vars(result).items() if key not in ("draws", "ratings")}
     return plain | {name: plain[name].to_dict("records") for name in _TABLES}
 
 
 def headline(result: "Calibration") -> str:
+    """One line that says what was rated, by how many, and how it was analysed."""
     low, high = result.scale
     scale = "yes or no" if result.model == "binary" else f"on a scale of {low:g} to {high:g}"
     return (
@@ -35,6 +37,7 @@ def headline(result: "Calibration") -> str:
 
 
 def sampler_line(result: "Calibration") -> str:
+    """One line with the model's spreads and the sampler's diagnostics."""
     r_hat, ess, divergences = (result.diagnostics[key] for key in ("r_hat", "ess", "divergences"))
     spreads = ", ".join(f"{name} {value:.3g}" for name, value in result.spreads.items())
     return (
@@ -44,14 +47,15 @@ def sampler_line(result: "Calibration") -> str:
 
 
 def systems(result: "Calibration") -> TextTable:
-    digits, ranks = (
-        digits_for(result),
-        {name: n for n, name in enumerate(result.systems["name"], 1)},
-    )
+    """The ranking, with the ranks that each system is clearly above."""
+    digits = digits_for(result)
+    ranks = {name: rank for rank, name in enumerate(result.systems["name"], start=1)}
     clear = result.pairs[result.pairs["low"] > 0]
     rows = [
         (
-            *(str(ranks[row["name"]]), row["name"], str(row["n"])),
+            str(ranks[row["name"]]),
+            row["name"],
+            str(row["n"]),
             spread(row["raw_mean"], row["raw_sd"], digits),
             spread(row["mean"], row["sd"], digits),
             _interval(row, digits),
@@ -65,11 +69,15 @@ def systems(result: "Calibration") -> TextTable:
 
 
 def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
+    """The difference in every pair, or with `only_neighbours` in those of adjacent rank."""
     digits, neighbours = digits_for(result), set(pairwise(result.systems["name"]))
     rows = [
         (
-            *(row["a"], row["b"], spread(row["difference"], row["sd"], digits)),
-            *(_interval(row, digits), _probability(row["p_greater"])),
+            row["a"],
+            row["b"],
+            spread(row["difference"], row["sd"], digits),
+            _interval(row, digits),
+            _probability(row["p_greater"]),
         )
         for row in result.pairs.to_dict("records")
         if not only_neighbours or (row["a"], row["b"]) in neighbours
@@ -78,10 +86,13 @@ def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
 
 
 def annotators(result: "Calibration") -> TextTable:
+    """Each annotator's raw mean and bias."""
     digits = digits_for(result)
     rows = [
         (
-            *(row["name"], str(row["n"]), spread(row["raw_mean"], row["raw_sd"], digits)),
+            row["name"],
+            str(row["n"]),
+            spread(row["raw_mean"], row["raw_sd"], digits),
             spread(row["bias"], row["sd"], max(digits, 2)),
         )
         for row in result.annotators.to_dict("records")
@@ -90,11 +101,13 @@ def annotators(result: "Calibration") -> TextTable:
 
 
 def digits_for(result: "Calibration") -> int:
+    """How many decimals suit the width of the scale."""
     width = result.scale[1] - result.scale[0]
     return 2 if width > 1 else 3 - math.ceil(math.log10(width))
 
 
 def spread(centre: float | None, sd: float | None, digits: int) -> str:
+    """A value with its standard deviation, as in "2.56 ± 0.98", or "n/a"."""
     return "n/a" if centre is None else f"{number(centre, digits)} ± {number(sd, digits)}"
 
 
@@ -104,12 +117,19 @@ def _interval(row: dict[Any, Any], digits: int) -> str:
 
 def _probability(value: float) -> str:
     # A finite sample cannot show certainty.
-    return "> 0.999" if value > 0.999 else "< 0.001" if value < 0.001 else number(value, 3)
+    if value > 0.999:
+        return "> 0.999"
+    if value < 0.001:
+        return "< 0.001"
+    return number(value, 3)
 
 
 def _ranges(ranks: list[int]) -> str:
     """[2, 4, 5, 6] as "2, 4–6"."""
-    runs = (
-        [rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda p: p[1] - p[0])
-    )
+    runs: list[list[int]] = []
+    for rank in ranks:
+        if runs and runs[-1][-1] == rank - 1:
+            runs[-1].append(rank)
+        else:
+            runs.append([rank])
     return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)

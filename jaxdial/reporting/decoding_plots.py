@@ -16,7 +16,14 @@ _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 
 
 def likelihood_and_diversity(systems: Mapping[str, dict[str, Any]]) -> Figure:
-    """A panel for the candidates, and one for the selected replies."""
+    """Plot log-probability against distinct-2, before selection and after it.
+
+    Args:
+        systems: The figures of each system by name, as under a decoding report's `strategies`.
+
+    Returns:
+        Two panels, each with a point and its 95% intervals for every system that replied.
+    """
     answered = {
         name: found for name, found in systems.items() if found["log_prob_mean"] is not None
     }
@@ -39,5 +46,6 @@ def likelihood_and_diversity(systems: Mapping[str, dict[str, Any]]) -> Figure:
 
 
 def _with_error(found: dict[str, Any], label: str) -> tuple[float, Any]:
+    """A figure's value, and its distances [2, 1] to the ends of its interval."""
     value, interval = FIGURES[label].of(found), FIGURES[label].of(found["intervals"])
     return value, np.abs(np.array(interval or [value] * 2) - value)[:, None]

@@ -6,14 +6,18 @@ from jaxdial.reporting.tables import number
 
 
 class Figure(NamedTuple):
+    """Where a number stands in a system's report, and how many decimals it is shown with."""
+
     key: str
     digits: int
     order: int | None = None  # its place, where the key holds a list
 
     def of(self, figures: dict[str, Any]) -> Any:
+        """Its entry in `figures`, which are a system's values or its intervals."""
         return figures[self.key] if self.order is None else figures[self.key][self.order]
 
     def text(self, figures: dict[str, Any]) -> str:
+        """Its value in a system's `figures`, with the interval: "0.47 [0.45, 0.49]"."""
         value, interval = number(self.of(figures), self.digits), self.of(figures["intervals"])
         if not interval:
             return value

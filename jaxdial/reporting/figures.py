@@ -31,6 +31,7 @@ _LONGEST_LABEL = 40
 
 @contextmanager
 def canvas(width: float, height: float, columns: int = 1) -> Iterator[tuple[Figure, Any]]:
+    """Open a figure of that size in inches. Yields it and its axes, or an array of `columns`."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure, figure.subplots(1, columns, sharey=True)
@@ -44,6 +45,7 @@ def labels(names: Iterable[str]) -> list[str]:
 
 
 def rendered(figure: Figure, file_type: str) -> bytes:
+    """The content of a file of `file_type`, such as `png`, that shows `figure`."""
     content = io.BytesIO()
     with matplotlib.rc_context(_STYLE):
         figure.savefig(content, format=file_type, dpi=150)
@@ -51,10 +53,12 @@ def rendered(figure: Figure, file_type: str) -> bytes:
 
 
 def plot_files(folder: Path, names: Iterable[str]) -> list[Path]:
+    """The files that `save_figures` writes for figures with these `names`."""
     return [folder / f"{name}.{file_type}" for name in names for file_type in FILE_TYPES]
 
 
 def save_figures(folder: Path, figures: Mapping[str, Figure]) -> None:
+    """Write each figure into `folder` under its name, as PNG and as PDF."""
     make_folder(folder)
     for path in plot_files(folder, figures):
         write_bytes(path, rendered(figures[path.stem], path.suffix[1:]))

@@ -8,4 +8,5 @@ _TEMPLATES = Environment(
 
 
 def render(template: str, **values: object) -> str:
+    """Fill `template`, a path inside the package, with `values`."""
     return _TEMPLATES.get_template(template).render(values)

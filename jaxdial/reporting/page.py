@@ -17,7 +17,17 @@ def report_page(
     system: str | None = None,
     overview: Mapping[str, TextTable] | None = None,
 ) -> str:
-    """`overview` holds titled tables for the top of the page."""
+    """Make the page of `calibrate --report`.
+
+    Args:
+        title: The page's heading.
+        results: A calibration for each question.
+        system: The system whose ratings are plotted by annotator. The default is the best.
+        overview: Tables for the top of the page, by their titles.
+
+    Returns:
+        HTML, with the pictures inside it.
+    """
 
     def pictures(result: Calibration) -> dict[str, str]:
         figures = calibration_figures(result, system)

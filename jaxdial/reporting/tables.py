@@ -31,10 +31,13 @@ class TextTable(NamedTuple):
 
 
 def number(value: float | None, digits: int = 2) -> str:
+    """`value` rounded to `digits` decimals, never as -0, or "n/a" for None."""
     return "n/a" if value is None else f"{value:z.{digits}f}"
 
 
 def markdown(table: TextTable) -> str:
+    """The table in GitHub's Markdown."""
+
     def line(cells: Sequence[str]) -> str:
         escaped = (re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(cell)) for cell in cells)
         return f"| {' | '.join(escaped)} |\n"

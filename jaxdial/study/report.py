@@ -21,6 +21,7 @@ _QUESTIONS = {"score": "overall", "good": "good pairs", "bad": "bad pairs"}
 
 
 def progress_table(records: Records) -> TextTable:
+    """A row per system: its conversations by status, its failures and its slow replies."""
     rows = []
     for system in records.systems:
         own = [transcript for transcript in records.transcripts if transcript["system"] == system]
@@ -33,7 +34,15 @@ def progress_table(records: Records) -> TextTable:
 
 
 def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
-    """The overall score, the good pairs and the bad pairs, or the ones named."""
+    """Turn a study's rated conversations into ratings.
+
+    Args:
+        records: What the study has stored.
+        names: Any of `score`, `good` and `bad`. The default is all three.
+
+    Returns:
+        The ratings of each of these questions, in the same order.
+    """
     if not records.rated:
         raise JaxdialError(f"{records.folder}: has no ratings yet.")
     scores = pd.DataFrame(exports.score_rows(records), columns=exports.SCORE_COLUMNS)
@@ -67,6 +76,7 @@ def _mean_distinct(chats: list[list[str]]) -> list[Any]:
 
 
 def papers_tables(records: Records, results: Sequence[Calibration]) -> dict[str, TextTable]:
+    """The paper's Tables 1 and 2 and the progress, by title. `results` has one per question."""
     return {
         "Table 1: raw and calibrated ratings": _ratings_table(results),
         "Table 2: likelihood, and diversity before and after selection": _diversity_table(records),
@@ -88,8 +98,10 @@ def _ratings_table(results: Sequence[Calibration]) -> TextTable:
 def _diversity_table(records: Records) -> TextTable:
     rows = [
         (
-            *(system, spread(found["log_prob_mean"], found["log_prob_sd"], 2)),
-            *(" / ".join(map(number, found[key])) for key in ("distinct_pre", "distinct_post")),
+            system,
+            spread(found["log_prob_mean"], found["log_prob_sd"], 2),
+            " / ".join(map(number, found["distinct_pre"])),
+            " / ".join(map(number, found["distinct_post"])),
         )
         for system, found in diversity(records).items()
     ]

@@ -22,7 +22,16 @@ MAX_LINE_CHARACTERS = 2**30
 def read_lines(
     path: PathLike, encoding: str | None = None, cure: str = "Save the file as UTF-8."
 ) -> Iterator[tuple[int, str]]:
-    """Stream (number, line without its ending) from a text file: plain, `.gz` or `.zip`."""
+    """Stream the lines of a text file.
+
+    Args:
+        path: A plain file, a `.gz`, or a `.zip` that holds one file.
+        encoding: Its encoding. The default is UTF-8.
+        cure: What the error tells the user to do if the file is in another encoding.
+
+    Yields:
+        Each line's number, from 1, and its text without the line ending.
+    """
     not_text = f"is not {encoding or 'UTF-8'} text. {cure}"
     try:
         with ExitStack() as stack:
@@ -86,6 +95,7 @@ def is_text(text: str) -> bool:
 
 
 def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
+    """The value of `text`, which begins on `first_line` of `path`. An error names its line."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -98,13 +108,22 @@ def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
 
 
 def json_line(record: Any) -> bytes:
+    """`record` as one line of JSON Lines, in UTF-8. NaN is refused."""
     return json.dumps(record, ensure_ascii=False, allow_nan=False).encode() + b"\n"
 
 
 def require_free(
     path: Path, flag: str, overwrite: bool, source: Path | None = None, in_new_folder: bool = False
 ) -> None:
-    """Refuse, before the work is done, an output that could not or should not be written."""
+    """Refuse, before the work is done, an output that could not or should not be written.
+
+    Args:
+        path: The file to be written.
+        flag: The flag that named it, for the message.
+        overwrite: Whether the user allows a file that is there to be replaced.
+        source: The command's input, which is never replaced.
+        in_new_folder: Whether the command makes the file's folder if it is missing.
+    """
     if not path.parent.is_dir() and (path.parent.exists() or not in_new_folder):
         raise JaxdialError(f"{path}: cannot be written, as {path.parent} is not a folder.")
     if not path.exists():
@@ -116,6 +135,7 @@ def require_free(
 
 
 def make_folder(path: Path) -> None:
+    """Make a folder and its parents, unless it is there."""
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -45,6 +45,8 @@ class Sources:
 
 @dataclass(frozen=True)
 class TrainingData:
+    """The vocabulary of the training dialogues, and both splits as token ids."""
+
     vocabulary: Vocabulary
     train: list[Pair]
     valid: list[Pair]
@@ -57,6 +59,15 @@ class TrainingData:
 
 
 def load_data(sources: Sources, settings: Settings) -> TrainingData:
+    """Read and encode a run's dialogues.
+
+    Args:
+        sources: Where they are. Without validation data, some episodes are set aside.
+        settings: The run's limits on the vocabulary and on lengths, and its seed.
+
+    Returns:
+        The same data whenever the arguments and the files are the same.
+    """
     if sources.train:
         train, valid = read_splits(sources.train)
     else:

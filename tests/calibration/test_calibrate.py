@@ -64,7 +64,9 @@ def test_a_sampler_that_failed_is_a_warning():
     mixed = np.random.default_rng(0).normal(size=(4, 500, 2))
     assert diagnose(mixed, 0).warnings() == []
     assert "3 transitions diverged" in diagnose(mixed, 3).warnings()[0]
-    assert "R-hat is" in diagnose(mixed + np.arange(4)[:, None, None], 0).warnings()[0]
+    apart = diagnose(mixed + np.arange(4)[:, None, None], 0)
+    assert apart.r_hat > 1.4
+    assert "R-hat is 1." in apart.warnings()[0]
     stuck = diagnose(np.zeros((4, 500, 2)), 0)
     assert stuck.r_hat is None
     assert "undefined" in stuck.warnings()[0]

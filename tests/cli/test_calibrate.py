@@ -42,6 +42,7 @@ def test_the_page_and_the_plots_keep_names_as_text_and_replace_nothing(cli, rati
     html = page.read_text("utf-8")
     assert r"&lt;b&gt;$a_\x$ &amp; co" in html
     assert not re.search("<[bi]>", html)
+    assert re.findall(r'<td>(\d)</td><td class="text">(.)', html) == [("1", "&"), ("2", "=")]
     assert re.findall(r'(?:src|href)="(.{10})', html) == ["data:image"] * 4
     starts = sorted(path.read_bytes()[:4] for path in plots.iterdir())
     assert starts == [b"%PDF"] * 4 + [b"\x89PNG"] * 4

@@ -143,6 +143,7 @@ def test_real_files(reference_data):
     valid = read_dialogues(reference_data / "personachat/convai2_valid.txt")
     assert (len(valid), len(list(examples_of(valid)))) == (1000, 7801)
     both = read_dialogues(reference_data / "formats/parlai_both_personas.txt")
+    assert len(both) > 10
     assert both == valid[: len(both)]
     path = reference_data / "formats/transfertransfo.json"
     for dialogues, raw in zip(

@@ -211,18 +211,18 @@ def test_a_wide_table_says_how_it_was_read(saved):
 
 
 @pytest.mark.parametrize(
-    ("scores", "scale", "binary"),
+    ("scores", "scale", "binary", "values"),
     [
-        (["Yes", "no", "TRUE", "0"], None, True),
-        (["1.0", "0"], (0, 1), True),
-        (["1", "0"], (0, 3), False),
-        (["1", "0.5"], (0, 1), False),
-        (["1", "1"], None, False),
+        (["Yes", "no", "TRUE", "0"], None, True, [1, 0, 1, 0]),
+        (["1.0", "0"], (0, 1), True, [1, 0]),
+        (["1", "0"], (0, 3), False, [1, 0]),
+        (["1", "0.5"], (0, 1), False, [1, 0.5]),
+        (["1", "1"], None, False, [1, 1]),
     ],
 )
-def test_which_scores_are_binary(saved, scores, scale, binary):
+def test_which_scores_are_binary(saved, scores, scale, binary, values):
     ratings = read(saved(HEADER + "".join(f"a,x,{score}\n" for score in scores)), scale)
-    assert (ratings.binary, ratings.score[0]) == (binary, 1)
+    assert (ratings.binary, ratings.score.tolist()) == (binary, values)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
