@@ -6,12 +6,12 @@ from benchmarks import simulated_ratings as simulate
 from jaxdial.calibration.evidence import Spreads
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.planning import Design, plan_study
-from jaxdial.calibration.sampler import Effort
+from jaxdial.calibration.sampler import SamplerSettings
 from jaxdial.ratings import Ratings
 from jaxdial.reporting.tables import TextTable, markdown
 
 STUDIES = 200
-SHORT = Effort(chains=1, warmup=200, draws=500)
+SHORT = SamplerSettings(chains=1, warmup=200, draws=500)
 
 
 def draws(ratings: Ratings, method: str, seed: int) -> np.ndarray:
@@ -71,11 +71,12 @@ def main() -> None:
     designs = {"each system once": None, "at random": 0, "half to one": 0.5, "80% to one": 0.8}
     rows = [(name, *(f"{e:.3f}" for e in errors(loyalty))) for name, loyalty in designs.items()]
     print(markdown(TextTable(["an annotator's ratings", "raw", "paper", "fitted"], rows)))
-    rows = [
-        (method, *map(str, design), *"{} {:.0%} {:.0%}".format(*power(method, design)).split())
-        for method in ("fitted", "paper")
-        for design in (Design(3, 6), Design(4, 2))
-    ]
+    rows = []
+    for method in ("fitted", "paper"):
+        for design in (Design(3, 6), Design(4, 2)):
+            annotators, planned, simulated = power(method, design)
+            sizes = map(str, (*design, annotators))
+            rows.append((method, *sizes, f"{planned:.0%}", f"{simulated:.0%}"))
     headers = ["method", "systems", "per annotator", "annotators", "planned", "simulated"]
     print(markdown(TextTable(headers, rows)))
 

@@ -34,10 +34,10 @@ def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Cali
     Returns:
         The scores, the differences between them and the audit.
     """
-    from jaxdial.calibration.methods import fit, usual_effort
+    from jaxdial.calibration.methods import fit, sampler_settings
 
-    effort = usual_effort(ratings, method, draws)
-    posterior = fit(ratings, method, effort, seed)
+    settings = sampler_settings(ratings, method, draws)
+    posterior = fit(ratings, method, settings, seed)
     systems = results.systems_table(ratings, posterior.scores)
     ranked = pd.DataFrame(posterior.scores, columns=ratings.system_names)[list(systems["name"])]
     annotators = results.annotators_table(ratings, posterior.bias_moments)
@@ -48,7 +48,7 @@ def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Cali
         scale=ratings.scale,
         signature=f"jaxdial:{__version__}|method:{method}|model:{posterior.model}|"
         f"scale:{low:g}..{high:g}|ratings:{len(ratings.score)}|"
-        f"nuts:{effort.chains}x{effort.draws}|seed:{seed}",
+        f"nuts:{settings.chains}x{settings.draws}|seed:{seed}",
         warnings=warnings,
         diagnostics=posterior.diagnostics._asdict(),
         skipped=ratings.skipped,

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jaxdial.calibration.evidence import integrate_out_biases, likeliest_spreads, stretch_of
+from jaxdial.calibration.evidence import estimate_spreads, integrate_out_biases, scale_factor
 from jaxdial.ratings import Ratings
 from jaxdial.support.errors import listed
 
@@ -21,7 +21,14 @@ _CROWDED_END, _MOST_LEVELS_TO_SUGGEST = 0.5, 11
 
 
 def flaws(ratings: Ratings) -> list[str]:
-    """What may make the figures mislead."""
+    """Find what may make the figures mislead.
+
+    Args:
+        ratings: The ratings as they were read.
+
+    Returns:
+        A warning for each flaw, after those of the reader.
+    """
     return [
         *ratings.warnings,
         *_near_twins(ratings.system_names, "systems"),
@@ -33,12 +40,29 @@ def flaws(ratings: Ratings) -> list[str]:
 
 
 def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) -> list[str]:
-    """What is worth knowing. `annotators` is sorted by bias, which is in `unit`."""
-    return [
-        *_uninformative(ratings, annotators),
-        *_extremes(annotators, unit),
-        *(() if ratings.binary else _suggestions(ratings, method)),
-    ]
+    """Find what is worth knowing about the annotators and the choice of method.
+
+    Args:
+        ratings: The ratings as they were read.
+        annotators: The result's table of annotators, harshest first.
+        method: The method that was used.
+        unit: What the biases are measured in, "points" or "logits".
+
+    Returns:
+        A sentence or two for each finding.
+    """
+    found = [*_uninformative(ratings, annotators), *_extremes(annotators, unit)]
+    if not ratings.binary and method == "paper":
+        found.extend(_suggest_fitted(ratings))
+    if not ratings.binary and method != "ordinal":
+        found.extend(_suggest_ordinal(ratings))
+    return found
+
+
+def _first_few(items: list[str], shown: int) -> str:
+    if len(items) > shown:
+        items = [*items[:shown], "…"]
+    return ", ".join(items)
 
 
 def _near_twins(names: list[str], kind: str) -> Iterator[str]:
@@ -55,7 +79,7 @@ def _near_twins(names: list[str], kind: str) -> Iterator[str]:
 def _rated_twice(ratings: Ratings) -> Iterator[str]:
     if ratings.conversation is None:
         return
-    turns = 0 * ratings.system if ratings.turn is None else ratings.turn
+    turns = np.zeros_like(ratings.system) if ratings.turn is None else ratings.turn
     numbers = (column.tolist() for column in (ratings.annotator, ratings.system, turns))
     seen = Counter(zip(ratings.conversation, *numbers, strict=True))
     twice = dict.fromkeys(key[:2] for key, count in seen.items() if count > 1 and key[0])
@@ -63,7 +87,7 @@ def _rated_twice(ratings: Ratings) -> Iterator[str]:
         cases = [f"{name!r} by {ratings.annotator_names[who]!r}" for name, who in twice]
         yield (
             f"Conversations rated twice or more by one annotator: {len(cases):,} "
-            f"({', '.join(cases[:5])}{', …' * (len(cases) > 5)}). Every row was kept; "
+            f"({_first_few(cases, 5)}). Every row was kept; "
             "remove any that is a copy."
         )
 
@@ -82,10 +106,10 @@ def _separate_groups(ratings: Ratings) -> Iterator[str]:
     count, group_of = connected_components(met @ met.T, directed=False)
     if count > 1:
         names = np.array(ratings.system_names, object)
-        groups = [f"({listed(names[group_of == group])})" for group in range(min(count, 6))]
+        groups = [f"({listed(names[group_of == group])})" for group in range(count)]
         yield (
             f"The systems fall into {count} groups that share no annotator: "
-            f"{', '.join(groups)}{', …' * (count > 6)}. Comparisons across groups rest on the "
+            f"{_first_few(groups, 6)}. Comparisons across groups rest on the "
             "prior alone, that each group's annotators are as generous as the others'."
         )
 
@@ -97,7 +121,7 @@ def _uninformative(ratings: Ratings, annotators: pd.DataFrame) -> Iterator[str]:
             f"Annotators with one rating: {len(single):,} of {len(annotators):,} "
             f"({listed(single['name'], 3)}). Their bias cannot be told from the system's quality."
         )
-    steady = by_count["raw_sd"] < 1e-9 * stretch_of(ratings.scale)
+    steady = by_count["raw_sd"] < 1e-9 * scale_factor(ratings.scale)
     if len(constant := by_count[steady & (by_count["n"] >= _RATINGS_TO_BE_CONSTANT)]):
         yield (
             f"Annotators who always give the same score, in {_RATINGS_TO_BE_CONSTANT} or more "
@@ -114,14 +138,13 @@ def _extremes(annotators: pd.DataFrame, unit: str) -> Iterator[str]:
             yield f"{label} annotators, with their bias in {unit}: {names}."
 
 
-def _suggestions(ratings: Ratings, method: str) -> Iterator[str]:
-    if method == "paper":
-        yield from _suggest_fitted(ratings)
+def _suggest_ordinal(ratings: Ratings) -> Iterator[str]:
     counts = np.bincount(ratings.system)
-    at_an_end = np.max([np.bincount(ratings.system, ratings.score == e) for e in ratings.scale], 0)
+    lowest, highest = (np.bincount(ratings.system, ratings.score == end) for end in ratings.scale)
+    at_an_end = np.maximum(lowest, highest)
     crowded = np.flatnonzero((at_an_end > _CROWDED_END * counts) & (counts >= _FEW_RATINGS))
     few_levels = len(np.unique(ratings.score)) <= _MOST_LEVELS_TO_SUGGEST
-    if method != "ordinal" and few_levels and len(crowded):
+    if few_levels and len(crowded):
         yield (
             f"Most scores of {listed(ratings.system_names[index] for index in crowded)} are at an "
             "end of the scale, which this model does not know to be one. Try --method ordinal."
@@ -132,14 +155,15 @@ def _suggest_fitted(ratings: Ratings) -> Iterator[str]:
     evidence = integrate_out_biases(ratings)
     if evidence.repeats < _REPEATS_TO_JUDGE_NOISE:
         return
-    (noise, bias), stretch = likeliest_spreads(evidence), stretch_of(ratings.scale)
+    noise, bias = estimate_spreads(evidence)
+    factor = scale_factor(ratings.scale)
     usual_noise = _USUAL_NOISE[0] < noise < _USUAL_NOISE[1]
     if not (usual_noise and _USUAL_BIAS[0] < bias < _USUAL_BIAS[1]):
         effect = (
             "" if usual_noise else f", so its intervals are too {'wide' if noise < 1 else 'narrow'}"
         )
         yield (
-            f"The noise has a spread of about {noise * stretch:.3g} and the biases of "
-            f"{bias * stretch:.3g}. The paper's model takes both to be {stretch:.3g}{effect}. "
+            f"The noise has a spread of about {noise * factor:.3g} and the biases of "
+            f"{bias * factor:.3g}. The paper's model takes both to be {factor:.3g}{effect}. "
             "Try --method fitted."
         )

@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 from jaxdial.calibration.effects import INFORMATION, normal_effects
 from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.posterior import Posterior
-from jaxdial.calibration.sampler import BIASES, Effort, Problem, flat, sample
+from jaxdial.calibration.sampler import BIASES, Problem, SamplerSettings, free_coordinates, sample
 from jaxdial.ratings import Ratings
 
 _SPREAD_NAMES = {BIASES: "bias", "T": "turn"}
@@ -33,36 +33,51 @@ class Flags(NamedTuple):
 
 
 def paper_model(flags: Flags) -> None:
+    """M_i, B_j, T_k ~ N(0, 1) and S_ijk ~ Bernoulli(sigmoid(M_i + B_j + T_k))."""
     _model(flags, dict.fromkeys(flags.members, 1.0))
 
 
 def fitted_model(flags: Flags) -> None:
+    """The paper's model, with the spreads of B and T drawn from |N(0, 1)|."""
     prior = dist.HalfNormal()
     _model(flags, {name: numpyro.sample(_SPREAD_NAMES[name], prior) for name in flags.members})
 
 
 def _model(flags: Flags, spreads: dict[str, Any]) -> None:
     effects = {name: normal_effects(name, sd, flags.counts[name]) for name, sd in spreads.items()}
-    quality = flat("_M", len(flags.counts["M"])) - sum(e.level for e in effects.values())
+    level = sum(effect.level for effect in effects.values())
+    quality = free_coordinates("_M", len(flags.counts["M"])) - level
     numpyro.factor("prior of M", dist.Normal().log_prob(quality).sum())
-    logits = quality[flags.system] + sum(effects[n].values[flags.members[n]] for n in effects)
+    offsets = sum(effect.values[flags.members[name]] for name, effect in effects.items())
+    logits = quality[flags.system] + offsets
     numpyro.factor("S", (flags.yeses * logits - flags.trials * jax.nn.softplus(logits)).sum())
     numpyro.deterministic("M", quality)
     numpyro.deterministic(BIASES, effects[BIASES].values)
 
 
-def fit_binary(ratings: Ratings, fitted: bool, effort: Effort, seed: int) -> Posterior:
+def fit_binary(ratings: Ratings, fitted: bool, settings: SamplerSettings, seed: int) -> Posterior:
+    """Fit a model of yes-or-no flags.
+
+    Args:
+        ratings: Scores of 0 and 1, with or without turns.
+        fitted: Whether to use the fitted model, and not the paper's.
+        settings: How long to sample.
+        seed: The same seed gives the same draws.
+
+    Returns:
+        The posterior, with scores as probabilities, and biases and spreads in logits.
+    """
     flags = _flags(ratings)
     tried, yeses = flags.counts["M"], np.bincount(ratings.system, ratings.score)
     guess: dict[str, Any] = {
         "_M": (logit((yeses + 1) / (tried + 2)), (1 + INFORMATION * tried) ** -0.5)
     }
     for name in flags.members:
-        guess[f"_{name}"] = 0 * flags.counts[name], 1.0
+        guess[f"_{name}"] = np.zeros_like(flags.counts[name]), 1.0
         if fitted:
             guess[_SPREAD_NAMES[name]] = 0.0, 2 * (len(flags.counts[name]) + 8) ** -0.5
     problem = Problem(fitted_model if fitted else paper_model, flags, guess, 0.9 if fitted else 0.8)
-    draws, biases, diagnostics = sample(problem, effort, seed)
+    draws, biases, diagnostics = sample(problem, settings, seed)
     assert biases is not None
     names = [_SPREAD_NAMES[name] for name in flags.members]
     spreads = {name: float(np.mean(draws.get(name, 1))) for name in names}

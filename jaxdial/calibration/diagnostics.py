@@ -18,6 +18,7 @@ class Diagnostics(NamedTuple):
     divergences: int
 
     def warnings(self) -> list[str]:
+        """One warning that names every sign of a failed run, or none."""
         problems = []
         if self.r_hat is None or self.ess is None:
             problems.append("a diagnostic is undefined")
@@ -27,14 +28,22 @@ class Diagnostics(NamedTuple):
             problems.append(f"the effective sample size is {self.ess:.0f}")
         if self.divergences:
             problems.append(f"{self.divergences} transitions diverged")
+        if not problems:
+            return []
         advice = "DO NOT RELY ON THESE FIGURES. Try more --draws, or another --method."
-        return (
-            [f"The sampler did not converge: {', '.join(problems)}. {advice}"] if problems else []
-        )
+        return [f"The sampler did not converge: {', '.join(problems)}. {advice}"]
 
 
 def diagnose(chains: NDArray[np.float64], divergences: int) -> Diagnostics:
-    """Judge draws [chains, draws, parameters]."""
+    """Judge a run of the sampler.
+
+    Args:
+        chains: [chains, draws, parameters] the draws after warm-up.
+        divergences: How many of their transitions diverged.
+
+    Returns:
+        The worst split R-hat and effective sample size, with the divergences.
+    """
     with np.errstate(all="ignore"):
         sizes = effective_sample_size(chains)
         # Draws that alternate around the mean beat independent ones, and can turn the estimate

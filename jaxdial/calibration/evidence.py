@@ -25,6 +25,8 @@ Floats = NDArray[Any]
 
 
 class Spreads(NamedTuple):
+    """The standard deviations of a rating's noise and of the annotators' biases."""
+
     noise: Any
     bias: Any
 
@@ -33,13 +35,15 @@ PAPER_SPREADS = Spreads(1.0, 1.0)
 
 
 class Evidence(NamedTuple):
+    """The sufficient statistics: the sums of squares within and between annotators, as forms."""
+
     within: Floats  # [I + 1, I + 1]
     between: Floats  # [G, I + 1, I + 1]
     counts: Floats  # [G] ratings per annotator
     annotators: Floats  # [G] how many gave that many
 
     def variances(self, spreads: Spreads) -> Floats:
-        """[G] of an annotator's mean residual."""
+        """[G] the variance of an annotator's mean residual, for each count of ratings."""
         return spreads.bias**2 + spreads.noise**2 / self.counts
 
     @property
@@ -48,18 +52,18 @@ class Evidence(NamedTuple):
         return self.annotators @ (self.counts - 1)
 
     def form(self, spreads: Spreads) -> Floats:
-        """Q, where the log-likelihood is −xᵀQx / 2 and a term without M."""
+        """[I + 1, I + 1] Q, where the log-likelihood is −xᵀQx / 2 and a term without M."""
         between = np.tensordot(1 / self.variances(spreads), self.between, 1)
         return self.within / spreads.noise**2 + between
 
     def gaussian(self, spreads: Spreads) -> tuple[Floats, Floats]:
-        """The mean and precision that M's posterior would have under a Gaussian prior."""
+        """The mean [I] and precision [I, I] of M's posterior, were its prior Gaussian."""
         form = self.form(spreads)
         precision = form[:-1, :-1] + np.eye(len(form) - 1) / PRIOR_VARIANCE
         return np.linalg.solve(precision, form[:-1, -1] + PRIOR_MEAN / PRIOR_VARIANCE), precision
 
 
-def stretch_of(scale: tuple[float, float]) -> float:
+def scale_factor(scale: tuple[float, float]) -> float:
     """One point of the paper's scale, in points of the user's."""
     return (scale[1] - scale[0]) / (HIGH - LOW)
 
@@ -72,18 +76,17 @@ def annotator_means(ratings: Ratings) -> sparse.csr_array:
 
 
 def _design(ratings: Ratings) -> sparse.csr_array:
+    """[ratings, I + 1]: a 1 in the column of the rating's system, then its score."""
     rows = np.arange(len(ratings.score))
-    scores = LOW + (ratings.score - ratings.scale[0]) / stretch_of(ratings.scale)
+    scores = LOW + (ratings.score - ratings.scale[0]) / scale_factor(ratings.scale)
     chosen = sparse.csr_array((np.ones(len(rows)), (rows, ratings.system)))
     return sparse.hstack([chosen, sparse.csr_array(scores[:, None])], format="csr")
 
 
 def integrate_out_biases(ratings: Ratings) -> Evidence:
-    design, means, given = (
-        _design(ratings),
-        annotator_means(ratings),
-        np.bincount(ratings.annotator),
-    )
+    """Reduce ratings on any scale to their sufficient statistics, on the paper's scale."""
+    design, means = _design(ratings), annotator_means(ratings)
+    given = np.bincount(ratings.annotator)
     counts, annotators = np.unique(given, return_counts=True)
     groups = (means[given == count] for count in counts)
     between = np.stack([(group.T @ group).toarray() for group in groups])
@@ -91,19 +94,31 @@ def integrate_out_biases(ratings: Ratings) -> Evidence:
     return Evidence(within, between, counts.astype(float), annotators.astype(float))
 
 
-def likeliest_spreads(evidence: Evidence) -> Spreads:
-    """The mode of the fitted model's spreads, on a log scale, without sampling."""
+def estimate_spreads(evidence: Evidence) -> Spreads:
+    """Estimate the two spreads without sampling.
+
+    Args:
+        evidence: The ratings' sufficient statistics.
+
+    Returns:
+        The posterior mode of their logarithms under half-normal priors, on the paper's scale.
+    """
 
     def spreads_at(logs: Floats) -> Spreads:
         return Spreads(LEAST_NOISE + float(np.exp(logs[0])), float(np.exp(logs[1])))
 
-    def cost(logs: Floats) -> float:
+    def negative_log_posterior(logs: Floats) -> float:
         spreads = spreads_at(logs)
         mean, precision = evidence.gaussian(spreads)
         x = np.append(mean, -1)
         misfit = x @ evidence.form(spreads) @ x + np.sum((mean - PRIOR_MEAN) ** 2) / PRIOR_VARIANCE
-        volume = np.linalg.slogdet(precision)[1] + 2 * evidence.repeats * np.log(spreads.noise)
-        volume += evidence.annotators @ np.log(evidence.variances(spreads))
-        return float((misfit + volume + np.exp(2 * logs).sum()) / 2 - logs.sum())
+        log_determinant = (
+            np.linalg.slogdet(precision)[1]
+            + 2 * evidence.repeats * np.log(spreads.noise)
+            + evidence.annotators @ np.log(evidence.variances(spreads))
+        )
+        log_prior = logs.sum() - np.exp(2 * logs).sum() / 2
+        return float((misfit + log_determinant) / 2 - log_prior)
 
-    return spreads_at(optimize.minimize(cost, np.log([0.6, 0.5]), method="Nelder-Mead").x)
+    found = optimize.minimize(negative_log_posterior, np.log([0.6, 0.5]), method="Nelder-Mead")
+    return spreads_at(found.x)

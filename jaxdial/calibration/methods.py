@@ -1,27 +1,51 @@
 """Which model a method means for given ratings, and how long it is sampled."""
 
+import math
+
 from jaxdial.calibration.binary_model import fit_binary
 from jaxdial.calibration.ordinal_model import fit_ordinal
 from jaxdial.calibration.posterior import Posterior
-from jaxdial.calibration.sampler import Effort
+from jaxdial.calibration.sampler import SamplerSettings
 from jaxdial.calibration.star_model import fit_stars
 from jaxdial.ratings import Ratings
 
 _CHAINS, _WARMUP = 4, 300
+# The star models' draws cost the same however many ratings there are, so they get more.
+_STAR_DRAWS, _LOGISTIC_DRAWS = {"paper": 3000, "fitted": 2000}, 1500
 
 
-def usual_effort(ratings: Ratings, method: str, draws: int | None = None) -> Effort:
-    """The star models' draws cost the same however many ratings there are, so they get more."""
-    usual = (
-        1500 if ratings.binary or method == "ordinal" else {"paper": 3000, "fitted": 2000}[method]
-    )
-    return Effort(_CHAINS, _WARMUP, -(-(draws or usual) // 100) * 100)
+def sampler_settings(ratings: Ratings, method: str, draws: int | None = None) -> SamplerSettings:
+    """Choose how long to sample.
+
+    Args:
+        ratings: The ratings, whose kind decides the model.
+        method: "paper", "fitted" or "ordinal".
+        draws: The draws per chain, or None for the model's usual number.
+
+    Returns:
+        The settings, with the draws rounded up to a multiple of 100.
+    """
+    if draws is None:
+        logistic = ratings.binary or method == "ordinal"
+        draws = _LOGISTIC_DRAWS if logistic else _STAR_DRAWS[method]
+    return SamplerSettings(_CHAINS, _WARMUP, 100 * math.ceil(draws / 100))
 
 
-def fit(ratings: Ratings, method: str, effort: Effort, seed: int) -> Posterior:
+def fit(ratings: Ratings, method: str, settings: SamplerSettings, seed: int) -> Posterior:
+    """Fit the model that a method means for these ratings.
+
+    Args:
+        ratings: Scores on a scale, or yes-or-no flags.
+        method: "paper", "fitted" or "ordinal".
+        settings: How long to sample.
+        seed: The same seed gives the same draws.
+
+    Returns:
+        The draws of the systems' scores, and what was found of the annotators.
+    """
     # With two levels, an ordinal model is the fitted binary one.
     if ratings.binary:
-        return fit_binary(ratings, method != "paper", effort, seed)
+        return fit_binary(ratings, method != "paper", settings, seed)
     if method == "ordinal":
-        return fit_ordinal(ratings, effort, seed)
-    return fit_stars(ratings, method == "fitted", effort, seed)
+        return fit_ordinal(ratings, settings, seed)
+    return fit_stars(ratings, method == "fitted", settings, seed)

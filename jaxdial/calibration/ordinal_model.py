@@ -20,19 +20,19 @@ from scipy.special import expit
 from jaxdial.calibration.effects import normal_effects
 from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.posterior import Posterior
-from jaxdial.calibration.sampler import BIASES, Effort, Problem, sample
+from jaxdial.calibration.sampler import BIASES, Problem, SamplerSettings, sample
 from jaxdial.ratings import Ratings
 from jaxdial.support.errors import JaxdialError
 
 QUALITY_SPREAD, BIAS_PRIOR, THRESHOLD_SPREAD = 2.0, 2.0, 3.0
 MAX_LEVELS = 101
 
-_BEYOND = 60.0  # a threshold that no logit reaches
-_STRETCH = 1.4  # how much wider than bare logits the thresholds of varied ratings lie
+_INFINITE = 60.0  # a threshold that no logit reaches
+_THRESHOLD_SCALE = 1.4  # how much wider than bare logits the thresholds of varied ratings lie
 _QUADRATURE_POINTS = 25
 
 
-class Grades(NamedTuple):
+class Cells(NamedTuple):
     """Equal ratings make one cell."""
 
     system: Any  # [cells]
@@ -42,19 +42,20 @@ class Grades(NamedTuple):
     counts: tuple[Floats, ...]  # the ratings of each system, annotator and level
 
 
-def ordinal_model(grades: Grades) -> None:
-    per_system, per_annotator, per_level = grades.counts
+def ordinal_model(cells: Cells) -> None:
+    """P(S_ij is above level k) = sigmoid(M_i + B_j − c_k), with the priors given above."""
+    per_system, per_annotator, per_level = cells.counts
     quality = normal_effects("M", QUALITY_SPREAD, per_system)
     bias = normal_effects(
         BIASES, numpyro.sample("bias", dist.HalfNormal(BIAS_PRIOR)), per_annotator
     )
     thresholds = _thresholds(len(per_level), quality.level + bias.level)
-    bounds = jnp.concatenate([jnp.array([-_BEYOND]), thresholds, jnp.array([_BEYOND])])
-    logits = quality.values[grades.system] + bias.values[grades.annotator]
+    bounds = jnp.concatenate([jnp.array([-_INFINITE]), thresholds, jnp.array([_INFINITE])])
+    logits = quality.values[cells.system] + bias.values[cells.annotator]
     # sigmoid(a) − sigmoid(b) = sigmoid(a) sigmoid(−b) (1 − exp(b − a)), which loses no digits.
-    above, below = logits - bounds[grades.level], bounds[grades.level + 1] - logits
+    above, below = logits - bounds[cells.level], bounds[cells.level + 1] - logits
     gaps = per_level @ jnp.log(-jnp.expm1(-jnp.diff(bounds)))
-    numpyro.factor("S", grades.repeats @ (log_sigmoid(above) + log_sigmoid(below)) + gaps)
+    numpyro.factor("S", cells.repeats @ (log_sigmoid(above) + log_sigmoid(below)) + gaps)
     numpyro.deterministic("M", quality.values)
     numpyro.deterministic(BIASES, bias.values)
 
@@ -62,27 +63,40 @@ def ordinal_model(grades: Grades) -> None:
 def _thresholds(levels: int, shift: Any) -> Any:
     """Drawn as each level's share of the ratings, since the shares hardly correlate."""
     below = jnp.cumsum(numpyro.sample("_shares", dist.Dirichlet(jnp.ones(levels))))[:-1]
-    thresholds = numpyro.deterministic("thresholds", _STRETCH * logit(below) + shift)
+    thresholds = numpyro.deterministic("thresholds", _THRESHOLD_SCALE * logit(below) + shift)
     prior = dist.Normal(0, THRESHOLD_SPREAD).log_prob(thresholds)
     numpyro.factor("prior of c", (prior - jnp.log(below * (1 - below))).sum())
     return thresholds
 
 
-def fit_ordinal(ratings: Ratings, effort: Effort, seed: int) -> Posterior:
+def fit_ordinal(ratings: Ratings, settings: SamplerSettings, seed: int) -> Posterior:
+    """Fit the ordinal model.
+
+    Args:
+        ratings: Scores with at most `MAX_LEVELS` different values.
+        settings: How long to sample.
+        seed: The same seed gives the same draws.
+
+    Returns:
+        The posterior, with scores on the ratings' scale, and biases and spreads in logits.
+    """
     levels = _levels(ratings)
     groups = np.stack([ratings.system, ratings.annotator, np.searchsorted(levels, ratings.score)])
-    cells, repeats = np.unique(groups, axis=1, return_counts=True)
+    distinct, repeats = np.unique(groups, axis=1, return_counts=True)
     sizes = len(ratings.system_names), len(ratings.annotator_names), len(levels)
-    counts = tuple(np.bincount(g, minlength=n) * 1.0 for g, n in zip(groups, sizes, strict=True))
+    counts = tuple(
+        np.bincount(members, minlength=size).astype(float)
+        for members, size in zip(groups, sizes, strict=True)
+    )
     guess = {
         "_M": (np.zeros(sizes[0]), 1.0),
         f"_{BIASES}": (np.zeros(sizes[1]), 1.0),
         "bias": (0.0, 2 * (sizes[1] + 8) ** -0.5),
         "_shares": _stick_breaking(counts[2] + 1),
     }
-    system, annotator, level = cells.astype(np.int32)
-    grades = Grades(system, annotator, level, repeats.astype(float), counts)
-    draws, biases, diagnostics = sample(Problem(ordinal_model, grades, guess), effort, seed)
+    system, annotator, level = distinct.astype(np.int32)
+    cells = Cells(system, annotator, level, repeats.astype(float), counts)
+    draws, biases, diagnostics = sample(Problem(ordinal_model, cells, guess), settings, seed)
     assert biases is not None
     scores = expected_scores(levels, draws["M"], draws["thresholds"], draws["bias"])
     return Posterior("ordinal", scores, biases, {"bias": float(draws["bias"].mean())}, diagnostics)
@@ -109,7 +123,17 @@ def _stick_breaking(counts: Floats) -> tuple[Floats, Floats]:
 
 
 def expected_scores(levels: Floats, quality: Floats, thresholds: Floats, bias: Floats) -> Floats:
-    """[draws, systems], from M [draws, systems], c [draws, levels − 1] and the spread [draws]."""
+    """Average each system's score over the population of annotators, by Gauss–Hermite quadrature.
+
+    Args:
+        levels: [levels] the score that each level stands for, rising.
+        quality: [draws, systems] M, in logits.
+        thresholds: [draws, levels − 1] c, in logits.
+        bias: [draws] the spread of the population's biases, in logits.
+
+    Returns:
+        [draws, systems] scores on the scale of `levels`.
+    """
     points, weights = hermegauss(_QUADRATURE_POINTS)
     scores = np.full(quality.shape, levels[0])
     for point, weight in zip(points, weights / weights.sum(), strict=True):

@@ -17,11 +17,15 @@ _MAX_ANNOTATORS = 10**8
 
 
 class Design(NamedTuple):
+    """How many systems a study compares, and how many conversations each annotator rates."""
+
     systems: int
     per_annotator: int
 
 
 class Plan(NamedTuple):
+    """A study's size, and the chance that it detects the difference."""
+
     annotators: int
     conversations: int
     per_system: int
@@ -31,7 +35,18 @@ class Plan(NamedTuple):
 def plan_study(
     design: Design, true: Spreads, assumed: Spreads | None, difference: float, power: float
 ) -> Plan:
-    """The smallest study with that `power`, for an analysis that assumes spreads or fits them."""
+    """Find the smallest study that detects a difference.
+
+    Args:
+        design: The number of systems, and of conversations per annotator.
+        true: The spreads that the ratings will have, in the units of `difference`.
+        assumed: The spreads that the analysis assumes, or None if it fits them.
+        difference: The true difference between two of the systems.
+        power: The least chance of detecting it.
+
+    Returns:
+        The study's size, and the power that it reaches.
+    """
 
     def power_of(annotators: int) -> float:
         return _power(design, annotators, true, assumed, difference)
@@ -53,13 +68,13 @@ def _power(
         math.sqrt(_variance(design, believed, spreads) / annotators) for spreads in (believed, true)
     )
     # Spreads that are fitted are uncertain too, which widens a small study's interval.
-    freedom = annotators * max(design.per_annotator - 1, 1) - design.systems + 1
-    critical = stdtrit(math.inf if assumed else max(freedom, 1), 0.975)
+    degrees_of_freedom = annotators * max(design.per_annotator - 1, 1) - design.systems + 1
+    critical = stdtrit(math.inf if assumed else max(degrees_of_freedom, 1), 0.975)
     return float(ndtr((difference - critical * stated) / actual))
 
 
 def _variance(design: Design, believed: Spreads, true: Spreads) -> float:
-    """Of a difference estimated from one annotator, whose ratings are weighted as `believed`."""
+    """The variance of a difference from one annotator's ratings, weighted as by `believed`."""
     systems, count = design
     left_over = count % systems
     # How much of a comparison lies between annotators, and not within one.

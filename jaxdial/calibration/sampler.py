@@ -8,6 +8,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -22,11 +23,17 @@ from jaxdial.support.progress import ProgressBar, progress_bar
 
 # The site with a value per annotator. Its draws would be most of the memory, so they are summed.
 BIASES = "B"
-_RUN = 100
+_STEPS_PER_RUN = 100
 
 
-class Effort(NamedTuple):
-    """`warmup` and `draws` are per chain, in hundreds."""
+class SamplerSettings(NamedTuple):
+    """How long to sample.
+
+    Attributes:
+        chains: The number of independent chains.
+        warmup: The steps per chain that tune the sampler and are dropped; a multiple of 100.
+        draws: The steps per chain that are kept; a multiple of 100.
+    """
 
     chains: int
     warmup: int
@@ -34,8 +41,15 @@ class Effort(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """`guess` holds each sampled site's rough (centre, spread), unconstrained, for NUTS to steer
-    by. It does not change what is sampled. Sites whose names begin with `_` are not returned."""
+    """A posterior to sample.
+
+    Attributes:
+        model: A NumPyro model. Its sites whose names begin with `_` are not returned.
+        data: The model's argument, a pytree of arrays. Equal shapes share one compiled program.
+        guess: Each sampled site's rough (centre, spread), unconstrained. NUTS starts there and
+            measures its steps in those spreads. The posterior does not depend on it.
+        acceptance: The acceptance rate that the step size is tuned to.
+    """
 
     model: Callable[[Any], None]
     data: Any
@@ -44,23 +58,35 @@ class Problem(NamedTuple):
 
 
 class Samples(NamedTuple):
+    """The draws by site, with the biases' reduced to two moments, and their diagnostics."""
+
     draws: dict[str, Floats]  # [chains × draws, ...]
     bias_moments: Floats | None  # [2, annotators] the mean and the mean square
     diagnostics: Diagnostics
 
 
-def flat(name: str, size: int) -> Array:
-    """Free coordinates, whose density the model adds with `numpyro.factor`."""
+def free_coordinates(name: str, size: int) -> Array:
+    """Sample a site of shape [size] with no prior. The model adds that with `numpyro.factor`."""
     return numpyro.sample(name, dist.ImproperUniform(dist.constraints.real, (), (size,)))
 
 
-def sample(problem: Problem, effort: Effort, seed: int) -> Samples:
-    total = effort.chains * (effort.warmup + effort.draws)
+def sample(problem: Problem, settings: SamplerSettings, seed: int) -> Samples:
+    """Draw from a posterior with NUTS.
+
+    Args:
+        problem: The model and its data.
+        settings: The number and length of the chains.
+        seed: The same seed gives the same draws, on any number of cores.
+
+    Returns:
+        The draws of all chains, one chain after the other.
+    """
+    total = settings.chains * (settings.warmup + settings.draws)
     pool, stopped = ThreadPoolExecutor(os.cpu_count()), Event()
     with progress_bar("sampling", total, "draws", delay=8) as bar:
-        run = partial(_chain, problem, effort, bar, stopped)
+        run = partial(_chain, problem, settings, bar, stopped)
         try:
-            chains = list(pool.map(run, [(seed, chain) for chain in range(effort.chains)]))
+            chains = list(pool.map(run, [(seed, chain) for chain in range(settings.chains)]))
         finally:
             stopped.set()
             pool.shutdown(cancel_futures=True)
@@ -75,29 +101,36 @@ def sample(problem: Problem, effort: Effort, seed: int) -> Samples:
 
 
 def _chain(
-    problem: Problem, effort: Effort, bar: ProgressBar, stopped: Event, seed: tuple[int, int]
+    problem: Problem,
+    settings: SamplerSettings,
+    bar: ProgressBar,
+    stopped: Event,
+    seed: tuple[int, int],
 ) -> dict[str, Floats]:
-    settings = problem.model, effort.warmup, problem.acceptance
+    static = problem.model, settings.warmup, problem.acceptance
     runs = []
     # Sums over millions of ratings need double precision, and the steps are too small for a GPU.
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
         given = jax.device_put(jax.tree.map(np.asarray, (problem.data, problem.guess)))
-        state = _start(*settings, *given, np.random.SeedSequence(seed).generate_state(2))
-        for done in range(0, effort.warmup + effort.draws, _RUN):
+        state = _start(*static, *given, np.random.SeedSequence(seed).generate_state(2))
+        for done in range(0, settings.warmup + settings.draws, _STEPS_PER_RUN):
             if stopped.is_set():
                 return {}
-            state, sites = jax.block_until_ready(_advance(*settings, *given, state))
-            runs += [jax.device_get(sites)] if done >= effort.warmup else []
-            bar.update(_RUN)
+            state, sites = jax.block_until_ready(_advance(*static, *given, state))
+            if done >= settings.warmup:
+                runs.append(jax.device_get(sites))
+            bar.update(_STEPS_PER_RUN)
     return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
 
 def _kernel(
     model: Any, warmup: int, acceptance: float, data: Any, guess: Any, key: Array
 ) -> tuple[Any, Callable[[Any], Any], Callable[[Array], dict[str, Array]]]:
-    """(first state, one transition, position to sites), in units of the guessed spreads."""
+    """The first state, the transition, and the map from NUTS's position to the model's sites."""
     centre, unravel = ravel_pytree({name: site[0] for name, site in guess.items()})
-    spread, _ = ravel_pytree({name: site[1] + 0 * site[0] for name, site in guess.items()})
+    spread, _ = ravel_pytree(
+        {name: jnp.broadcast_to(site[1], site[0].shape) for name, site in guess.items()}
+    )
 
     def sites(position: Array) -> dict[str, Array]:
         return unravel(centre + spread * position)
@@ -124,7 +157,8 @@ def _advance(model: Any, warmup: int, acceptance: float, data: Any, guess: Any, 
         kept = {name: value for name, value in values.items() if not name.startswith("_")}
         return state, kept | {"diverging": state.diverging}
 
-    state, drawn = jax.lax.scan(step, state, length=_RUN)
+    state, drawn = jax.lax.scan(step, state, length=_STEPS_PER_RUN)
     if BIASES in drawn:
-        drawn[BIASES] = jax.numpy.stack([(drawn[BIASES] ** p).mean(axis=0) for p in (1, 2)])[None]
+        moments = jnp.stack([drawn[BIASES].mean(axis=0), (drawn[BIASES] ** 2).mean(axis=0)])
+        drawn[BIASES] = moments[None]  # one row for the whole run
     return state, drawn

@@ -53,7 +53,7 @@ def plan(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Say how many conversations and annotators it takes to detect a difference."""
-    from jaxdial.calibration.evidence import HIGH, LOW, Spreads, stretch_of
+    from jaxdial.calibration.evidence import HIGH, LOW, Spreads, scale_factor
     from jaxdial.calibration.planning import Design, plan_study
     from jaxdial.evaluation.calibrating import read_questions
     from jaxdial.ratings import Request
@@ -62,7 +62,8 @@ def plan(
     only_with(
         "a pilot file", pilot, conversation=conversation, wide=wide, sheet=sheet, encoding=encoding
     )
-    if (noise is None, bias is None) != (bool(pilot), bool(pilot)):
+    spreads_given = [spread is not None for spread in (noise, bias)]
+    if (pilot and any(spreads_given)) or (not pilot and not all(spreads_given)):
         raise JaxdialError("Pass either a pilot file, or both --noise and --bias.")
     if pilot:
         scores = [score] if score else []
@@ -75,15 +76,18 @@ def plan(
     else:
         spreads, scale = Spreads(noise, bias), scale or (LOW, HIGH)
     _check(scale, power, spreads.bias, difference=difference, noise=spreads.noise)
-    design, stretch = Design(systems or 2, per_annotator), stretch_of(scale)
-    analyses = {"fitted": None, "paper": Spreads(stretch, stretch)}
+    design, factor = Design(systems or 2, per_annotator), scale_factor(scale)
+    analyses = {"fitted": None, "paper": Spreads(factor, factor)}
     report = {"difference": difference, "power": power, "scale": scale}
     report |= design._asdict() | spreads._asdict()
     report["methods"] = {
         method: plan_study(design, spreads, assumed, difference, power)._asdict()
         for method, assumed in analyses.items()
     }
-    (print_json if as_json else _print_plan)(report)
+    if as_json:
+        print_json(report)
+    else:
+        _print_plan(report)
 
 
 def _pilot_spreads(ratings: "Ratings", pilot: Path) -> "Spreads":
@@ -97,13 +101,12 @@ def _pilot_spreads(ratings: "Ratings", pilot: Path) -> "Spreads":
             f"{pilot}: too few annotators rate more than once to tell noise from bias. "
             "Pass a larger pilot, or --noise and --bias."
         )
-    rough = ["The pilot is small, so its spreads are rough."] * int(
-        evidence.repeats < _SURE_REPEATS
-    )
-    for warning in ratings.warnings + rough:
+    for warning in ratings.warnings:
         log.warning(warning)
-    stretch = stars.stretch_of(ratings.scale)
-    return stars.Spreads(*(stretch * spread for spread in stars.likeliest_spreads(evidence)))
+    if evidence.repeats < _SURE_REPEATS:
+        log.warning("The pilot is small, so its spreads are rough.")
+    factor = stars.scale_factor(ratings.scale)
+    return stars.Spreads(*(factor * spread for spread in stars.estimate_spreads(evidence)))
 
 
 def _check(scale: tuple[float, float], power: float, bias: float, **positive: float) -> None:
@@ -112,7 +115,9 @@ def _check(scale: tuple[float, float], power: float, bias: float, **positive: fl
         raise JaxdialError("--scale: give the lowest score, then the highest.")
     if not 0.05 < power < 1:
         raise JaxdialError(f"--power {power:g}: must lie between 0.05 and 1, such as 0.8.")
-    for name, value in (positive | {"bias": bias or width}).items():
+    if bias != 0:  # annotators may be free of bias, but not of noise
+        positive["bias"] = bias
+    for name, value in positive.items():
         if not 1e-9 * width < value <= width:
             raise JaxdialError(
                 f"{flag_name(name)} {value:g}: must be above 0 and at most the width of the "

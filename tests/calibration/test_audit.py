@@ -58,3 +58,5 @@ def test_the_ordinal_method_is_suggested_at_a_ceiling():
     ratings = read([("a", n, "", 3 + (n > 3)) for n in range(12)])
     assert "--method ordinal" in remarks(ratings)
     assert "--method" not in remarks(ratings, "ordinal")
+    spread_out = read([("a", n, "", 1 + n % 4) for n in range(12)])
+    assert "--method ordinal" not in remarks(spread_out)

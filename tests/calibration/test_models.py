@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal, norm
 from benchmarks import simulated_ratings as simulate
 from benchmarks.coverage import SHORT, coverage, power
 from jaxdial.calibration.effects import normal_effects
-from jaxdial.calibration.evidence import Spreads, integrate_out_biases, likeliest_spreads
+from jaxdial.calibration.evidence import Spreads, estimate_spreads, integrate_out_biases
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.planning import Design, plan_study
 
@@ -55,7 +55,7 @@ def test_the_fitted_model_finds_the_spreads_and_the_biases():
     ratings = design.ratings(scores, (0, 100))
     posterior = fit(ratings, "fitted", SHORT, 0)
     assert posterior.spreads == pytest.approx({"noise": 10, "bias": 20}, rel=0.08)
-    assert likeliest_spreads(integrate_out_biases(ratings)) == pytest.approx((0.3, 0.6), rel=0.08)
+    assert estimate_spreads(integrate_out_biases(ratings)) == pytest.approx((0.3, 0.6), rel=0.08)
     mean, square = posterior.bias_moments
     assert np.std((mean - biases) / np.sqrt(square - mean**2)) == pytest.approx(1, abs=0.1)
 
@@ -77,3 +77,8 @@ def test_a_plan_with_incomplete_blocks_has_its_power_in_simulation():
     _, planned, simulated = power("paper", Design(4, 2), studies=100)
     assert planned == pytest.approx(0.8, abs=0.01)
     assert simulated == pytest.approx(planned, abs=0.1)
+
+
+def test_a_plan_with_one_conversation_each_is_that_of_a_two_sample_test():
+    plan = plan_study(Design(2, 1), Spreads(0.6, 0.8), None, 0.3, 0.8)
+    assert plan.per_system == pytest.approx(2 * (2.8016 * 1.0 / 0.3) ** 2, abs=2)
