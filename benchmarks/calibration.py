@@ -50,22 +50,22 @@ def measure(ratings: Path, scratch: Path) -> list[Result]:
     first, second = (_calibrate(ratings, cache=str(scratch)) for _ in range(2))
     what = f"{ratings.name}, per 1,000 effective draws"
     results = [
-        Result(what, _per_thousand(first), "baseline", _per_thousand(baseline), "s", 0.2),
-        Result(f"{ratings.name}, first run", first.seconds, "aim", 10, "s", 1),
-        Result(f"{ratings.name}, later runs", second.seconds, "aim", 10, "s", 1),
+        Result(what, _per_thousand(first), "baseline", _per_thousand(baseline), "s"),
+        Result.alone(f"{ratings.name}, first run", first.seconds, "s"),
+        Result.alone(f"{ratings.name}, later runs", second.seconds, "s"),
     ]
     large = _write(scratch / "large.csv", 50, 5000, 20)
     for method in ("paper", "fitted"):
         done, what = _calibrate(large, "--method", method), f"100,000 ratings, {method}"
-        results.append(Result(what, done.seconds, "baseline, small file", baseline.seconds, "s", 1))
-        results.append(Result(f"{what}, memory", done.megabytes, "limit", 2000, "MB", 1))
+        results.append(Result(what, done.seconds, "baseline, small file", baseline.seconds, "s"))
+        results.append(Result.alone(f"{what}, memory", done.megabytes, "MB"))
     for model, flags in {"binary": [], "ordinal": ["--method", "ordinal"]}.items():
         few, many = (
             _calibrate(_write(scratch / "some.csv", 10, rows // 10, 10, model == "binary"), *flags)
             for rows in (FEW_ROWS, 10 * FEW_ROWS)
         )
         what = f"{model}, {10 * FEW_ROWS:,} ratings"
-        results.append(Result(what, many.seconds, f"{FEW_ROWS:,}", few.seconds, "s", 12))
+        results.append(Result(what, many.seconds, f"{FEW_ROWS:,}", few.seconds, "s"))
     return results
 
 

@@ -10,11 +10,22 @@ from jax import Array
 from benchmarks.measuring import seconds
 from jaxdial.models.lstm.inference import Stepper
 
-_FASTER_LAYOUT: dict[tuple, int] = {}
+_FASTER_LAYOUT: dict[tuple, str] = {}
 
 
 def floor(model: Stepper, batch: int, width: int, rows: int, steps: int) -> Callable[[], object]:
-    """A compiled run for `batch` contexts of `width` tokens, with `rows` hypotheses each."""
+    """Compile the matrix products of a search.
+
+    Args:
+        model: The model whose weights are multiplied.
+        batch: The number of contexts.
+        width: The number of tokens in each context.
+        rows: The number of hypotheses of each context.
+        steps: The number of decoding steps.
+
+    Returns:
+        A function that runs the products and waits for them.
+    """
     network = model.network
     encoder = [*network.forward, *network.backward]
     once = [layer.input for layer in encoder] + [network.attention, network.from_context]
@@ -41,16 +52,22 @@ def floor(model: Stepper, batch: int, width: int, rows: int, steps: int) -> Call
 def _products(weights: list[Array], rows: int, times: int) -> Callable[[], list[Array]]:
     """Rows times weights, or both transposed and swapped: whichever is faster for this shape."""
     inputs = [jnp.ones((*w.shape[:-2], rows, w.shape[-2])) for w in weights]
-    plain = inputs, weights, [x @ w for x, w in zip(inputs, weights, strict=True)]
-    layouts = [
-        partial(_repeat, False, *plain),
-        partial(_repeat, True, *jax.tree.map(lambda array: array.mT, plain)),
-    ]
+    outputs = [x @ w for x, w in zip(inputs, weights, strict=True)]
+    transposed = jax.tree.map(lambda array: array.mT, (inputs, weights, outputs))
+    layouts = {
+        "plain": partial(_repeat, False, inputs, weights, outputs),
+        "swapped": partial(_repeat, True, *transposed),
+    }
+
+    def cost(layout: str) -> float:
+        def trial() -> object:
+            return jax.block_until_ready(layouts[layout](min(times, 8)))
+
+        return min(seconds(trial) for _ in range(4))
+
     shapes = (rows, *(w.shape for w in weights))
     if shapes not in _FASTER_LAYOUT:
-        trials = [lambda run=run: jax.block_until_ready(run(min(times, 8))) for run in layouts]
-        costs = [min(seconds(trial) for _ in range(4)) for trial in trials]
-        _FASTER_LAYOUT[shapes] = costs.index(min(costs))
+        _FASTER_LAYOUT[shapes] = min(layouts, key=cost)
     return partial(layouts[_FASTER_LAYOUT[shapes]], times)
 
 

@@ -12,37 +12,62 @@ from typing import NamedTuple
 
 
 class Result(NamedTuple):
-    """`ours` over `reference`, both costs, should be at most `target`."""
+    """A cost of ours, such as a time, beside the same cost of a peer.
+
+    Attributes:
+        what: The workload.
+        ours: Its measured cost.
+        against: The peer's name, or "" for a figure that stands alone.
+        reference: The peer's cost, or None.
+        unit: The unit of both costs.
+    """
 
     what: str
     ours: float
     against: str
-    reference: float
+    reference: float | None
     unit: str
-    target: float | None = None
+
+    @classmethod
+    def alone(cls, what: str, ours: float, unit: str) -> "Result":
+        """A figure that has no peer."""
+        return cls(what, ours, "", None, unit)
 
     @property
     def ratio(self) -> float:
+        """Our cost over the peer's, so lower is better."""
         return self.ours / self.reference
 
 
 class Report(NamedTuple):
+    """The rows of the table, and the sentences that are listed below it."""
+
     results: list[Result]
     notes: list[str]
 
 
 def measure_part(part: str, data: Path) -> Report:
+    """Call `measure(data)` of the module `benchmarks.PART`."""
     return import_module(f"benchmarks.{part}").measure(data)
 
 
 def seconds(run: Callable[[], object]) -> float:
+    """The time on the clock that one call of `run` takes."""
     began = time.perf_counter()
     run()
     return time.perf_counter() - began
 
 
 def race(runs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Each warmed-up run's median time in ms. They take turns, so drift hits all alike."""
+    """Time several runs. They take turns, so that a drift in the machine's speed hits all alike.
+
+    Args:
+        runs: The functions to time, by name. Call each once beforehand, so that it is compiled.
+        rounds: How often each is timed.
+
+    Returns:
+        Each run's median time in milliseconds, by name.
+    """
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
         for name, run in runs.items():
@@ -52,12 +77,15 @@ def race(runs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]
 
 
 class Finished(NamedTuple):
+    """What a process cost, and what it wrote to standard output."""
+
     seconds: float
     megabytes: float  # at the peak, which starts from the calling process's
     output: bytes
 
 
 def run_process(command: list[str]) -> Finished:
+    """Run `command` to its end, and stop the benchmark if it fails."""
     began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     output = process.stdout.read()

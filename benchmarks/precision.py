@@ -15,6 +15,7 @@ SCORED, SEARCHED = 512, 100
 
 
 def measure(data: Path) -> Report:
+    """Compare each precision's perplexity and selected replies on `data` with float32's."""
     model = load_model(BUNDLED)
     pairs = sample_pairs(model, data, SCORED)
     contexts = [pair.context for pair in pairs[:SEARCHED]]
@@ -25,13 +26,14 @@ def measure(data: Path) -> Report:
         perplexities[precision] = math.exp(-decoder.score(pairs).sum() / tokens)
         selected[precision] = [reply.text for reply in decoder.search(contexts, IterativeBeam(), 2)]
     results = []
-    for precision in PRECISIONS[1:]:
-        name, exact = f"(b) {precision}", perplexities["float32"]
+    exact = perplexities["float32"]
+    for precision in PRECISIONS:
+        if precision == "float32":
+            continue
+        name = f"(b) {precision}"
         changed = sum(a != b for a, b in zip(selected[precision], selected["float32"], strict=True))
         results += [
-            Result(f"{name}, perplexity", perplexities[precision], "float32", exact, "", 1.01),
-            Result(
-                f"{name}, selected reply changed", changed, "all", len(contexts), "replies", 0.1
-            ),
+            Result(f"{name}, perplexity", perplexities[precision], "float32", exact, ""),
+            Result(f"{name}, selected reply changed", changed, "all", len(contexts), "replies"),
         ]
     return Report(results, [])

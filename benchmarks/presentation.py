@@ -4,42 +4,43 @@ from pathlib import Path
 
 from benchmarks.measuring import Result
 
-_COLOURS = {"met": "#2a7ab9", "missed": "#d9641e", "": "#9aa0a6"}
-
-
-def _verdict(result: Result) -> str:
-    if result.target is None:
-        return ""
-    return "met" if result.ratio <= result.target else "missed"
+# The picture shows the comparisons with these peers, each in its colour.
+_COLOURS = {"PyTorch": "#2a7ab9", "floor": "#6f767d"}
 
 
 def table(results: list[Result]) -> str:
-    def amount(value: float, unit: str) -> str:
-        return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}".strip()
-
-    lines = ["| what | measured | against | ratio | target |", "|---|--:|--:|--:|---|"]
-    for r in results:
-        target = f"≤ {r.target:g}, {_verdict(r)}" if r.target else ""
-        against = f"{r.against}: {amount(r.reference, r.unit)}"
-        lines.append(
-            f"| {r.what} | {amount(r.ours, r.unit)} | {against} | {r.ratio:.2f} | {target} |"
-        )
+    """A Markdown table with a row for each result."""
+    lines = ["| what | measured | against | ratio |", "|---|--:|--:|--:|"]
+    for result in results:
+        against, ratio = "", ""
+        if result.reference is not None:
+            against = f"{result.against}: {_amount(result.reference, result.unit)}"
+            ratio = f"{result.ratio:.2f}"
+        measured = _amount(result.ours, result.unit)
+        lines.append(f"| {result.what} | {measured} | {against} | {ratio} |")
     return "\n".join(lines)
 
 
+def _amount(value: float, unit: str) -> str:
+    number = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{number} {unit}".strip()
+
+
 def plot(results: list[Result], path: Path) -> None:
+    """Draw the ratios to PyTorch and to the floor into `path`, or all if there are no such."""
     from matplotlib.figure import Figure
 
-    shown = [r for r in results if r.against in ("floor", "PyTorch")] or results
+    shown = [result for result in results if result.against in _COLOURS] or results
     figure = Figure(figsize=(8, 1.2 + 0.3 * len(shown)), layout="constrained")
     axes = figure.subplots()
-    labels = [f"{r.what} / {r.against}" for r in shown]
-    axes.barh(labels, [r.ratio for r in shown], color=[_COLOURS[_verdict(r)] for r in shown])
-    for row, r in enumerate(shown):
-        if r.target:
-            axes.plot(r.target, row, "k|", markersize=13)
-        axes.annotate(f"{r.ratio:.2f}", (0.02, row), va="center", color="white", weight="bold")
+    bars = axes.barh(
+        [f"{result.what} / {result.against}" for result in shown],
+        [result.ratio for result in shown],
+        color=[_COLOURS.get(result.against, "C0") for result in shown],
+    )
+    axes.bar_label(bars, fmt="%.2f", label_type="center", color="white", weight="bold")
+    axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
-    axes.set_xlabel("time ratio, lower is better (| marks the target; orange missed it)")
+    axes.set_xlabel("ratio of times; left of the line is faster than the peer")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)

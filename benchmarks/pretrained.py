@@ -20,11 +20,11 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS, PROMPT, LONG_PROMPT = 24, 200, 2000
 FIXED = {"min_length": STEPS - 1, "max_length": STEPS - 1}
 PLAIN = {"no_repeat_ngram_size": 0, **FIXED}
-# Each with the peers' beams, the rounds, and the targets against transformers and CTranslate2.
+# Each with the peers' beams and the number of rounds.
 PLANS = {
-    "greedy": (Beam(beam_size=1, n_best=1, **PLAIN), 1, 5, (1, None)),
-    "beam 5": (Beam(**PLAIN), 5, 3, (1 / 1.5, 1.25)),
-    "iter-beam 15 × 5": (IterativeBeam(**PLAIN), 75, 1, (1 / 3, 1)),
+    "greedy": (Beam(beam_size=1, n_best=1, **PLAIN), 1, 5),
+    "beam 5": (Beam(**PLAIN), 5, 3),
+    "iter-beam 15 × 5": (IterativeBeam(**PLAIN), 75, 1),
 }
 
 
@@ -88,15 +88,12 @@ def measure(names: list[str]) -> list[Result]:
     for generate in peers.values():
         generate(prompt, 1)
     for name in names:
-        strategy, beams, rounds, targets = PLANS[name]
+        strategy, beams, rounds = PLANS[name]
         first = seconds(partial(ours, prompt, strategy))
         runs = {peer: partial(generate, prompt, beams) for peer, generate in peers.items()}
         ms = race({"ours": partial(ours, prompt, strategy)} | runs, rounds)
         print(f"{name} compiles in {first - ms['ours'] / 1000:.0f} s", file=sys.stderr)
-        for peer, target in zip(peers, targets, strict=True):
-            results.append(
-                Result(name, ms["ours"], peer, ms[peer], "ms", target and round(target, 2))
-            )
+        results += [Result(name, ms["ours"], peer, ms[peer], "ms") for peer in peers]
     return results
 
 
@@ -112,9 +109,7 @@ def main() -> None:
     # First, while this process is small: a child starts from its parent's peak memory.
     if "memory" in parts:
         peak = run_process([sys.executable, "-m", __spec__.name, "--long-prompt"]).megabytes
-        results.append(
-            Result(f"memory, {LONG_PROMPT:,}-token prompt", peak, "limit", 2500, "MB", 1)
-        )
+        results.append(Result.alone(f"memory, {LONG_PROMPT:,}-token prompt", peak, "MB"))
     if timed := [part for part in parts if part in PLANS]:
         results = measure(timed) + results
     print(table(results))

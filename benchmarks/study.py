@@ -30,7 +30,8 @@ precision = "{precision}"
 
 def _chat(url: str, begin: float, messages: list[str]) -> list[float]:
     """The seconds from each message to its reply; infinite for an error."""
-    annotator, waits = Annotator(url).join(f"simulated-{begin}").do("start", {}), []
+    annotator = Annotator(url).join(f"simulated-{begin}").do("start", {})
+    waits = []
     for number, message in enumerate(messages):
         time.sleep(max(0, begin + number * PAUSE_SECONDS - time.perf_counter()))
         sent = time.perf_counter()
@@ -45,6 +46,7 @@ def _chat(url: str, begin: float, messages: list[str]) -> list[float]:
 
 
 def _load(url: str, count: int, scripts: list[list[str]]) -> list[str]:
+    """The table's row for `count` annotators, who begin at random within one pause."""
     begins = time.perf_counter() + 1 + np.random.default_rng(0).uniform(0, PAUSE_SECONDS, count)
     with ThreadPoolExecutor(count) as pool:
         waits = np.concatenate(list(pool.map(partial(_chat, url), begins, scripts)))
@@ -59,7 +61,8 @@ def main() -> None:
     parser.add_argument("--annotators", type=int, nargs="+", default=[50, 35])
     parser.add_argument("--precision", default="float32")
     arguments = parser.parse_args()
-    scripts = [list(d.turns[1 : MESSAGES + 1]) for d in read_dialogues(arguments.data)]
+    dialogues = read_dialogues(arguments.data)
+    scripts = [list(dialogue.turns[1 : MESSAGES + 1]) for dialogue in dialogues]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "study.toml").write_text(STUDY.format(precision=arguments.precision))
         command = [sys.executable, "-m", "jaxdial", "study", "serve", folder, "--port", "0"]

@@ -16,7 +16,8 @@ from jaxdial.models.lstm.folder import BUNDLED, load_model
 from jaxdial.search import Strategy
 from jaxdial.support.devices import one_device
 
-ROUNDS, ALONE = 3, 8
+ROUNDS = 3
+CONTEXTS_TIMED_ALONE = 8
 # For each strategy: how many contexts are timed, and the batch sizes that each side may pick from.
 PLANS = [(Greedy(), 256, (32, 128)), (Beam(), 128, (16, 32)), (IterativeBeam(), 24, (1, 2, 4))]
 
@@ -24,12 +25,14 @@ Search = Callable[[list[list[int]], Strategy, int], object]
 
 
 def measure(data: Path) -> Report:
+    """Time the paper's three searches on a sample of the contexts in `data`."""
     model = load_model(BUNDLED)
     decoder, peer = Decoder(model, "float32", one_device()), TorchSearch(model)
     report = Report([], [])
     for strategy, count, sizes in PLANS:
         contexts = [pair.context for pair in sample_pairs(model, data, count)]
-        report.results.append(_one_at_a_time(decoder, peer, strategy, contexts[:ALONE]))
+        few = contexts[:CONTEXTS_TIMED_ALONE]
+        report.results.append(_one_at_a_time(decoder, peer, strategy, few))
         _batched(decoder, peer, strategy, contexts, sizes, report)
     return report
 
@@ -42,9 +45,13 @@ def _one_at_a_time(
             search([context], strategy, 1)
 
     runs = {"ours": partial(each, decoder.search), "peer": partial(each, peer.search)}
-    race(runs, 1)
-    ours, theirs = (ms / len(contexts) for ms in race(runs, ROUNDS).values())
-    return Result(f"(b) {strategy.name}, one context", ours, "PyTorch", theirs, "ms", 1)
+    race(runs, 1)  # to compile
+    ms = _ms_per_context(runs, contexts)
+    return Result(f"(b) {strategy.name}, one context", ms["ours"], "PyTorch", ms["peer"], "ms")
+
+
+def _ms_per_context(runs: dict[str, Callable[[], object]], contexts: list) -> dict[str, float]:
+    return {name: total / len(contexts) for name, total in race(runs, ROUNDS).items()}
 
 
 def _batched(
@@ -55,24 +62,26 @@ def _batched(
     sizes: tuple,
     report: Report,
 ) -> None:
-    iterative, name = isinstance(strategy, IterativeBeam), f"(b) {strategy.name}, batched"
-    best = [_best_size(side.search, contexts, strategy, sizes) for side in (decoder, peer)]
+    name = f"(b) {strategy.name}, batched"
+    our_size = _best_size(decoder.search, contexts, strategy, sizes)
+    their_size = _best_size(peer.search, contexts, strategy, sizes)
     runs = {
-        "ours": partial(decoder.search, contexts, strategy, best[0]),
-        "peer": partial(peer.search, contexts, strategy, best[1]),
+        "ours": partial(decoder.search, contexts, strategy, our_size),
+        "peer": partial(peer.search, contexts, strategy, their_size),
     }
     same = same_candidates(runs["ours"](), runs["peer"]())
     report.notes.append(
-        f"{name}: batches of {best[0]}, and of {best[1]} for PyTorch; "
+        f"{name}: batches of {our_size}, and of {their_size} for PyTorch; "
         f"the same candidates for {same} of {len(contexts)} contexts."
     )
-    if iterative:
-        runs |= _floors(decoder, peer, strategy, contexts, report)
-    ms = {side: total / len(contexts) for side, total in race(runs, ROUNDS).items()}
-    ours, theirs = ms.pop("ours"), ms.pop("peer")
-    report.results.append(Result(name, ours, "PyTorch", theirs, "ms", 0.5 if iterative else 1))
-    if iterative:
-        report.results.append(Result(name, ours, "floor", min(ms.values()), "ms", 1))
+    floors = {}
+    if isinstance(strategy, IterativeBeam):
+        floors = _floors(decoder, peer, strategy, contexts, report)
+    ms = _ms_per_context(runs | floors, contexts)
+    report.results.append(Result(name, ms["ours"], "PyTorch", ms["peer"], "ms"))
+    if floors:
+        lowest = min(ms[label] for label in floors)
+        report.results.append(Result(name, ms["ours"], "floor", lowest, "ms"))
 
 
 def _best_size(search: Search, contexts: list, strategy: Strategy, sizes: tuple) -> int:
@@ -93,12 +102,13 @@ def _floors(
     for context in contexts:
         peer.search([context], strategy, 1)
         steps.append(peer.steps)
-    width, rows = round(np.mean([len(c) for c in contexts])), strategy.to_rules().hypotheses
+    width = round(np.mean([len(context) for context in contexts]))
+    rows = strategy.to_rules().hypotheses
     report.notes.append(f"(b) contexts have {width} tokens and need {np.mean(steps):.1f} steps.")
 
-    def whole(batch: int) -> Callable[[], object]:
-        shares = [round(part.mean()) for part in np.reshape(steps, (-1, batch))]
-        runs = [floor(decoder.stepper, batch, width, rows, share) for share in shares]
+    def all_contexts(batch: int) -> Callable[[], object]:
+        mean_steps = [round(of_batch.mean()) for of_batch in np.reshape(steps, (-1, batch))]
+        runs = [floor(decoder.stepper, batch, width, rows, count) for count in mean_steps]
         return lambda: [run() for run in runs]
 
-    return {f"floor {batch}": whole(batch) for batch in (1, 4)}
+    return {f"floor {batch}": all_contexts(batch) for batch in (1, 4)}

@@ -1,5 +1,6 @@
 """The encoder-decoder in PyTorch, on `torch.nn.LSTM`, with jaxdial's weights."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -19,6 +20,11 @@ def _tensor(parameter: object) -> Tensor:
     return torch.tensor(np.asarray(parameter[...]))
 
 
+def _trimmed(tokens: np.ndarray) -> Tensor:
+    """Tokens [B, S] without the columns that hold only padding."""
+    return torch.tensor(tokens[:, (tokens != PAD).any(0)])
+
+
 def _linear(kernel: object, bias: object = None) -> nn.Linear:
     layer = nn.Linear(*kernel.shape, bias=bias is not None)
     layer.weight.data = _tensor(kernel).T.contiguous()
@@ -34,17 +40,24 @@ def _lstm(*directions: Lstm, padding_flag: bool = False) -> nn.LSTM:
     trains several times faster than the one that does.
     """
     inputs, size = directions[0].input.kernel.shape[0], directions[0].recurrent.shape[0]
-    lstm = nn.LSTM(inputs + padding_flag, size, bidirectional=len(directions) > 1)
+    if padding_flag:
+        inputs += 1
+    lstm = nn.LSTM(inputs, size, bidirectional=len(directions) > 1)
+    # The flag's weights shut the input gate and open the forget gate.
     hold = torch.tensor([-40.0, 40, 0, 0]).repeat_interleave(size)[:, None]
-    for layer, (ih, hh, bias, second_bias) in zip(directions, lstm.all_weights, strict=True):
-        ih.data.copy_(torch.cat([_tensor(layer.input.kernel).T, *[hold] * padding_flag], 1))
-        hh.data.copy_(_tensor(layer.recurrent).T)
+    for layer, weights in zip(directions, lstm.all_weights, strict=True):
+        from_input, from_hidden, bias, second_bias = weights
+        kernel = _tensor(layer.input.kernel).T
+        from_input.data.copy_(torch.cat([kernel, hold], 1) if padding_flag else kernel)
+        from_hidden.data.copy_(_tensor(layer.recurrent).T)
         bias.data.copy_(_tensor(layer.input.bias))
         second_bias.data.zero_()
     return lstm
 
 
 class TorchSeq2Seq(nn.Module):
+    """A copy of the network `source`, with the dropout rates of `settings`."""
+
     def __init__(self, source: Seq2Seq, settings: TrainingSettings) -> None:
         super().__init__()
         self.drop_input = nn.Dropout(settings.input_dropout)
@@ -65,7 +78,9 @@ class TorchSeq2Seq(nn.Module):
 
     def encode(self, contexts: Tensor) -> tuple[Tensor, Tensor]:
         """Contexts [B, S] to outputs [B, S, 2H], and the decoder's state [2, layers, B, H]."""
-        values, padding, states = self.embedding(contexts.T), (contexts.T == PAD)[..., None], []
+        values = self.embedding(contexts.T)
+        padding = (contexts.T == PAD)[..., None]
+        states = []
         last = (contexts != PAD).sum(1) - 1, torch.arange(len(contexts))
         for depth, layer in enumerate(self.encoder):
             values = (self.drop_layer if depth else self.drop_input)(values)
@@ -76,18 +91,21 @@ class TorchSeq2Seq(nn.Module):
 
     def loss(self, batch: Batch) -> Tensor:
         """The loss per token, with no padding in the output layer or past the longest row."""
-        contexts, inputs = (torch.tensor(x[:, (x != PAD).any(0)]) for x in batch[:2])
-        rows, positions, targets = (torch.tensor(x[batch.targets != PAD]).long() for x in batch[2:])
-        (encoded, state), values = self.encode(contexts), self.embedding(inputs.T)
+        contexts, inputs = _trimmed(batch.contexts), _trimmed(batch.inputs)
+        real = batch.targets != PAD
+        rows = torch.tensor(batch.rows[real]).long()
+        positions = torch.tensor(batch.positions[real]).long()
+        targets = torch.tensor(batch.targets[real]).long()
+        encoded, state = self.encode(contexts)
+        values = self.embedding(inputs.T)
         for depth, layer in enumerate(self.decoder):
             values = (self.drop_layer if depth else self.drop_input)(values)
             values, _ = layer(values, tuple(state[:, depth : depth + 1]))
         queries = values.transpose(0, 1)
         scores = (queries @ self.attention.weight) @ encoded.mT
         attended = scores.masked_fill((contexts == PAD)[:, None], -1e30).softmax(-1) @ encoded
-        mixed = self.from_context(attended[rows, positions]) + self.from_query(
-            queries[rows, positions]
-        )
+        attended, queries = attended[rows, positions], queries[rows, positions]
+        mixed = self.from_context(attended) + self.from_query(queries)
         logits = self.output(self.projection(self.drop_output(mixed.tanh())))
         return functional.cross_entropy(logits, targets)
 
@@ -110,7 +128,11 @@ class TunedLinear:
 
     def _fastest(self, shape: torch.Size) -> object:
         x = torch.ones(shape)
-        return min(self.kernels, key=lambda f: min(seconds(lambda: f(x)) for _ in range(4)))
+
+        def cost(kernel: Callable[[Tensor], Tensor]) -> float:
+            return min(seconds(lambda: kernel(x)) for _ in range(4))
+
+        return min(self.kernels, key=cost)
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.fastest(x.shape)(x)
@@ -121,8 +143,10 @@ class TorchStepper:
 
     def __init__(self, model: TorchSeq2Seq) -> None:
         self.model = model.eval().requires_grad_(False)
-        weights = (layer.all_weights[0] for layer in model.decoder)
-        self.layers = [TunedLinear(torch.cat([ih, hh], 1), bias) for ih, hh, bias, _ in weights]
+        self.layers = [
+            TunedLinear(torch.cat([layer.weight_ih_l0, layer.weight_hh_l0], 1), layer.bias_ih_l0)
+            for layer in model.decoder
+        ]
         self.from_query, self.projection, self.output = (
             TunedLinear(layer.weight, layer.bias)
             for layer in (model.from_query, model.projection, model.output)
@@ -140,9 +164,10 @@ class TorchStepper:
         keys, values, mask = memory
         query = self.model.embedding(tokens)
         for layer, hidden, cell in zip(self.layers, *state, strict=True):
-            admit, forget, proposal, emit = layer(torch.cat([query, hidden], 1)).chunk(4, 1)
-            cell.mul_(forget.sigmoid()).addcmul_(admit.sigmoid(), proposal.tanh())
-            query = torch.mul(emit.sigmoid(), cell.tanh(), out=hidden)
+            gates = layer(torch.cat([query, hidden], 1))
+            input_gate, forget_gate, cell_gate, output_gate = gates.chunk(4, 1)
+            cell.mul_(forget_gate.sigmoid()).addcmul_(input_gate.sigmoid(), cell_gate.tanh())
+            query = torch.mul(output_gate.sigmoid(), cell.tanh(), out=hidden)
         weights = torch.baddbmm(mask, query.view(len(keys), -1, query.shape[1]), keys).softmax(-1)
         attended = ((weights @ values).flatten(0, 1) + self.from_query(query)).tanh_()
         logits = self.output(self.projection(attended))

@@ -20,13 +20,15 @@ _BLOCK = 64
 
 
 class TorchSearch:
+    """Greedy, beam and iterative beam search over a copy of `model`."""
+
     def __init__(self, model: TrainedModel) -> None:
         self.stepper = TorchStepper(TorchSeq2Seq(model.network, PAPER.training))
         self.vocabulary = model.vocabulary
         self.steps = 0  # of the last batch
 
     def search(self, contexts: list[list[int]], strategy: Strategy, rows: int) -> list[list[str]]:
-        """The texts of each context's candidates, best first."""
+        """The texts of each context's candidates, best first, found in batches of `rows`."""
         found = {}
         for indices in length_batches([len(context) for context in contexts], rows):
             chosen = [contexts[index] for index in indices]
@@ -38,10 +40,13 @@ class TorchSearch:
     def _search(self, contexts: Tensor, rules: Rules) -> list[list[str]]:
         shape = (len(contexts), rules.iterations, rules.beam_size)
         memory, state = self.stepper.start(contexts, rules.hypotheses)
-        tokens, last = torch.empty(*shape, 0, dtype=torch.long), torch.full(shape, START)
+        tokens = torch.empty(*shape, 0, dtype=torch.long)  # [B, I, K, t]
+        last = torch.full(shape, START)
+        # Each iteration begins with one live hypothesis.
         totals = torch.full(shape, -math.inf).index_fill(2, torch.tensor(0), 0)
         first_rows = torch.arange(0, math.prod(shape), rules.beam_size).view(*shape[:2], 1)
-        count, ended = torch.zeros(*shape[:2], 1), []
+        ended_count = torch.zeros(*shape[:2], 1)
+        ended = []  # each as its score, its index [context, iteration, hypothesis] and its tokens
         while totals.max() > -math.inf:
             log_probs = self.stepper.step(memory, state, last.flatten()).view(*shape, -1)
             _rule_out(log_probs, tokens, rules)
@@ -55,8 +60,8 @@ class TorchSearch:
                 ended += zip(
                     scores.tolist(), ends.nonzero().tolist(), tokens[ends].tolist(), strict=True
                 )
-                count += ends.sum(-1, keepdim=True)
-                totals = totals.masked_fill(ends | (count >= rules.n_best), -math.inf)
+                ended_count += ends.sum(-1, keepdim=True)
+                totals = totals.masked_fill(ends | (ended_count >= rules.n_best), -math.inf)
         self.steps = tokens.shape[-1]
         return self._rank(ended, len(contexts), rules)
 
@@ -71,8 +76,12 @@ class TorchSearch:
 
 
 def _rule_out(log_probs: Tensor, tokens: Tensor, rules: Rules) -> None:
+    """Give the tokens that may not come next a log-probability of -inf, in place."""
     length, n = tokens.shape[-1], rules.no_repeat_ngram_size
-    log_probs[..., [*NEVER_IN_A_REPLY, *[END] * (length < rules.min_length)]] = -math.inf
+    banned = list(NEVER_IN_A_REPLY)
+    if length < rules.min_length:
+        banned.append(END)
+    log_probs[..., banned] = -math.inf
     if length == rules.max_length:
         log_probs[..., END + 1 :] = -math.inf
     elif 0 < n <= length:
@@ -86,6 +95,8 @@ def _choose(log_probs: Tensor, totals: Tensor, tokens: Tensor, rules: Rules) -> 
     past_prefix = tokens.shape[-1] + 1 - rules.shared_prefix
     if not 0 < past_prefix <= rules.min_distance:
         return _likeliest(log_probs, totals)
+    # The iterations choose in order, and each bars later ones from extensions close to its own.
+    # Where there is nothing to bar, the padding token stands in, as it is banned anyway.
     kept = []
     for i in range(rules.iterations):
         kept.append(_likeliest(log_probs[:, i], totals[:, i]))
@@ -121,4 +132,5 @@ def _top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 def same_candidates(replies: list, texts: list[list[str]]) -> int:
     """For how many contexts jaxdial's replies and the peer's texts list the same candidates."""
-    return sum([c.text for c in r.candidates] == t for r, t in zip(replies, texts, strict=True))
+    ours = [[candidate.text for candidate in reply.candidates] for reply in replies]
+    return sum(found == expected for found, expected in zip(ours, texts, strict=True))

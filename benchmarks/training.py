@@ -11,7 +11,7 @@ from benchmarks.torch_model import TorchSeq2Seq
 from benchmarks.workloads import PAPER_VOCABULARY
 from jaxdial.conversation.text import PAD
 from jaxdial.models.batching import length_batches
-from jaxdial.models.lstm.network import Dropout
+from jaxdial.models.lstm.network import Dropout, Seq2Seq
 from jaxdial.models.lstm.text import Batch, collate
 from jaxdial.models.lstm.weights import assemble, initial_weights
 from jaxdial.support.devices import one_device, replicate
@@ -24,15 +24,17 @@ PLANS = {"paper": (1, 3), "small": (4, 5)}
 
 
 def measure(data: Path) -> Report:
+    """Time each preset's training step on batches of the dialogues in `data`."""
     report = Report([], [])
     for name, settings in PRESETS.items():
         count, rounds = PLANS[name]
         batches = _batches(data, settings, count)
         size = min(PAPER_VOCABULARY, settings.training.max_vocabulary)
-        ours, theirs = _race(settings, size, batches, rounds).values()
+        ms = _race(settings, size, batches, rounds)
+        ours, theirs = ms["ours"], ms["theirs"]
         tokens = sum(int((batch.targets != PAD).sum()) for batch in batches)
         what = f"training, {name} preset, per token"
-        report.results.append(Result(what, ours / tokens, "PyTorch", theirs / tokens, "ms", 1))
+        report.results.append(Result(what, ours / tokens, "PyTorch", theirs / tokens, "ms"))
         report.notes.append(f"The {name} preset trains on {1000 * tokens / ours:,.0f} tokens/s.")
     return report
 
@@ -79,12 +81,16 @@ def _race(settings: Settings, size: int, batches: list[Batch], rounds: int) -> d
                     torch._foreach_lerp_(average, parameters, 1 - training.average_decay)
 
     runs = {"ours": ours, "theirs": theirs}
-    race(runs, 1)
+    race(runs, 1)  # to compile
     return race(runs, rounds)
 
 
-def _require_same_loss(network: object, peer: TorchSeq2Seq, batch: Batch) -> None:
-    ours = jax.jit(lambda n, b: n.target_log_probs(b, Dropout(), one_device()))(network, batch)
+def _require_same_loss(network: Seq2Seq, peer: TorchSeq2Seq, batch: Batch) -> None:
+    @jax.jit
+    def target_log_probs(network: Seq2Seq, batch: Batch) -> jax.Array:
+        return network.target_log_probs(batch, Dropout(), one_device())
+
+    ours = -target_log_probs(network, batch).sum() / (batch.targets != PAD).sum()
     with torch.no_grad():
         theirs = float(peer.eval().loss(batch))
-    np.testing.assert_allclose(-ours.sum() / (batch.targets != PAD).sum(), theirs, rtol=1e-5)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5)
