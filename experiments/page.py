@@ -1,4 +1,4 @@
-"""The saved runs as docs/results.md. Every figure and verdict on it is computed."""
+"""The saved runs as docs/results.md. Every figure on it is computed."""
 
 from pathlib import Path
 
@@ -11,13 +11,15 @@ from jaxdial.reporting.figures import rendered
 from jaxdial.reporting.tables import TextTable, markdown, number
 from jaxdial.support.files import write_bytes
 
-# Kulikov et al. (2019), Table 2, from live chats.
+# Kulikov et al. (2019), Table 2, from live chats: the log-probability, and distinct-1/2/3 before
+# and after selection.
 PAPER = {
     "greedy": ("-9.66", "", ".47 / .61 / .62"),
     "beam": ("-7.26", ".06 / .12 / .18", ".56 / .69 / .63"),
     "iter-beam": ("-5.95", ".18 / .41 / .58", ".59 / .68 / .60"),
     "people": ("-42.95", "", ".66 / .85 / .82"),
 }
+# The page's short headers, and the names that the figures have in the reports.
 COLUMNS = {
     "log-prob": "log-probability",
     "per token": "log-probability per token",
@@ -31,54 +33,74 @@ COLUMNS = {
 }
 
 
-def systems_of(report: dict, people: bool = False, of: str = "") -> dict[str, dict]:
-    chosen = {name: found for name, found in report["strategies"].items() if name.startswith(of)}
-    return chosen | ({"people": report["references"]} if people else {})
+def systems_of(report: dict, people: bool = False, prefix: str = "") -> dict[str, dict]:
+    """The figures of each system whose name starts with `prefix`, and perhaps the people's."""
+    systems = {
+        name: found for name, found in report["strategies"].items() if name.startswith(prefix)
+    }
+    if people:
+        systems["people"] = report["references"]
+    return systems
 
 
 def table(systems: dict[str, dict], *columns: str) -> str:
-    def cell(found: dict, column: str) -> str:
-        if column == "ms per reply":
-            return number(found["replies_per_second"] and 1000 / found["replies_per_second"], 0)
-        return figure(found, column) if column != "candidates" else number(found[column], 1)
-
-    rows = [(name, *(cell(found, c) for c in columns)) for name, found in systems.items()]
+    """A Markdown table with a row for each system."""
+    rows = [
+        (name, *(_cell(found, column) for column in columns)) for name, found in systems.items()
+    ]
+    # The intervals' brackets are ours, and need none of the escaping that users' names do.
     return markdown(TextTable(["", *columns], rows)).replace("\\[", "[").replace("\\]", "]")
 
 
+def _cell(found: dict, column: str) -> str:
+    if column == "ms per reply":
+        speed = found["replies_per_second"]
+        return number(1000 / speed if speed else None, 0)
+    if column == "candidates":
+        return number(found["candidates"], 1)
+    return figure(found, column)
+
+
 def figure(found: dict, column: str) -> str:
+    """One system's figure as text, with its interval."""
     return FIGURES[COLUMNS[column]].text(found)
 
 
 def value(found: dict, column: str) -> float:
+    """One system's figure as a number."""
     return FIGURES[COLUMNS[column]].of(found)
 
 
 def difference(report: dict, a: str, b: str, column: str) -> str:
-    """b less a, with its paired interval."""
+    """System b's figure less system a's, with the paired interval."""
     (pair,) = [pair for pair in report["differences"] if (pair["a"], pair["b"]) == (a, b)]
     return figure(pair, column)
 
 
 def best(systems: dict[str, dict], column: str) -> str:
+    """The name of the system with the highest figure."""
     return max(systems, key=lambda name: value(systems[name], column))
 
 
 def beside_the_paper(systems: dict[str, dict]) -> str:
-    def orders(figures: list[float]) -> str:
+    """A Markdown table that has each of our figures next to the paper's."""
+
+    def distinct(figures: list[float]) -> str:
         return " / ".join(number(one).removeprefix("0") for one in figures)
 
     rows = []
     for name, (log_prob, before, after) in PAPER.items():
         ours = systems[name]
-        likelihood = number(ours["log_prob_mean"]), log_prob
-        candidates = orders(ours["distinct_pre"]) if before else "", before
-        rows.append((name, *likelihood, *candidates, orders(ours["distinct_post"]), after))
+        our_log_prob = number(ours["log_prob_mean"])
+        our_before = distinct(ours["distinct_pre"]) if before else ""
+        our_after = distinct(ours["distinct_post"])
+        rows.append((name, our_log_prob, log_prob, our_before, before, our_after, after))
     headers = ["", "log-prob", "paper", "distinct-1/2/3 before", "paper", "after", "paper"]
     return markdown(TextTable(headers, rows))
 
 
 def write_page(path: Path, experiment: runs.Experiment, found: dict) -> None:
+    """Write the page to `path` and its plots beside it. `found` is `experiment.run()`."""
     replay = systems_of(found["replay"], people=True)
     rivals = systems_of(found["gold"]) | systems_of(found["rivals"])
     for name, systems in {"replay": replay, "searches": rivals}.items():
@@ -89,7 +111,7 @@ def write_page(path: Path, experiment: runs.Experiment, found: dict) -> None:
         undefined=StrictUndefined,
         keep_trailing_newline=True,
     )
-    helpers = (table, figure, value, difference, best, beside_the_paper, systems_of, runs.targets)
+    helpers = (table, figure, value, difference, best, beside_the_paper, systems_of)
     page = template.render(
         {helper.__name__: helper for helper in helpers},
         found=found,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,124 +25,177 @@ PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRETRAINED_MAX_LENGTH = 24
 AS_IN_THE_PAPER = {"no_repeat_ngram_size": 1}
 ITER_BEAM = IterativeBeam(**AS_IN_THE_PAPER)
-FRESH_WEIGHTS, MMI_WEIGHTS = (1, 1.25, 1.5, 2), (0.25, 0.5, 0.75, 1)
-DIVERSITY_PENALTIES, TEMPERATURES = (0.2, 0.5, 1.0), (0.5, 0.7, 1.0)
+FRESH_WEIGHTS = (1, 1.25, 1.5, 2)
+MMI_WEIGHTS = (0.25, 0.5, 0.75, 1)
+DIVERSITY_PENALTIES = (0.2, 0.5, 1.0)
+TEMPERATURES = (0.5, 0.7, 1.0)
+TUNING_HALF, REPORTED_HALF = 0, 1
 
 decoder_of = cache(partial(load_decoder, precision="float32"))
 
 
-def papers_strategies(**more: int) -> dict[str, Strategy]:
-    rules = AS_IN_THE_PAPER | more
-    return {"greedy": Greedy(**more), "beam": Beam(**rules), "iter-beam": IterativeBeam(**rules)}
+class Setup(NamedTuple):
+    """A row of a table: a search, and the selector that chooses among its candidates."""
+
+    strategy: Strategy
+    selector: str = "score"
 
 
-def targets(chosen: dict, default: dict, people: dict) -> dict[str, bool]:
-    """What a selector must do to be recommended."""
+def papers_setups(**settings: int) -> dict[str, Setup]:
+    """The paper's three searches by name, each with these further `settings`."""
     return {
-        "distinct": chosen["distinct_post"][1] >= 0.8,
-        "length": chosen["mean_length"] <= people["mean_length"],
-        "likelihood": chosen["log_prob_per_token"] >= 1.25 * default["log_prob_per_token"],
-        "f1": chosen["f1"] >= default["f1"],
+        "greedy": Setup(Greedy(**settings)),
+        "beam": Setup(Beam(**AS_IN_THE_PAPER, **settings)),
+        "iter-beam": Setup(IterativeBeam(**AS_IN_THE_PAPER, **settings)),
     }
+
+
+def criteria_satisfied(chosen: dict, default: dict, people: dict) -> int:
+    """How many of the four criteria for tuning a selector hold. The page names them.
+
+    Args:
+        chosen: The figures of the selector's replies.
+        default: Those of selecting by score.
+        people: Those of the recorded replies.
+    """
+    varied = chosen["distinct_post"][1] >= 0.8
+    short = chosen["mean_length"] <= people["mean_length"]
+    likely = chosen["log_prob_per_token"] >= 1.25 * default["log_prob_per_token"]
+    relevant = chosen["f1"] >= default["f1"]
+    return sum([varied, short, likely, relevant])
 
 
 @dataclass
 class Experiment:
+    """The whole comparison.
+
+    Attributes:
+        data: A dialogue file. Its first half is for tuning, and its second for the page.
+        folder: Where the runs are saved.
+        tuning_episodes: How many episodes the settings are tuned on.
+        episodes: How many the bundled model's figures come from.
+        pretrained_episodes: How many the pretrained model's figures come from.
+    """
+
     data: Path
     folder: Path
     tuning_episodes: int
     episodes: int
     pretrained_episodes: int
 
-    def examples(self, half: int, count: int) -> list[Example]:
-        """A seeded sample of the file's first half, for tuning, or of its second."""
+    def run(self) -> dict:
+        """Returns the tuned settings as "tuned", and each run's report as `--json` prints it."""
+        tuned = self._tune()
+        examples = self._examples(REPORTED_HALF, self.episodes)
+        fresh = f"fresh:{tuned['fresh']}"
+        selectors = ["score", "log-prob", f"mmi:{tuned['mmi']}", "mbr", fresh]
+        replayed = papers_setups() | {
+            "beam, fresh": Setup(Beam(**AS_IN_THE_PAPER), fresh),
+            "iter-beam, fresh": Setup(ITER_BEAM, fresh),
+        }
+        rivals = {
+            "iter-beam, ε 2": Setup(IterativeBeam(min_distance=2, **AS_IN_THE_PAPER)),
+            "iter-beam, ε 3": Setup(IterativeBeam(min_distance=3, **AS_IN_THE_PAPER)),
+            "beam 75": Setup(Beam(beam_size=75, n_best=75, **AS_IN_THE_PAPER)),
+            "diverse-beam": Setup(_diverse(tuned["penalty"])),
+            "sample": Setup(_sample(tuned["temperature"])),
+        }
+        few_examples = self._examples(REPORTED_HALF, self.pretrained_episodes)
+        short = papers_setups(max_length=PRETRAINED_MAX_LENGTH)
+        return {
+            "tuned": tuned,
+            "replay": self._decode("replay", replayed, examples, replay=True),
+            "gold": self._decode("gold", {"iter-beam": Setup(ITER_BEAM)}, examples),
+            "selectors": self._select("gold", selectors),
+            "rivals": self._decode("rivals", rivals, examples),
+            "pretrained": self._decode("pretrained", short, few_examples, PRETRAINED),
+            "pretrained_selectors": self._select("pretrained", ["score", "mbr", fresh], PRETRAINED),
+        }
+
+    def _tune(self) -> dict[str, float]:
+        """Every setting that is ours to choose."""
+        examples = self._examples(TUNING_HALF, self.tuning_episodes)
+        return {
+            "fresh": self._tune_fresh(examples),
+            "mmi": self._tune_mmi(examples),
+            **self._tune_rivals(self._examples(TUNING_HALF, self.tuning_episodes // 2)),
+        }
+
+    def _tune_fresh(self, examples: list[Example]) -> float:
+        setups = {"score": Setup(ITER_BEAM)}
+        setups |= {str(weight): Setup(ITER_BEAM, f"fresh:{weight}") for weight in FRESH_WEIGHTS}
+        report = self._decode("tuning-fresh", setups, examples, replay=True)
+        figures, people = report["strategies"], report["references"]
+        satisfied = {
+            weight: criteria_satisfied(figures[str(weight)], figures["score"], people)
+            for weight in FRESH_WEIGHTS
+        }
+        most = max(satisfied.values())
+        # The middle one of the best has room on both sides.
+        return median_low(weight for weight in FRESH_WEIGHTS if satisfied[weight] == most)
+
+    def _tune_mmi(self, examples: list[Example]) -> float:
+        self._decode("tuning-mmi", {"iter-beam": Setup(ITER_BEAM)}, examples)
+        selectors = [f"mmi:{weight}" for weight in MMI_WEIGHTS]
+        figures = self._select("tuning-mmi", selectors)["strategies"]
+        return max(MMI_WEIGHTS, key=lambda weight: figures[f"iter-beam mmi:{weight}"]["f1"])
+
+    def _tune_rivals(self, examples: list[Example]) -> dict[str, float]:
+        setups = {f"penalty {value}": Setup(_diverse(value)) for value in DIVERSITY_PENALTIES}
+        setups |= {f"temperature {value}": Setup(_sample(value)) for value in TEMPERATURES}
+        figures = self._decode("tuning-rivals", setups, examples)["strategies"]
+
+        def best(setting: str, values: tuple[float, ...]) -> float:
+            return max(values, key=lambda value: figures[f"{setting} {value}"]["best_f1"])
+
+        return {
+            "penalty": best("penalty", DIVERSITY_PENALTIES),
+            "temperature": best("temperature", TEMPERATURES),
+        }
+
+    def _examples(self, half: int, episodes: int) -> list[Example]:
+        """The examples in a seeded sample of the episodes in one half of the file."""
         dialogues = read_dialogues(self.data)
         places = np.array_split(np.arange(len(dialogues)), 2)[half]
-        chosen = np.random.default_rng(0).permutation(places)[:count]
+        chosen = np.random.default_rng(0).permutation(places)[:episodes]
         return list(examples_of(dialogues[place] for place in chosen))
 
-    def saved(self, name: str, run: Callable[[], dict]) -> dict:
-        if not (path := self.folder / f"{name}.json").exists():
+    def _saved(self, name: str, run: Callable[[], dict]) -> dict:
+        """The report called `name`. `run` makes it, unless it is in the folder already."""
+        path = self.folder / f"{name}.json"
+        if not path.exists():
             write_bytes(path, json.dumps(run()).encode())
         return json.loads(path.read_text())
 
-    def decode(
-        self, name: str, rows: dict, examples: list, model: str | None = None, replay: bool = False
+    def _decode(
+        self,
+        name: str,
+        setups: dict[str, Setup],
+        examples: list[Example],
+        model: str | None = None,
+        replay: bool = False,
     ) -> dict:
-        """`rows` holds each system's strategy, or (strategy, selector)."""
+        """Answer `examples` under each setup, and keep the candidates for `_select`."""
 
         def run() -> dict:
-            pairs = {
-                n: row if isinstance(row, tuple) else (row, "score") for n, row in rows.items()
-            }
             systems = {
-                n: System(decoder_of(model), s, selector_of(by)) for n, (s, by) in pairs.items()
+                label: System(decoder_of(model), setup.strategy, selector_of(setup.selector))
+                for label, setup in setups.items()
             }
             with atomic_write(self.folder / f"{name}.jsonl") as output:
                 return evaluate(systems, examples, replay=replay, output=output)
 
-        return self.saved(name, run)
+        return self._saved(name, run)
 
-    def select(self, name: str, selectors: list[str], model: str | None = None) -> dict:
-        path, chosen = self.folder / f"{name}.jsonl", [*map(selector_of, selectors)]
-        run = partial(select_again, path, chosen, lambda _: decoder_of(model).priors)
-        return self.saved(f"{name}-selected", run)
+    def _select(self, name: str, selectors: list[str], model: str | None = None) -> dict:
+        """Choose again among the candidates of the run called `name`."""
 
-    def tune(self) -> dict:
-        """Every setting that is ours to choose."""
-        examples = self.examples(0, self.tuning_episodes)
-        rows = {"score": ITER_BEAM} | {
-            w: (ITER_BEAM, f"fresh:{w}") for w in map(str, FRESH_WEIGHTS)
-        }
-        replay = self.decode("tuning-fresh", rows, examples, replay=True)
-        fresh = replay["strategies"]
-        met = {
-            w: sum(targets(fresh[str(w)], fresh["score"], replay["references"]).values())
-            for w in FRESH_WEIGHTS
-        }
-        self.decode("tuning-mmi", {"iter-beam": ITER_BEAM}, examples)
-        mmi = self.select("tuning-mmi", [f"mmi:{w}" for w in MMI_WEIGHTS])["strategies"]
-        rows = {f"penalty {p}": _diverse(p) for p in DIVERSITY_PENALTIES}
-        rows |= {f"temperature {t}": _sample(t) for t in TEMPERATURES}
-        rivals = self.decode("tuning-rivals", rows, self.examples(0, self.tuning_episodes // 2))[
-            "strategies"
-        ]
-        return {
-            # The middle one of those that meet the most targets has room on both sides.
-            "fresh": median_low(w for w in met if met[w] == max(met.values())),
-            "mmi": max(MMI_WEIGHTS, key=lambda w: mmi[f"iter-beam mmi:{w}"]["f1"]),
-            "penalty": max(DIVERSITY_PENALTIES, key=lambda p: rivals[f"penalty {p}"]["best_f1"]),
-            "temperature": max(TEMPERATURES, key=lambda t: rivals[f"temperature {t}"]["best_f1"]),
-        }
+        def run() -> dict:
+            chosen = [selector_of(selector) for selector in selectors]
+            candidates = self.folder / f"{name}.jsonl"
+            return select_again(candidates, chosen, lambda _: decoder_of(model).priors)
 
-    def run(self) -> dict:
-        tuned, examples = self.tune(), self.examples(1, self.episodes)
-        fresh = f"fresh:{tuned['fresh']}"
-        selectors = ["score", "log-prob", f"mmi:{tuned['mmi']}", "mbr", fresh]
-        replayed = papers_strategies() | {
-            "beam, fresh": (Beam(**AS_IN_THE_PAPER), fresh),
-            "iter-beam, fresh": (ITER_BEAM, fresh),
-        }
-        rivals = {
-            "iter-beam, ε 2": IterativeBeam(min_distance=2, **AS_IN_THE_PAPER),
-            "iter-beam, ε 3": IterativeBeam(min_distance=3, **AS_IN_THE_PAPER),
-            "beam 75": Beam(beam_size=75, n_best=75, **AS_IN_THE_PAPER),
-            "diverse-beam": _diverse(tuned["penalty"]),
-            "sample": _sample(tuned["temperature"]),
-        }
-        few, short = (
-            self.examples(1, self.pretrained_episodes),
-            {"max_length": PRETRAINED_MAX_LENGTH},
-        )
-        return {
-            "tuned": tuned,
-            "replay": self.decode("replay", replayed, examples, replay=True),
-            "gold": self.decode("gold", {"iter-beam": ITER_BEAM}, examples),
-            "selectors": self.select("gold", selectors),
-            "rivals": self.decode("rivals", rivals, examples),
-            "pretrained": self.decode("pretrained", papers_strategies(**short), few, PRETRAINED),
-            "pretrained_selectors": self.select("pretrained", ["score", "mbr", fresh], PRETRAINED),
-        }
+        return self._saved(f"{name}-selected", run)
 
 
 def _diverse(penalty: float) -> Strategy:
