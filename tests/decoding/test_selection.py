@@ -60,7 +60,7 @@ def test_a_users_own_function(tmp_path):
 
 @pytest.mark.parametrize("select", ["best", "mbr:2", "mmi:", "mmi:nan", "fresh:-1", "gone.py:f"])
 def test_senseless_selectors(select):
-    with pytest.raises(JaxdialError):
+    with pytest.raises(JaxdialError, match=select.partition(":")[0]):
         selector_of(select)
 
 
@@ -76,4 +76,5 @@ def test_a_contexts_samples_do_not_depend_on_its_batch(tiny_model):
     together = bot.reply_batch(["hey !", "hi !", "any pets ? " * 5], strategy=strategy)
     texts = [{one.text for one in reply.candidates} for reply in together]
     assert texts[1] == {one.text for one in bot.reply("hi !", strategy=strategy).candidates}
+    assert [len(found) for found in texts] == [4, 4, 4]
     assert not texts[0] & texts[1]

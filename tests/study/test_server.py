@@ -41,6 +41,8 @@ def test_calibration_recovers_the_order_from_biased_scripted_annotators(
     assert json.loads(fitted)["pairs"][1]["difference"] == pytest.approx(2, abs=0.05)
     shown = cli("calibrate", tmp_path, "--draws", 300).out
     assert re.search(r"Table 1.*good pairs, calibrated.*Table 2.*abandoned", shown, re.DOTALL)
+    for system in report["systems"]:
+        assert re.search(rf"{system['name']} .* {system['mean']:.2f} ± {system['sd']:.2f}", shown)
 
 
 def test_what_was_acknowledged_survives_a_kill_and_is_stored_once(serve, endpoint, cli, tmp_path):
@@ -99,9 +101,8 @@ def test_an_annotator_is_held_to_the_rules(serve, endpoint, tmp_path):
         ("messages", {"position": 0, "text": " "}, 422),
         ("messages", {"position": 0, "text": "\ud800"}, 422),
     ]
-    assert [ann.request(ann.here(verb), body)[0] for verb, body, _ in refused] == [
-        r[2] for r in refused
-    ]
+    for verb, body, status in refused:
+        assert ann.request(ann.here(verb), body)[0] == status
     assert ann.request("finish", {})[0] == 409
     ann.talk()
     for rating in ({"score": 5}, {"score": 2, "good": [0]}, {"score": 2, "good": [1], "bad": [1]}):
@@ -112,6 +113,7 @@ def test_an_annotator_is_held_to_the_rules(serve, endpoint, tmp_path):
         assert same_id.request(ann.here(verb), {"score": 1, "position": 4, "text": "hi"})[0] == 404
     owners_page = urlopen(server.owner).read().decode()
     assert "&lt;u&gt;a with &lt;i&gt;ann" in owners_page
+    assert "&lt;b&gt;i " in owners_page
     assert "<b>i " not in owners_page
     for path in ("", "report", "export/scores.csv"):
         assert status_of(f"{server.url}owner/{'x' * 32}/{path}") == 404
@@ -145,7 +147,7 @@ def test_a_failed_reply_is_retried_and_the_key_is_kept_nowhere(
     assert not any(b"made-up-key" in path.read_bytes() for path in tmp_path.iterdir())
 
 
-def test_a_models_replies_are_batched_and_stored_with_their_candidates(
+def test_a_models_concurrent_replies_are_stored_with_their_own_candidates(
     serve, tiny_model, cli, tmp_path
 ):
     system = {"name": "a", "model": str(tiny_model), "strategy": "beam", "beam_size": 3}
@@ -153,13 +155,16 @@ def test_a_models_replies_are_batched_and_stored_with_their_candidates(
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda n: Annotator(server.url).join(f"a{n}").talk().rate(3), range(6)))
     cli("study", "export", tmp_path)
-    for transcript in json_lines(tmp_path / "export/transcripts.jsonl"):
+    transcripts = json_lines(tmp_path / "export/transcripts.jsonl")
+    assert len(transcripts) == 6
+    for transcript in transcripts:
         *history, reply = transcript["turns"]
         persona = [f"--persona={line}" for line in transcript["system_persona"]]
         flags = ["--model", tiny_model, "--strategy", "beam", "--beam-size", 3, "--json", *persona]
         alone = json.loads(cli("decode", *flags, *(turn["text"] for turn in history)).out)
         assert reply["signature"] == alone["signature"]
         expected = alone["strategies"]["beam"]["candidates"]
+        assert len(expected) > 1
         assert reply["candidates"] == [pytest.approx(one, abs=1e-3) for one in expected]
     server.kill()
     write_study(tmp_path, [system | {"model": str(tiny_model.parent / "gone")}])

@@ -26,14 +26,11 @@ def launch():
                 job = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}"]
             started = []
             for index in range(processes):
-                flags = [*job, "--num-processes", processes, "--process-id", index]
+                command = [sys.executable, "-m", "jaxdial", *arguments]
+                if processes > 1:
+                    command += [*job, "--num-processes", processes, "--process-id", index]
                 process = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-m",
-                        "jaxdial",
-                        *map(str, [*arguments, *flags * (processes > 1)]),
-                    ],
+                    list(map(str, command)),
                     env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)},
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
@@ -74,8 +71,10 @@ def test_a_job_that_loses_a_process_ends_and_resumes_on_other_devices(
     _, err = finish(*launch(*train, "--resume", "--max-steps", step + 20, devices=3))
     assert f"resuming from step {step}" in err
     assert "3 × cpu" in err
-    found = losses(tmp_path)[:2]
-    np.testing.assert_allclose(found, losses(tiny_model)[:2], rtol=1e-3)
+    # The last line is the three devices' work, and the earlier ones the two processes'.
+    found = losses(tmp_path)
+    assert found[-1][0] == step + 20
+    np.testing.assert_allclose(found, losses(tiny_model)[: len(found)], rtol=1e-3)
 
 
 def test_two_processes_of_two_devices_find_the_same_candidates(
@@ -87,8 +86,10 @@ def test_two_processes_of_two_devices_find_the_same_candidates(
     alone = json.loads(cli(*decode, tmp_path / "one").out)
     assert json.loads(finish(writer)[0])["perplexity"] == pytest.approx(alone["perplexity"], 1e-5)
     assert finish(other)[0] == ""
+    assert len(json_lines(tmp_path / "many")) == 11
     for many, one in zip(json_lines(tmp_path / "many"), json_lines(tmp_path / "one"), strict=True):
         found, expected = (line["strategies"]["iter-beam"]["candidates"] for line in (many, one))
+        assert found
         assert found == [pytest.approx(candidate, abs=1e-3) for candidate in expected]
 
 

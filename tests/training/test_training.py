@@ -1,4 +1,5 @@
 import math
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,13 @@ def assert_same_run(folder, other):
     assert losses[0] == losses[1]
 
 
+def assert_resumed(outcome, step):
+    """It goes on from `step`. Starting afresh would give the same weights, but log more steps."""
+    assert f"resuming from step {step}" in outcome.err
+    logged = re.findall(r"step (\d+), epoch", outcome.err)
+    assert list(map(int, logged)) == list(range(step + 20, 121, 20))
+
+
 def test_it_learns_to_read_its_persona(train, out):
     assert train("--max-steps", 1000, "--checkpoint-every", 1000).code == 0
     bot = jaxdial.load(out)
@@ -65,13 +73,15 @@ def test_a_killed_process_resumes_to_the_same_weights(train, out, dialogues_file
         process.kill()
     step = load_checkpoint(out)[0].step
     assert 0 < step < 120
-    assert f"resuming from step {step}" in train("--max-steps", 120, "--resume").err
+    assert_resumed(train("--max-steps", 120, "--resume"), step)
     assert_same_run(out, tiny_model)
 
 
 # The first 5 files are those of step 0, and the next 6 those of the first checkpoint.
-@pytest.mark.parametrize("files_written", [0, 1, 3, 5, 6, 9])
-def test_a_run_that_dies_between_any_two_files_resumes(train, out, tiny_model, files_written):
+@pytest.mark.parametrize(
+    ("files_written", "step"), [(0, 0), (1, 0), (3, 0), (5, 0), (6, 20), (9, 20)]
+)
+def test_a_run_that_dies_between_two_files_resumes(train, out, tiny_model, files_written, step):
     replace, remaining = Path.replace, iter(range(files_written))
 
     def replace_or_die(path, target):
@@ -83,14 +93,14 @@ def test_a_run_that_dies_between_any_two_files_resumes(train, out, tiny_model, f
         patch.setattr(Path, "replace", replace_or_die)
         assert train("--max-steps", 120).code == 137
     (out / ".model.safetensors.1.partial").write_text("half")
-    assert "resuming from step" in train("--max-steps", 120, "--resume").err
+    assert_resumed(train("--max-steps", 120, "--resume"), step)
     assert_same_run(out, tiny_model)
     assert not list(out.glob(".*.partial"))
 
 
 def test_resume_remembers_the_data_and_settings_and_can_go_further(cli, train, out, tiny_model):
     train("--max-steps", 40)
-    assert cli("train", "--out", out, "--resume", "--max-steps", 120).code == 0
+    assert_resumed(cli("train", "--out", out, "--resume", "--max-steps", 120), 40)
     assert cli("train", "--out", out, "--resume").code == 0
     assert_same_run(out, tiny_model)
 

@@ -1,6 +1,7 @@
 from itertools import pairwise
 
 import numpy as np
+import pytest
 
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import UNKNOWN
@@ -26,6 +27,6 @@ def test_it_predicts_well_and_needs_its_context_to(reference_data):
     stepper = Stepper.of(model.network)
     sample = [pairs[i] for i in np.random.default_rng(0).permutation(len(pairs))[:1000]]
     true = perplexity(mean_loss(stepper, sample, one_device()))
-    assert true <= 28
+    assert true == pytest.approx(23.79, abs=0.02)  # this sample's; the whole file has 24.82
     mismatched = [Pair(other.context, pair.reply) for other, pair in pairwise(sample)]
-    assert perplexity(mean_loss(stepper, mismatched, one_device())) > 1.25 * true
+    assert perplexity(mean_loss(stepper, mismatched, one_device())) > 1.6 * true
