@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import jaxdial
+from jaxdial import Greedy
 from tests.helpers import ROOT
 
 
@@ -15,9 +17,13 @@ def test_the_wheel_alone_answers_a_message(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     site = tmp_path / "site"
     run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
-    elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    # As a user has it, without the tests' own cache of compiled programs.
+    environment = {name: value for name, value in os.environ.items() if "JAX" not in name}
+    environment |= {"PYTHONPATH": str(site), "JAXDIAL_CACHE": str(tmp_path / "cache")}
+    elsewhere = {"cwd": tmp_path, "env": environment}
     assert run("-c", "import jaxdial; print(jaxdial.__file__)", **elsewhere).startswith(str(site))
     answer = run(site / "bin/jaxdial", "decode", "--strategy", "greedy", "hi", **elsewhere)
-    assert answer.startswith("greedy: h")
+    assert answer.splitlines()[0] == f"greedy: {jaxdial.load().reply('hi', strategy=Greedy()).text}"
+    assert list((tmp_path / "cache/compiled").glob("*-cache"))
     needed = [path for path in (ROOT / "jaxdial").rglob("*.*") if path.suffix != ".pyc"]
     assert [path for path in needed if not (site / path.relative_to(ROOT)).exists()] == []
