@@ -1,42 +1,74 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 TORCH ?= torch>=2.4
+WORKERS ?= 2
 
-.PHONY: demo test test-peers benchmark results
+# uv compiles no modules as it installs. Python must keep those that it compiles on first import,
+# or every process that a test starts would compile JAX's again.
+unexport PYTHONDONTWRITEBYTECODE
 
-demo: .venv/.installed
+.PHONY: demo test lint pytest test-lowest test-3.12 test-peers benchmark results
+
+demo: $(VENV)/.installed
 	$(BIN)/jaxdial decode --strategy greedy --strategy beam --strategy iter-beam \
 		--persona "i have two dogs." "hi! what do you do for fun?"
 	$(BIN)/jaxdial calibrate examples/simulated_ratings.csv
 
-test: .venv/.installed-dev
+test: lint pytest
+
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# ARGS goes to pytest, here and in the three targets below: ARGS="tests/search -x".
+pytest: $(VENV)/.installed-dev
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+# With the oldest release that pyproject.toml admits of each dependency, installed afresh.
+test-lowest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		-e ".[test,pretrained,study]"
+	.venv-lowest/bin/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+# The variable lets pyenv, where that provides python3.12, choose its release.
+test-3.12:
+	PYENV_VERSION=3.12 $(MAKE) pytest PYTHON=python3.12 VENV=.venv-3.12
 
 # Against transformers, with two models from the Hub. QUICK=1 leaves out what takes minutes.
-test-peers: .venv/.installed-dev
-	$(BIN)/pip install --quiet --no-compile "$(TORCH)" "transformers>=5"
-	$(BIN)/pytest peer_tests --numprocesses 2 --dist loadfile $(if $(QUICK),-m "not slow")
+test-peers: .venv-peers/.installed
+	.venv-peers/bin/pytest peer_tests $(if $(QUICK),-m "not slow") $(ARGS)
 
 # DATA=FILE adds the workloads that need real dialogues.
-benchmark: .venv/.installed
-	$(BIN)/pip install --quiet "$(TORCH)" -e ".[bench]"
-	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)")
+benchmark: .venv-peers/.installed
+	$(BIN)/uv pip install --quiet --python .venv-peers -e ".[bench]"
+	.venv-peers/bin/python -m benchmarks $(if $(DATA),--data "$(DATA)")
 
-results: .venv/.installed
+results: $(VENV)/.installed
 	$(BIN)/python -m experiments --data "$(DATA)"
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
 
-.venv/.installed: pyproject.toml | $(BIN)/pip
-	@echo "Installing jaxdial into .venv; the first time takes a few minutes."
-	$(BIN)/pip install --quiet -r requirements.txt
+$(VENV)/.installed: pyproject.toml | $(BIN)/uv
+	@echo "Installing jaxdial into $(VENV)."
+	$(INSTALL) -r requirements.txt
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile -e ".[dev,pretrained,study]"
-	touch $@ .venv/.installed
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) -e ".[dev,pretrained,study]"
+	touch $(VENV)/.installed $@
+
+# PyTorch has an environment of its own, so that the other tests show that nothing needs it.
+# It comes through pip, whose settings may name a build for the CPU, which is far smaller.
+.venv-peers/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/pip --python .venv-peers install --quiet --no-compile --no-deps "$(TORCH)"
+	$(BIN)/uv pip install --quiet --python .venv-peers \
+		"$(TORCH)" "transformers>=5" -e ".[test,pretrained,study]"
+	touch $@
