@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import jaxdial
@@ -12,7 +13,8 @@ from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import tokenize
 from jaxdial.corpus import read_dialogues
 from jaxdial.study.config import read_config
-from jaxdial.study.database import open_for_writing
+from jaxdial.study.database import open_for_writing, pin_settings
+from jaxdial.study.records import read_records
 from jaxdial.study.server import load_bots
 from tests.helpers import json_lines
 
@@ -48,9 +50,45 @@ def test_the_study_exports_and_its_systems_are_unchanged(cli, tmp_path):
     assert (rated["system"], rated["score"], len(rated["turns"])) == ("greedy", 2, 10)
     assert [turn["good"] for turn in rated["turns"][1::2]] == [True] + [False] * 4
     with closing(open_for_writing(folder)) as database:
-        pinned = {
-            name: json.loads(text) for name, text in database.execute("SELECT * FROM systems")
-        }
-    for name, bot in load_bots(folder, read_config(folder)).items():
+        (stored,) = database.execute(
+            "SELECT settings FROM systems WHERE name = 'greedy'"
+        ).fetchone()
         # The bundled weights may be replaced. Nothing else may make a running study refuse.
-        assert bot.settings | {"weights": ""} == pinned[name] | {"weights": ""}
+        weights = {"weights": json.loads(stored)["weights"]}
+        bots = load_bots(folder, read_config(folder))
+        pin_settings(database, {name: bot.settings | weights for name, bot in bots.items()}, (1, 4))
+
+
+def test_a_study_of_every_kind_of_system_exports_what_it_did(cli, tmp_path):
+    """Its ratings are simulated. An export may gain fields, and loses none."""
+    folder = shutil.copytree(RUN / "mixed-study", tmp_path / "study")
+    assert cli("study", "export", folder, "--out", tmp_path).code == 0
+    for name in ("scores.csv", "turns.csv"):
+        then, now = pd.read_csv(folder / "export" / name), pd.read_csv(tmp_path / name)
+        pd.testing.assert_frame_equal(now[then.columns], then)
+    then, now = (json_lines(place / "transcripts.jsonl") for place in (folder / "export", tmp_path))
+    for old, new in zip(then, now, strict=True):
+        del old["format_version"]
+        assert {key: new[key] for key in old} == old
+
+
+def test_a_study_of_every_kind_of_system_goes_on(tmp_path):
+    folder = shutil.copytree(RUN, tmp_path / "run") / "mixed-study"
+    bots = load_bots(folder, read_config(folder))
+    systems = {name: bot.settings for name, bot in bots.items()} | {"human": {"kind": "human"}}
+    with closing(open_for_writing(folder)) as database:
+        pin_settings(database, systems, (1, 4))
+    statuses = [transcript["status"] for transcript in read_records(folder).transcripts]
+    assert statuses == ["rated", "rated", "rated", "rated", "abandoned", "open"]
+
+
+@pytest.mark.parametrize(
+    "name", ["replay.jsonl", "self-chat.jsonl", "mixed-study/export/transcripts.jsonl"]
+)
+def test_transcripts_are_dialogue_files(name):
+    for transcript, dialogue in zip(
+        json_lines(RUN / name), read_dialogues(RUN / name), strict=True
+    ):
+        replies = [turn["text"] for turn in transcript["turns"] if turn["speaker"] == "system"]
+        assert list(dialogue.turns[1::2]) == replies
+        assert list(dialogue.persona) == transcript["system_persona"]

@@ -27,8 +27,8 @@ _COMMANDS: dict[str, Command] = {
 }
 
 
-def main(command: str | None = None) -> None:
-    """Run `jaxdial COMMAND ...`, or the given command alone."""
+def application(command: str | None = None) -> typer.Typer:
+    """All of `jaxdial`'s commands, or the one named `command` alone."""
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     if command:
         app.command()(_COMMANDS[command])
@@ -37,6 +37,12 @@ def main(command: str | None = None) -> None:
         for name, function in _COMMANDS.items():
             app.command(name)(function)
         app.add_typer(study, name="study")
+    return app
+
+
+def main(command: str | None = None) -> None:
+    """Run `jaxdial COMMAND ...`, or the given command alone."""
+    app = application(command)
     # A terminal's encoding may not cover users' names and words.
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):

@@ -11,20 +11,22 @@ from jaxdial.support.files import require_free
 
 
 def print_candidates(strategy: str, reply: Reply) -> None:
+    """Print the reply of the named strategy, and a table of its candidates."""
     if not reply.candidates:
         print(f"{strategy}: no reply meets these settings.\n")
         return
     print(f"{strategy}: {printable(reply.text)}\n")
-    rows = [
-        (str(rank), number(c.score), number(c.log_prob), c.text + " [cut off]" * c.truncated)
-        for rank, c in enumerate(reply.candidates, start=1)
-    ]
+    rows = []
+    for rank, candidate in enumerate(reply.candidates, start=1):
+        text = f"{candidate.text} [cut off]" if candidate.truncated else candidate.text
+        rows.append((str(rank), number(candidate.score), number(candidate.log_prob), text))
     print_table(["#", "score", "log-prob", "candidate"], rows, text_columns=[3])
 
 
 def check_outputs(
     output: Path | None, plots: Path | None, overwrite: bool, source: Path | None
 ) -> None:
+    """Refuse an `--output` or `--plots` that would replace `source`, or a result unasked."""
     if output:
         require_free(output, "--output", overwrite, source)
     if plots:
@@ -36,6 +38,7 @@ def check_outputs(
 
 
 def show_report(report: dict[str, Any], as_json: bool, plots: Path | None) -> None:
+    """Print an evaluation's report as tables or JSON, and draw it into the folder `plots`."""
     recorded = {"recorded": report["references"]} if "references" in report else {}
     columns = report["strategies"] | recorded
     if as_json:
@@ -66,7 +69,8 @@ def _print_report(report: dict[str, Any], columns: dict[str, Any]) -> None:
     print_table(["", *columns], _rows(columns) + counts, text_columns=[0])
     # Every pair of three is three columns. With more, the JSON has the rest.
     pairs = report["differences"]
-    pairs = [pair for pair in pairs if len(pairs) <= 3 or pair["a"] == pairs[0]["a"]]
+    if len(pairs) > 3:
+        pairs = [pair for pair in pairs if pair["a"] == pairs[0]["a"]]
     if pairs:
         differences = {f"{pair['b']} − {pair['a']}": pair for pair in pairs}
         print_table(["paired differences", *differences], _rows(differences), text_columns=[0])

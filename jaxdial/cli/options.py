@@ -13,6 +13,8 @@ Command = Callable[..., None]
 
 
 class Setting(NamedTuple):
+    """A flag to be made. `default` is text for `--help`, and `panel` the heading there."""
+
     name: str
     type: Any
     help: str
@@ -47,10 +49,12 @@ def _parameter(setting: Setting) -> inspect.Parameter:
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those of `flags` that the user gave."""
     return {name: value for name, value in flags.items() if value is not None}
 
 
 def only_with(needed: str, present: object, **flags: object) -> None:
+    """Refuse any of `flags` that is set, unless what they need is `present`. `needed` names it."""
     for name, value in flags.items():
         if value and not present:
             raise JaxdialError(f"{flag_name(name)} goes with {needed}. Leave it out.")

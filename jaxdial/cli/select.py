@@ -10,7 +10,7 @@ from typer import Argument, Option
 from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.options import only_with
 from jaxdial.cli.search_flags import SELECT_HELP
-from jaxdial.decoding.selection import NAMES, Prior, selector_of
+from jaxdial.decoding.selection import Prior, selector_of
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import atomic_write
@@ -37,7 +37,8 @@ def select(
     """Choose again among saved candidates, without searching again."""
     from jaxdial.evaluation.candidates import select_again
 
-    selectors = list({one.label: one for one in map(selector_of, select or NAMES[:1])}.values())
+    by_label = {selector.label: selector for selector in map(selector_of, select or ["score"])}
+    selectors = list(by_label.values())
     only_with("--select mmi", any(one.name == "mmi" for one in selectors), model=model)
     only_with("--output or --plots", output or plots, overwrite=overwrite)
     check_outputs(output, plots, overwrite, file)

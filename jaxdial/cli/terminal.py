@@ -33,6 +33,7 @@ def printable(text: str) -> str:
 
 
 def print_error(message: str) -> None:
+    """Print the one line that says why a command failed."""
     print(f"error: {printable(message)}", file=sys.stderr, flush=True)
 
 
@@ -54,11 +55,12 @@ def print_table(
 
 
 def print_paragraph(text: str, bullet: str = "") -> None:
-    """Into a file or pipe, it stays one line."""
+    """Print `text`, folded to the terminal's width. Into a file or pipe, it stays one line."""
     width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else sys.maxsize
     indents: Any = {"initial_indent": bullet, "subsequent_indent": " " * len(bullet)}
     print(textwrap.fill(printable(text), width, break_on_hyphens=False, **indents))
 
 
 def print_json(report: dict[str, Any]) -> None:
+    """Print the one object of `--json`."""
     print(json.dumps(report, indent=2, allow_nan=False))

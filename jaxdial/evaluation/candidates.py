@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +22,8 @@ FORMAT = RecordFormat(upgrades={})
 
 
 class SavedTurn(BaseModel):
+    """One line of the file: a context, its recorded reply, and each strategy's candidates."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
     format_version: int = FORMAT.version
@@ -34,6 +37,7 @@ class SavedTurn(BaseModel):
 
 
 def candidate_line(example: Example, replies: dict[str, Reply], signature: str) -> bytes:
+    """The line of the file for `example`. `replies` holds each strategy's reply, by name."""
     return json_line(
         {
             "format_version": FORMAT.version,
@@ -52,20 +56,22 @@ def read_candidates(path: Path) -> Iterator[SavedTurn]:
     """The turns of one run, in the order in which they were written."""
     previous = None
     for number, line in read_lines(path):
-        if line.strip():
-            saved, place = _parse(line, path, number), f"{path}, line {number}"
-            if previous and (saved.signature, [*saved.strategies]) != (
-                previous.signature,
-                [*previous.strategies],
-            ):
-                raise JaxdialError(f"{place}: is from another run. Select in each file apart.")
-            if previous and (saved.episode, saved.turn) <= (previous.episode, previous.turn):
-                raise JaxdialError(
-                    f"{place}: is repeated or out of order. Sort by episode and turn."
-                )
-            yield (previous := saved)
+        if not line.strip():
+            continue
+        saved = _parse(line, path, number)
+        if previous:
+            _require_next(previous, saved, f"{path}, line {number}")
+        yield saved
+        previous = saved
     if previous is None:
         raise JaxdialError(f"{path}: is empty. Write it with `decode --data FILE --output`.")
+
+
+def _require_next(previous: SavedTurn, saved: SavedTurn, place: str) -> None:
+    if saved.signature != previous.signature or list(saved.strategies) != list(previous.strategies):
+        raise JaxdialError(f"{place}: is from another run. Select in each file apart.")
+    if (saved.episode, saved.turn) <= (previous.episode, previous.turn):
+        raise JaxdialError(f"{place}: is repeated or out of order. Sort by episode and turn.")
 
 
 def _parse(line: str, path: Path, number: int) -> SavedTurn:
@@ -89,19 +95,33 @@ def select_again(
     prior_for: Callable[[str], Prior],
     output: IO[bytes] | None = None,
 ) -> dict[str, Any]:
-    """The report of `jaxdial select`. `prior_for` gets the signature, and only `mmi` calls it."""
+    """Choose again among saved candidates.
+
+    Args:
+        path: A file of candidates.
+        selectors: Each is applied to each strategy's candidates.
+        prior_for: Gives the prior of the model that a signature names. Only `mmi` calls it.
+        output: Gets the file again, with the new choices.
+
+    Returns:
+        The report of `jaxdial select`.
+    """
+
+    def prior(searched: str, texts: list[str]) -> Sequence[float]:
+        return prior_for(searched)(texts)
+
     tallies: dict[str, Tally] = defaultdict(Tally)
-    for _, group in groupby(read_candidates(path), lambda saved: saved.episode):
-        turns = list(group)
+    labels = ",".join(selector.label for selector in selectors)
+    for _, conversation in groupby(read_candidates(path), lambda saved: saved.episode):
+        turns = list(conversation)
         searched = turns[0].signature.partition("|select:")[0]
-        signature = f"{searched}|select:{','.join(selector.label for selector in selectors)}"
-        found = _selections(turns, selectors, lambda texts, s=searched: prior_for(s)(texts))  # type: ignore[misc]
+        signature = f"{searched}|select:{labels}"
+        found = _selections(turns, selectors, partial(prior, searched))
         for name, replies in found.items():
-            tallies[name].add([*map(Turn, replies, (turn.reference for turn in turns))])
-        for index, turn in enumerate(turns if output else ()):
-            chosen = {name: replies[index] for name, replies in found.items()}
-            saved = turn.model_copy(update={"strategies": chosen, "signature": signature})
-            output.write(json_line(saved.model_dump()))  # type: ignore[union-attr]
+            answered = zip(replies, turns, strict=True)
+            tallies[name].add([Turn(reply, turn.reference) for reply, turn in answered])
+        if output:
+            output.writelines(_lines_with(turns, found, signature))
     examples = next(iter(tallies.values())).turns
     return {"examples": examples, "signature": signature} | comparison(tallies)
 
@@ -110,10 +130,19 @@ def _selections(
     turns: list[SavedTurn], selectors: Sequence[Selector], prior: Prior
 ) -> dict[str, list[Reply]]:
     contexts = [Context(turn.history, turn.persona) for turn in turns]
-    return {
-        name + f" {selector.label}" * (len(selectors) > 1): selector.select(
-            contexts, [turn.strategies[name] for turn in turns], prior
-        )
-        for name in turns[0].strategies
-        for selector in selectors
-    }
+    selections = {}
+    for strategy in turns[0].strategies:
+        replies = [turn.strategies[strategy] for turn in turns]
+        for selector in selectors:
+            name = f"{strategy} {selector.label}" if len(selectors) > 1 else strategy
+            selections[name] = selector.select(contexts, replies, prior)
+    return selections
+
+
+def _lines_with(
+    turns: list[SavedTurn], selections: dict[str, list[Reply]], signature: str
+) -> Iterator[bytes]:
+    for index, turn in enumerate(turns):
+        chosen = {name: replies[index] for name, replies in selections.items()}
+        saved = turn.model_copy(update={"strategies": chosen, "signature": signature})
+        yield json_line(saved.model_dump())

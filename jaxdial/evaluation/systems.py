@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from jaxdial.conversation.dialogues import TRANSCRIPTS_FORMAT_VERSION, Context, is_silence
+from jaxdial.conversation.dialogues import Context, is_silence
 from jaxdial.conversation.replies import Reply
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.evaluation.tally import Tally
 from jaxdial.search import Strategy
+from jaxdial.support.formats import TRANSCRIPTS
 from jaxdial.support.progress import ProgressBar
 
 
@@ -40,7 +41,7 @@ def transcript(
 ) -> dict[str, Any]:
     """In the form of a study's export. `turns` are (speaker, recorded text or generated reply)."""
     return {
-        "format_version": TRANSCRIPTS_FORMAT_VERSION,
+        "format_version": TRANSCRIPTS.version,
         "system": name,
         **more,
         "system_persona": persona,

@@ -18,17 +18,19 @@ _RESAMPLES = 1000
 _ORDERS = (1, 2, 3)
 _LISTED = ("distinct_pre", "distinct_post")
 
-Parts = dict[str, tuple[float, float]]
+Parts = dict[str, tuple[float, float]]  # each figure's numerator and denominator
 Values = dict[str, NDArray[np.float64]]  # the figure itself, then one per resample
 
 
 class Turn(NamedTuple):
+    """A system's reply, and the recorded one if there is any."""
+
     reply: Reply
     reference: str | None
 
 
 def parts_of(turns: Sequence[Turn]) -> Parts:
-    """Of one conversation. A turn with no reply counts toward F1 alone, as 0."""
+    """One conversation's parts. A turn with no reply counts toward F1 alone, as 0."""
     answered = [turn.reply for turn in turns if turn.reply.candidates]
     texts, count = [reply.text for reply in answered], len(answered)
     log_probs = [reply.chosen.log_prob for reply in answered if reply.chosen]
@@ -42,7 +44,9 @@ def parts_of(turns: Sequence[Turn]) -> Parts:
     }
     pool = [candidate.text for reply in answered for candidate in reply.candidates]
     for name, among in zip(_LISTED, (pool, texts), strict=True):
-        parts |= {f"{name} {n}": (x, count > 0) for n, x in enumerate(distinct_n(among), start=1)}
+        # These are means over the conversations that have a reply.
+        for order, share in enumerate(distinct_n(among), start=1):
+            parts[f"{name} {order}"] = (share, 1 if answered else 0)
     return parts | _overlap(turns) | _repetition(texts)
 
 
@@ -63,10 +67,9 @@ def _repetition(texts: list[str]) -> Parts:
     repeated = total = 0
     for number, text in enumerate(texts):
         bigrams = ngrams(text, 2)
-        repeated, total = (
-            repeated + sum(map(said.__contains__, bigrams)),
-            total + len(bigrams) * (number > 0),
-        )
+        if number > 0:
+            repeated += sum(bigram in said for bigram in bigrams)
+            total += len(bigrams)
         said.update(bigrams)
     copies = len(texts) - len({tuple(tokenize(text)) for text in texts})
     return {
@@ -76,6 +79,8 @@ def _repetition(texts: list[str]) -> Parts:
 
 
 class Tally:
+    """One system's conversations so far, and the `seconds` that its searches took."""
+
     def __init__(self) -> None:
         self.turns = self.unanswered = 0
         self.seconds = 0.0
@@ -83,23 +88,29 @@ class Tally:
         self._names: list[str] = []
 
     def add(self, turns: Sequence[Turn]) -> None:
+        """Count one conversation, from the system's turns in order."""
         self.turns += len(turns)
         self.unanswered += sum(not turn.reply.candidates for turn in turns)
         self.add_parts(parts_of(turns))
 
     def add_parts(self, parts: Parts) -> None:
+        """Count one conversation, from its parts. Each must have the same names."""
         self._names = list(parts)
         self._conversations.append(np.array(list(parts.values()), float))
 
     def resampled(self) -> Values:
-        """Tallies of the same conversations draw the same resamples, so their differences pair."""
+        """Each figure, then its value in each bootstrap resample: [1 + resamples].
+
+        Tallies of the same conversations draw the same resamples, so their differences pair.
+        """
         table, rng = np.array(self._conversations), np.random.default_rng(0)
         sums = [table.sum(axis=0)]
         for _ in range(_RESAMPLES if len(table) > 1 else 0):
             times = np.bincount(rng.integers(len(table), size=len(table)), minlength=len(table))
             sums.append(np.tensordot(times, table, 1))
+        numerators, denominators = np.array(sums).T  # each [figures, 1 + resamples]
         with np.errstate(invalid="ignore", divide="ignore"):
-            values = dict(zip(self._names, np.divide(*np.array(sums).T), strict=True))
+            values = dict(zip(self._names, numerators / denominators, strict=True))
         if "log_prob_sd" in values:
             variance = values["log_prob_sd"] - values["log_prob_mean"] ** 2
             values["log_prob_sd"] = np.sqrt(np.maximum(variance, 0))
@@ -107,6 +118,7 @@ class Tally:
 
 
 def summary(tally: Tally, values: Values | None = None) -> dict[str, Any]:
+    """A system's part of a report. Pass `values` if the tally has been resampled already."""
     return with_intervals(values or tally.resampled()) | {
         "replies_per_second": tally.turns / tally.seconds if tally.seconds else None,
         "unanswered": tally.unanswered,
@@ -126,6 +138,7 @@ def comparison(tallies: Mapping[str, Tally]) -> dict[str, Any]:
 
 
 def with_intervals(values: Values) -> dict[str, Any]:
+    """Each figure as a JSON value, and under `intervals` its 95% percentile interval."""
     figures = {name: float(x[0]) if np.isfinite(x[0]) else None for name, x in values.items()}
     return _nested(figures) | {
         "intervals": _nested({n: _interval(x[1:]) for n, x in values.items()})

@@ -16,16 +16,22 @@ State = dict[str, Any]
 
 
 class Joining(BaseModel):
+    """A consent. `link` holds the parameters of the address that the annotator opened."""
+
     consent: Literal[True]
     link: dict[str, str] = {}
 
 
 class Message(BaseModel):
+    """A message with its number from 0, so that sending it twice stores it once."""
+
     position: Annotated[StrictInt, Field(ge=0)]
     text: str
 
 
 class Rating(BaseModel):
+    """An overall score, and the positions of the partner's good and bad replies."""
+
     score: StrictInt
     good: list[StrictInt] = []
     bad: list[StrictInt] = []

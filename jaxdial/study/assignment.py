@@ -17,16 +17,26 @@ class Seen(NamedTuple):
 
 
 def count_seen(database: sqlite3.Connection, annotator: str) -> Seen:
+    """Count the conversations of each system, in all and for `annotator`."""
     rows = database.execute(
-        "SELECT system, sum(holds AND own), sum(holds), sum(own AND failures AND NOT holds) FROM ("
-        "SELECT system, failures, annotator = ? AS own, status IN ('open', 'rated') AS holds "
-        "FROM seats JOIN conversations ON conversation = id) GROUP BY system",
+        "SELECT system, annotator = ? AS own, status IN ('open', 'rated') AS holds_place, "
+        "failures > 0 AS had_failure, count(*) FROM seats JOIN conversations ON conversation = id "
+        "GROUP BY system, own, holds_place, had_failure",
         [annotator],
-    ).fetchall()
-    return Seen(*(Counter({row[0]: row[column] for row in rows}) for column in (1, 2, 3)))
+    )
+    seen = Seen(Counter(), Counter(), Counter())
+    for system, own, holds_place, had_failure, count in rows:
+        if holds_place:
+            seen.by_study[system] += count
+        if own and holds_place:
+            seen.by_annotator[system] += count
+        elif own and had_failure:
+            seen.failed[system] += count
+    return seen
 
 
 def systems_with_room(config: StudyConfig, seen: Seen) -> list[str]:
+    """The names of the systems that the protocol's quotas still allow this annotator."""
     protocol = config.protocol
     return [
         system.name
@@ -38,11 +48,18 @@ def systems_with_room(config: StudyConfig, seen: Seen) -> list[str]:
 
 
 def least_met(names: list[str], seen: Seen) -> list[str]:
-    """By this annotator. Failures count, or a system that is down would be drawn every time."""
+    """Those of `names` that this annotator has met least.
+
+    Failures count, or a system that is down would be drawn every time.
+    """
     met = seen.by_annotator + seen.failed
-    return [name for name in names if met[name] == min(met[other] for other in names)]
+    fewest = min((met[name] for name in names), default=0)
+    return [name for name in names if met[name] == fewest]
 
 
 def least_seen(names: list[str], seen: Seen, rng: random.Random) -> str:
-    """The annotator's own count comes first, since that is what connects the design."""
+    """One of `names`: least met by this annotator, then least seen by the study, then at random.
+
+    The annotator's own count comes first, since that is what connects the design.
+    """
     return min(least_met(names, seen), key=lambda name: (seen.by_study[name], rng.random()))

@@ -3,7 +3,7 @@
 import secrets
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -14,6 +14,7 @@ from jaxdial.support.formats import RecordFormat
 from jaxdial.support.settings import Checked, Seconds
 from jaxdial.systems.config import System
 
+# The owner's file, with its comments, is never rewritten: the steps apply at each reading.
 FORMAT = RecordFormat(upgrades={})
 CONFIG = "study.toml"
 
@@ -24,6 +25,8 @@ Exchanges = Annotated[int, Field(ge=1, le=200)]
 
 
 class Protocol(Checked):
+    """The `[protocol]` table. The template `study.toml` explains each setting."""
+
     question: str = "How good was your partner in this conversation?"
     scale: tuple[int, int] = (1, 4)
     scale_labels: tuple[str, str] = ("bad", "excellent")
@@ -50,12 +53,16 @@ class Protocol(Checked):
 
 
 class Limits(Checked):
+    """The `[limits]` table, which bounds what one browser can send."""
+
     message_characters: int = Field(default=500, ge=1, le=5000)
     requests_per_minute: Count = 240
     arrivals_per_minute: Count = 600
 
 
 class Crowd(Checked):
+    """The `[crowd]` table: how a platform's workers are recognized and sent back."""
+
     id_parameters: tuple[str, ...] = ("PROLIFIC_PID", "workerId")
     require_id: bool = False
     completion_code: str = ""
@@ -63,7 +70,9 @@ class Crowd(Checked):
 
 
 class StudyConfig(Checked):
-    format_version: Literal[1] = 1
+    """A whole `study.toml`, checked."""
+
+    format_version: int = FORMAT.version
     title: str = "Chat and rate"
     instructions: str
     consent: str
@@ -75,6 +84,7 @@ class StudyConfig(Checked):
 
     @property
     def human(self) -> str | None:
+        """The name of the system that is another annotator, if there is one."""
         return next((system.name for system in self.systems if system.kind == "human"), None)
 
     @model_validator(mode="after")
@@ -87,6 +97,7 @@ class StudyConfig(Checked):
 
 
 def create_study(folder: Path) -> None:
+    """Write the template into `folder`, with a completion code of its own."""
     if (folder / CONFIG).exists():
         raise JaxdialError(f"{folder}: holds a study already. Pass another folder.")
     make_folder(folder)
@@ -96,6 +107,7 @@ def create_study(folder: Path) -> None:
 
 
 def read_config(folder: Path) -> StudyConfig:
+    """Read and check the `study.toml` in `folder`."""
     path = folder / CONFIG
     if not path.is_file():
         raise JaxdialError(f"{folder}: has no {CONFIG}. Make one with `jaxdial study init`.")
@@ -112,7 +124,8 @@ def read_config(folder: Path) -> StudyConfig:
         place = " ".join(f"number {p + 1}" if isinstance(p, int) else p for p in problem["loc"])
         reason = problem["msg"].removeprefix("Value error, ")
         reason = "is not a setting" if problem["type"] == "extra_forbidden" else reason
-        raise JaxdialError(f"{path}: {place}{': ' * bool(place)}{reason}.") from None
+        where = f"{path}: {place}" if place else path
+        raise JaxdialError(f"{where}: {reason}.") from None
 
 
 def _with_kinds(settings: dict[str, Any]) -> dict[str, Any]:
@@ -123,4 +136,5 @@ def _with_kinds(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def study_personas(folder: Path, config: StudyConfig) -> list[Persona]:
+    """The personas that conversations draw from: the study's own, or the bundled ones."""
     return read_personas(folder / Path(config.personas).expanduser() if config.personas else None)

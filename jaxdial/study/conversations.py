@@ -23,6 +23,12 @@ class RefusedError(Exception):
 
 @dataclass(frozen=True)
 class Conversation:
+    """A conversation as it stands. Side 0 writes the messages at even positions.
+
+    `personas` holds one per side, and `seats` a row per annotator. Between two people `bot_side`
+    is None. A `closed` conversation takes no more messages, and may still be rated.
+    """
+
     id: str
     system: str
     personas: list[list[str]]
@@ -47,6 +53,7 @@ class Conversation:
         return in_use and self.side_to_write == self.bot_side
 
     def seat_of(self, visit: str) -> sqlite3.Row:
+        """The seat of the visit with this id. Anyone else is told that there is no such chat."""
         for seat in self.seats:
             if seat["visit"] == visit:
                 return seat
@@ -58,29 +65,49 @@ def _not_found() -> RefusedError:
 
 
 class Conversations:
+    """The stored conversations, and what annotators and bots may do in them.
+
+    In each method `key` is a conversation's id, and `visit` the id of the visit that asks. A step
+    that breaks the rules raises `RefusedError`.
+    """
+
     def __init__(self, database: sqlite3.Connection, config: StudyConfig) -> None:
         self._database, self._protocol, self._limits = database, config.protocol, config.limits
 
     def get(self, key: str) -> Conversation:
+        """Read a conversation."""
         select = self._database.execute
         if not (row := select("SELECT * FROM conversations WHERE id = ?", [key]).fetchone()):
             raise _not_found()
         messages = "SELECT text, shown FROM messages WHERE conversation = ? ORDER BY position"
         return Conversation(
-            *(key, row["system"], json.loads(row["personas"]), row["min_exchanges"]),
-            *(row["bot_side"], bool(row["closed"]), row["active_at"]),
-            select(messages, [key]).fetchall(),
-            select("SELECT * FROM seats WHERE conversation = ?", [key]).fetchall(),
+            id=key,
+            system=row["system"],
+            personas=json.loads(row["personas"]),
+            min_exchanges=row["min_exchanges"],
+            bot_side=row["bot_side"],
+            closed=bool(row["closed"]),
+            active_at=row["active_at"],
+            messages=select(messages, [key]).fetchall(),
+            seats=select("SELECT * FROM seats WHERE conversation = ?", [key]).fetchall(),
         )
 
     def create(
         self, system: str, visits: list[sqlite3.Row | None], personas: list[Persona], length: int
     ) -> None:
-        """`visits` are those of the two sides, with None for a bot. The caller commits."""
+        """Begin a conversation. The caller commits.
+
+        Args:
+            system: The name of the partner that is rated.
+            visits: The visit of each side, or None for a bot.
+            personas: The persona of each side.
+            length: The fewest exchanges after which it may be rated.
+        """
         key, now = f"c{secrets.token_hex(8)}", time.time()
         bot_side = visits.index(None) if None in visits else None
         self._database.execute(
-            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?)",
+            "INSERT INTO conversations (id, system, personas, min_exchanges, bot_side, "
+            "started_at, active_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
             [key, system, json.dumps(personas), length, bot_side, now, now],
         )
         self._database.executemany(
@@ -89,6 +116,7 @@ class Conversations:
         )
 
     def say(self, visit: str, key: str, position: int, text: str) -> None:
+        """Add an annotator's message as number `position`, from 0, if it is their turn."""
         conversation, text = self.get(key), text.strip()
         seat, most = conversation.seat_of(visit), self._limits.message_characters
         if len(text) > most:
@@ -96,7 +124,8 @@ class Conversations:
         if not text or not is_text(text):
             raise RefusedError(422, "Type a message first.")
         earlier = conversation.messages[position : position + 1]
-        if position % 2 == seat["side"] and [message["text"] for message in earlier] == [text]:
+        sent_before = [message["text"] for message in earlier] == [text]
+        if sent_before and position % 2 == seat["side"]:
             return
         if conversation.closed or seat["status"] != "open":
             raise RefusedError(409, "This conversation has ended.")
@@ -105,10 +134,15 @@ class Conversations:
         self.add_message(key, position, text, {})
 
     def add_message(self, key: str, position: int, text: str, details: dict[str, Any]) -> None:
+        """Store anyone's message with its `details`. The last one allowed closes the chat."""
         now, last = time.time(), position + 1 >= 2 * self._protocol.max_exchanges
         with self._database as database:
             row = [key, position, text, displayed(text), json.dumps(details), now]
-            database.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", row)
+            database.execute(
+                "INSERT INTO messages (conversation, position, text, shown, details, sent_at) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                row,
+            )
             database.execute(
                 "UPDATE conversations SET active_at = ?, closed = ? AND ? >= 2 * min_exchanges "
                 "WHERE id = ?",
@@ -116,6 +150,7 @@ class Conversations:
             )
 
     def count_failure(self, key: str) -> None:
+        """Note that the bot failed to reply."""
         with self._database as database:
             database.execute("UPDATE conversations SET failures = failures + 1 WHERE id = ?", [key])
 
@@ -128,6 +163,7 @@ class Conversations:
             self._close(key)
 
     def rate(self, visit: str, key: str, score: int, good: list[int], bad: list[int]) -> None:
+        """Store a `score`, and the positions of the partner's `good` and `bad` replies."""
         conversation = self.get(key)
         seat, (low, high) = conversation.seat_of(visit), self._protocol.scale
         rating = [score, json.dumps(sorted(set(good))), json.dumps(sorted(set(bad)))]
@@ -150,6 +186,7 @@ class Conversations:
             )
 
     def leave(self, visit: str, key: str) -> None:
+        """Give up a conversation without rating it, which frees its place."""
         conversation = self.get(key)
         self._abandon(conversation, [conversation.seat_of(visit)])
 

@@ -1,36 +1,60 @@
 """A study's SQLite file, and the settings that it pins."""
 
 import json
+import logging
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import write_bytes
 from jaxdial.support.formats import Format
+from jaxdial.systems.config import read_pinned
 
+log = logging.getLogger(__name__)
+
+# `schema.sql` makes today's version. A step calls `execute`, and returns the connection.
 FORMAT: Format[sqlite3.Connection] = Format(upgrades={})
 DATABASE = "study.sqlite"
 
+Settings = dict[str, Any]
+
 
 def open_for_writing(folder: Path) -> sqlite3.Connection:
-    """Use it as `with database:`, which has the change on disk before it returns."""
-    with _reporting(folder / DATABASE):
-        database = sqlite3.connect(folder / DATABASE, timeout=30)
+    """Open the study's database. A new one is made, and an older one is backed up and upgraded.
+
+    Returns:
+        The connection. Use it as `with database:`, which has the change on disk before it returns.
+    """
+    path = folder / DATABASE
+    with _reporting(path), ExitStack() as on_failure:
+        database = on_failure.enter_context(closing(sqlite3.connect(path, timeout=30)))
+        database.row_factory = sqlite3.Row
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             schema = (Path(__file__).parent / "schema.sql").read_text("utf-8")
             database.executescript(f"BEGIN; {schema} PRAGMA user_version={FORMAT.version}; COMMIT;")
-        _prepare(database, folder)
+        if (version := _version(database, path)) < FORMAT.version:
+            backup = path.with_suffix(f".version-{version}.sqlite")
+            write_bytes(backup, database.serialize())
+            shutil.copymode(path, backup)
+            _upgrade(database, path)
+            log.info("%s was upgraded to version %d. %s is a backup.", path, FORMAT.version, backup)
         # With a write-ahead log, exports read while the server writes.
         database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
+        on_failure.pop_all()
         return database
 
 
 @contextmanager
 def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
-    """The study as it is now, whatever a running server adds meanwhile."""
+    """The study as it is now, whatever a running server adds meanwhile.
+
+    The file is left as it is: an older version is upgraded in a copy in memory.
+    """
     path = folder / DATABASE
     if not path.is_file():
         raise JaxdialError(
@@ -38,9 +62,16 @@ def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
         )
     address = f"{path.resolve().as_uri()}?mode=ro"
     with _reporting(path), closing(sqlite3.connect(address, uri=True, timeout=30)) as database:
+        database.row_factory = sqlite3.Row
         database.execute("BEGIN")
-        _prepare(database, folder)
-        yield database
+        if _version(database, path) == FORMAT.version:
+            yield database
+            return
+        with closing(sqlite3.connect(":memory:")) as copy:
+            copy.row_factory = sqlite3.Row
+            database.backup(copy)
+            _upgrade(copy, path)
+            yield copy
 
 
 @contextmanager
@@ -51,52 +82,102 @@ def _reporting(path: Path) -> Iterator[None]:
         raise JaxdialError(f"{path}: cannot be opened ({error}). Check the file.") from error
 
 
-def _prepare(database: sqlite3.Connection, folder: Path) -> None:
+def _version(database: sqlite3.Connection, path: Path) -> int:
     (version,) = database.execute("PRAGMA user_version").fetchone()
-    FORMAT.require_readable(version, folder / DATABASE)
-    database.row_factory = sqlite3.Row
+    FORMAT.require_readable(version, path)
+    return int(version)
+
+
+def _upgrade(database: sqlite3.Connection, path: Path) -> None:
+    """Apply all steps that are due, or none."""
+    try:
+        with database:
+            database.execute("BEGIN IMMEDIATE")
+            database.set_authorizer(_forbid_commits)
+            try:
+                FORMAT.upgrade(database, _version(database, path), path)
+            finally:
+                database.set_authorizer(None)
+            database.execute(f"PRAGMA user_version={FORMAT.version}")
+    except sqlite3.DatabaseError as error:
+        raise JaxdialError(
+            f"{path}: cannot be upgraded ({error}), and is left as it was. "
+            "Check the file and the free space, or go on with the jaxdial that wrote it."
+        ) from error
+
+
+def _forbid_commits(action: int, *details: str | None) -> int:
+    """A step that called `executescript` would otherwise commit half of an upgrade."""
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
 
 
 def pin_settings(
-    database: sqlite3.Connection, systems: Mapping[str, dict[str, Any]], scale: tuple[int, int]
+    database: sqlite3.Connection, systems: Mapping[str, Settings], scale: tuple[int, int]
 ) -> None:
-    """Record what is about to be served, unless ratings were given under something else."""
-    pinned = {name: json.loads(text) for name, text in database.execute("SELECT * FROM systems")}
+    """Record what is about to be served, unless ratings were given under something else.
+
+    Args:
+        database: The study's database, open for writing.
+        systems: By name, all that decides each system's replies.
+        scale: The lowest and the highest score.
+
+    Raises:
+        JaxdialError: If the scale or a system has changed since it was rated.
+    """
     query = (
         "SELECT system FROM seats JOIN conversations ON conversation = id WHERE status = 'rated'"
     )
     rated = {row["system"] for row in database.execute(query)}
-    for name in sorted(rated & systems.keys()):
-        _require_same(name, pinned[name], systems[name])
-    if rated and (old := list(database.execute("SELECT * FROM scale").fetchone())) != list(scale):
-        raise JaxdialError(
-            f"The study has ratings on the scale {old}. Restore that scale, or start a new study."
-        )
+    changed_or_removed = []
+    for name, stored in database.execute("SELECT name, settings FROM systems").fetchall():
+        if name not in systems:
+            changed_or_removed.append(name)
+            continue
+        old, new = read_pinned(json.loads(stored)), read_pinned(systems[name])
+        if old != new:
+            if name in rated:
+                raise _changed(name, old, new)
+            changed_or_removed.append(name)
+    if rated:
+        _require_same_scale(database, scale)
     with database:
         database.execute("DELETE FROM scale")
-        database.execute("INSERT INTO scale VALUES (?, ?)", scale)
+        database.execute("INSERT INTO scale (low, high) VALUES (?, ?)", scale)
         rows = [(name, json.dumps(settings)) for name, settings in systems.items()]
-        database.executemany("REPLACE INTO systems VALUES (?, ?)", rows)
-        # A conversation must not go on with another partner than it began with.
-        database.executemany(
-            "UPDATE seats SET status = 'cut short', ended_at = ? WHERE status = 'open' "
-            "AND conversation IN (SELECT id FROM conversations WHERE system = ?)",
-            [(time.time(), name) for name in pinned if pinned[name] != systems.get(name)],
-        )
-        # The time that the server was down is nobody's idleness.
-        database.execute(
-            "UPDATE conversations SET active_at = ? "
-            "WHERE id IN (SELECT conversation FROM seats WHERE status = 'open')",
-            [time.time()],
-        )
+        database.executemany("REPLACE INTO systems (name, settings) VALUES (?, ?)", rows)
+        _update_open_conversations(database, changed_or_removed)
 
 
-def _require_same(name: str, old: dict[str, Any], new: dict[str, Any]) -> None:
-    changed = [key for key in old | new if old.get(key) != new.get(key)]
-    if not changed:
-        return
-    changes = "; ".join(f"{key} was {old.get(key)!r} and is {new.get(key)!r}" for key in changed)
+def _changed(name: str, old: Settings, new: Settings) -> JaxdialError:
+    keys = [key for key in old | new if old.get(key) != new.get(key)]
+    changes = "; ".join(f"{key} was {old.get(key)!r} and is {new.get(key)!r}" for key in keys)
     cure = "Restore it, or give it a new name, which keeps the old ratings under the old one."
-    if "weights" in changed:
+    if "weights" in keys:
         cure += " An upgrade may have replaced the bundled model: point `model` at the old folder."
-    raise JaxdialError(f"The system {name!r} has ratings, and has changed: {changes}. {cure}")
+    elif old.keys() > new.keys():
+        cure += " If a newer jaxdial has served this study, upgrade jaxdial."
+    return JaxdialError(f"The system {name!r} has ratings, and has changed: {changes}. {cure}")
+
+
+def _require_same_scale(database: sqlite3.Connection, scale: tuple[int, int]) -> None:
+    pinned = list(database.execute("SELECT low, high FROM scale").fetchone())
+    if pinned != list(scale):
+        raise JaxdialError(
+            f"The study has ratings on the scale {pinned}. "
+            "Restore that scale, or start a new study."
+        )
+
+
+def _update_open_conversations(database: sqlite3.Connection, changed: list[str]) -> None:
+    # A conversation must not go on with another partner than it began with.
+    database.executemany(
+        "UPDATE seats SET status = 'cut short', ended_at = ? WHERE status = 'open' "
+        "AND conversation IN (SELECT id FROM conversations WHERE system = ?)",
+        [(time.time(), name) for name in changed],
+    )
+    # The time that the server was down is nobody's idleness.
+    database.execute(
+        "UPDATE conversations SET active_at = ? "
+        "WHERE id IN (SELECT conversation FROM seats WHERE status = 'open')",
+        [time.time()],
+    )

@@ -10,7 +10,10 @@ _SENTENCE_ENDS = {".", "!", "?"}
 
 
 def displayed(text: str) -> str:
-    """In English this depends only on the lower-cased tokens, all that some bots have."""
+    """`text` as an annotator sees it: in sentence case, with plain spacing and quotes.
+
+    In English this depends only on the lower-cased tokens, which are all that some bots have.
+    """
     found = _TOKEN.findall(unicodedata.normalize("NFC", text).lower().translate(_PLAIN))
     tokens = ["", "", *(token for _, token in found), ""]
     shown, quoting, sentence_starts = [], False, True
@@ -21,9 +24,12 @@ def displayed(text: str) -> str:
         else:
             in_quotes = quoting and '"' in (previous, token)
             joined = in_quotes or _joins(earlier, previous, token, following)
-        quoting ^= token == '"'
+        if token == '"':
+            quoting = not quoting
         capital = token == "i" or (sentence_starts and token.isalpha())
-        shown.append(" " * (not joined) + (token.capitalize() if capital else token))
+        if not joined:
+            shown.append(" ")
+        shown.append(token.capitalize() if capital else token)
         sentence_starts = token in _SENTENCE_ENDS or (sentence_starts and not token.isalnum())
     return "".join(shown).strip()
 

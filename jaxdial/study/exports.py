@@ -14,6 +14,7 @@ FLAG_COLUMNS = [*_WHO, "turn", "good", "bad", "message", "reply"]
 
 
 def score_rows(records: Records) -> list[list[Any]]:
+    """A row of `SCORE_COLUMNS` per rating."""
     return [
         [*(rated[key] for key in _WHO), rated["score"], len(replies_of(rated)), rated["ended_at"]]
         for rated in records.rated
@@ -41,6 +42,7 @@ FILES: dict[str, Callable[[Records], bytes]] = {
 
 
 def export(folder: Path, out: Path, overwrite: bool) -> Records:
+    """Write `FILES` into `out` from the study in `folder`, and return the records behind them."""
     records = read_records(folder)
     for name in FILES:
         require_free(out / name, "--out", overwrite, in_new_folder=True)

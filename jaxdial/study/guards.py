@@ -29,6 +29,7 @@ class RateLimit:
         self._counts: Counter[Any] = Counter()
 
     def count(self, source: object) -> None:
+        """Count a request from `source`, and refuse it if it is one too many."""
         if (minute := int(time.monotonic() // 60)) != self._minute:
             self._minute, self._counts = minute, Counter()
         self._counts[source] += 1
@@ -38,6 +39,8 @@ class RateLimit:
 
 
 def guarded(app: ASGIApp) -> ASGIApp:
+    """`app`, with large requests refused and the security headers on every response."""
+
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":

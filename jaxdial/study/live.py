@@ -22,6 +22,8 @@ _LONGEST_POLL_SECONDS, _WAITING_POLL_SECONDS, _TICK_SECONDS = 20, 1, 0.5
 
 
 class LiveStudy:
+    """Sets the bots to work, and tells browsers of changes. A `key` is a visit's id."""
+
     def __init__(self, config: StudyConfig, lobby: Lobby, bots: Mapping[str, Bot]) -> None:
         self.config, self.lobby, self._bots = config, lobby, bots
         self.stopping = False
@@ -46,6 +48,7 @@ class LiveStudy:
         return self.state(key)
 
     def wake(self, key: str) -> None:
+        """Answer this browser's held request now."""
         if news := self._news.pop(key, None):
             news.set()
 
@@ -57,19 +60,23 @@ class LiveStudy:
         return self.state(key)
 
     def announce(self, conversation: str) -> None:
+        """Wake the browsers of everyone in the conversation with this id."""
         for seat in self.lobby.conversations.get(conversation).seats:
             self.wake(seat["visit"])
 
     def retry(self, visit: str, conversation: str) -> None:
+        """Let the bot try a failed reply again, if `visit` has a seat in the conversation."""
         self.lobby.conversations.get(conversation).seat_of(visit)
         self._failed.discard(conversation)
 
     def stop(self) -> None:
+        """Answer all held requests, so that the server can end."""
         self.stopping = True
         for news in list(self._news.values()):
             news.set()
 
     async def expire_idle_forever(self) -> None:
+        """Keep ending the conversations that nobody attends to."""
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             try:

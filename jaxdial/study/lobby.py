@@ -16,6 +16,8 @@ _GONE_AFTER_SECONDS = 6
 
 
 class Lobby:
+    """Seats annotators with partners. A `visit` is the row of one browser of one annotator."""
+
     def __init__(
         self, database: sqlite3.Connection, config: StudyConfig, personas: list[Persona]
     ) -> None:
@@ -25,18 +27,24 @@ class Lobby:
         self.conversations = Conversations(database, config)
 
     def visit(self, key: str) -> sqlite3.Row | None:
+        """The visit whose id is `key`, if that browser has joined."""
         return self._database.execute("SELECT * FROM visits WHERE id = ?", [key]).fetchone()
 
     def last_seat(self, visit: sqlite3.Row) -> sqlite3.Row | None:
+        """The visit's seat in its latest conversation, if it has had one."""
         query = "SELECT * FROM seats WHERE visit = ? ORDER BY number DESC LIMIT 1"
         return self._database.execute(query, [visit["id"]]).fetchone()
 
     def rated(self, visit: sqlite3.Row) -> int:
+        """How many conversations this annotator has rated, in any browser."""
         query = "SELECT count(*) FROM seats WHERE annotator = ? AND status = 'rated'"
         return self._database.execute(query, [visit["annotator"]]).fetchone()[0]
 
     def join(self, key: str, link: Mapping[str, str]) -> None:
-        """Someone who knows another's id counts as that annotator, but sees none of their chats."""
+        """Record a browser's consent. `link` holds the parameters of the address that it opened.
+
+        Someone who knows another's id counts as that annotator, but sees none of their chats.
+        """
         with self._database as database:
             database.execute(
                 "INSERT OR IGNORE INTO visits (id, annotator, consented_at) VALUES (?, ?, ?)",
@@ -44,8 +52,10 @@ class Lobby:
             )
 
     def _annotator_in(self, link: Mapping[str, str]) -> str:
-        crowd, given = self._config.crowd, {k.casefold(): v.strip() for k, v in link.items()}
-        name = next(filter(None, (given.get(key.casefold()) for key in crowd.id_parameters)), "")
+        crowd = self._config.crowd
+        given = {parameter.casefold(): value.strip() for parameter, value in link.items()}
+        ids = [given.get(parameter.casefold()) for parameter in crowd.id_parameters]
+        name = next(filter(None, ids), "")
         if not name and not crowd.require_id:
             return f"anonymous-{secrets.token_hex(6)}"
         # A link whose placeholder was never filled in would make everyone one annotator.
@@ -56,9 +66,11 @@ class Lobby:
         return name
 
     def options(self, visit: sqlite3.Row) -> list[str]:
+        """The names of the systems that this annotator may still meet."""
         return systems_with_room(self._config, count_seen(self._database, visit["annotator"]))
 
     def start(self, visit: sqlite3.Row) -> None:
+        """Seat the annotator with the next system, or let them wait for a human partner."""
         if self._busy(visit):
             return
         if visit["finished_at"] or not (options := self.options(visit)):
@@ -80,7 +92,7 @@ class Lobby:
                 self._last_heard[visit["id"]] = time.time()
 
     def end_overdue_wait(self, visit: sqlite3.Row) -> bool:
-        """A waiting browser asks often. If nobody has come by its time, a bot stands in."""
+        """Let a bot stand in if nobody has come in time. Returns whether that ended a wait."""
         if not visit["waiting_until"]:
             return False
         if visit["waiting_until"] > time.time():
@@ -101,6 +113,7 @@ class Lobby:
         return rated >= self._config.protocol.min_per_annotator or bool(rated and stuck)
 
     def finish(self, visit: sqlite3.Row) -> None:
+        """End the visit, which shows the completion code."""
         if visit["finished_at"]:
             return
         if self._busy(visit) or not self.may_finish(visit):

@@ -19,6 +19,8 @@ _TRANSCRIPTS_PER_PAGE = 25
 
 
 def owner_routes(folder: Path, config: StudyConfig, owner_token: str) -> APIRouter:
+    """The overview, exports and report of the study in `folder`, for whoever has the token."""
+
     def require_owner(token: str) -> None:
         if not secrets.compare_digest(token.encode(errors="replace"), owner_token.encode()):
             raise HTTPException(404)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxdial.conversation.dialogues import TRANSCRIPTS_FORMAT_VERSION
 from jaxdial.study.database import snapshot
+from jaxdial.support.formats import TRANSCRIPTS
 
 Transcript = dict[str, Any]
 
@@ -27,8 +27,9 @@ class Records(NamedTuple):
 
 
 def read_records(folder: Path) -> Records:
+    """Read the study in `folder`, without changing it."""
     with snapshot(folder) as database:
-        low, high = database.execute("SELECT * FROM scale").fetchone() or (1, 4)
+        low, high = database.execute("SELECT low, high FROM scale").fetchone() or (1, 4)
         systems = [name for (name,) in database.execute("SELECT name FROM systems ORDER BY rowid")]
         messages = defaultdict(list)
         for row in database.execute("SELECT * FROM messages ORDER BY conversation, position"):
@@ -39,13 +40,14 @@ def read_records(folder: Path) -> Records:
 
 
 def replies_of(transcript: Transcript) -> list[dict[str, Any]]:
+    """The turns of the partner that is rated."""
     return [turn for turn in transcript["turns"] if turn["speaker"] == "system"]
 
 
 def _transcript(seat: sqlite3.Row, messages: list[sqlite3.Row]) -> Transcript:
     personas = json.loads(seat["personas"])
     return {
-        "format_version": TRANSCRIPTS_FORMAT_VERSION,
+        "format_version": TRANSCRIPTS.version,
         **{key: seat[key] for key in ("system", "annotator", "conversation", "status", "score")},
         "failed_replies": seat["failures"],
         "started_at": _timestamp(seat["started_at"]),
@@ -60,7 +62,11 @@ def _turn(seat: sqlite3.Row, message: sqlite3.Row) -> dict[str, Any]:
     turn = {"text": message["text"], "sent_at": _timestamp(message["sent_at"])}
     if message["position"] % 2 == seat["side"]:
         return {"speaker": "annotator", **turn}
-    flags = {f: message["position"] in json.loads(seat[f]) for f in ("good", "bad") if seat[f]}
+    flags = {
+        flag: message["position"] in json.loads(seat[flag])
+        for flag in ("good", "bad")
+        if seat[flag] is not None
+    }
     details = json.loads(message["details"])
     return {"speaker": "system", **turn, "shown": message["shown"], **flags, **details}
 

@@ -38,7 +38,14 @@ _SEARCHES_IN_FLIGHT = 2
 
 
 def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], None]) -> None:
-    """`on_ready` gets the annotators' and the owner's address, once all is compiled."""
+    """Serve a study until the process is told to stop.
+
+    Args:
+        folder: The study's folder, which holds `study.toml`.
+        host: The address to listen on.
+        port: The port, or 0 for any free one.
+        on_ready: Gets the annotators' and the owner's address, once all is compiled.
+    """
     config = read_config(folder)
     personas = study_personas(folder, config)
     with _only_server(folder), _bound(host, port) as listener:
@@ -102,6 +109,8 @@ def _application(study: LiveStudy, folder: Path, token: str) -> Any:
 
 
 def load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
+    """A bot for each system that is not human, by name. Paths are relative to `folder`."""
+
     @cache
     def decoder(model: str | None, precision: str) -> Any:
         from jaxdial.decoding.decoder import load_decoder
@@ -117,10 +126,8 @@ def load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
         if system.kind == "model":
             from jaxdial.systems.model_bot import ModelBot
 
-            selector, model = (
-                selector_of(system.select, folder),
-                decoder(system.model, system.precision),
-            )
+            selector = selector_of(system.select, folder)
+            model = decoder(system.model, system.precision)
             bots[system.name] = ModelBot(system, model, selector, searchers)
         elif system.kind == "endpoint":
             from jaxdial.systems.endpoint_bot import EndpointBot

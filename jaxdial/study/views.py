@@ -15,6 +15,7 @@ _NOTICES = {
 
 
 def study_view(config: StudyConfig) -> dict[str, Any]:
+    """The texts and rules that are the same for every annotator."""
     return {
         **config.model_dump(include={"title", "instructions", "consent"}),
         **config.protocol.model_dump(include={"question", "scale", "scale_labels"}),
@@ -25,10 +26,11 @@ def study_view(config: StudyConfig) -> dict[str, Any]:
 
 
 def conversation_view(conversation: Conversation, side: int, failed: bool) -> dict[str, Any]:
-    messages = [
-        {"mine": position % 2 == side, "text": row["text" if position % 2 == side else "shown"]}
-        for position, row in enumerate(conversation.messages)
-    ]
+    """A conversation as `side` sees it. `failed` says that the awaited reply has failed."""
+    messages = []
+    for position, row in enumerate(conversation.messages):
+        mine = position % 2 == side
+        messages.append({"mine": mine, "text": row["text"] if mine else row["shown"]})
     return {
         "phase": "rate" if conversation.closed else "chat",
         "conversation": {
@@ -46,6 +48,7 @@ def conversation_view(conversation: Conversation, side: int, failed: bool) -> di
 def lobby_view(
     lobby: Lobby, config: StudyConfig, visit: sqlite3.Row, last_seat: sqlite3.Row | None
 ) -> dict[str, Any]:
+    """What a browser shows between conversations: done, waiting, or ready for the next."""
     if visit["finished_at"]:
         return {
             "phase": "done",
@@ -54,11 +57,11 @@ def lobby_view(
     if visit["waiting_until"]:
         return {"phase": "waiting"}
     notice = _NOTICES[last_seat["status"]] if last_seat else ""
+    if visit["found_nobody"]:
+        notice = "No partner is free just now. Try again soon."
     return {
         "phase": "ready",
-        "notice": "No partner is free just now. Try again soon."
-        if visit["found_nobody"]
-        else notice,
+        "notice": notice,
         "can_start": bool(lobby.options(visit)),
         "can_finish": lobby.may_finish(visit),
     }

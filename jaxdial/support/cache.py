@@ -10,6 +10,7 @@ _MAX_COMPILED_BYTES = 2**29
 
 
 def cache_folder() -> Path:
+    """`$JAXDIAL_CACHE`, or else the system's usual place for a user's caches."""
     return Path(os.environ.get("JAXDIAL_CACHE") or user_cache_path("jaxdial"))
 
 

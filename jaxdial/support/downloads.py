@@ -10,6 +10,8 @@ from jaxdial.support.errors import JaxdialError
 
 
 class Download(NamedTuple):
+    """A file's address, and the checksum that it must have."""
+
     url: str
     sha256: str
 

@@ -70,6 +70,6 @@ class RecordFormat(Format[Record]):
         upgraded = self.upgrade(record, record.get(VERSION_KEY, 1), place)
         return upgraded | {VERSION_KEY: self.version}
 
-    def stamp(self, record: Record) -> Record:
-        """`record` as it is written: with today's version first."""
-        return {VERSION_KEY: self.version, **record}
+
+# Each format is defined beside its reader. Studies and evaluations both write this one.
+TRANSCRIPTS = RecordFormat(upgrades={})

@@ -1,4 +1,7 @@
-"""Progress bars, on standard error. They show when the `jaxdial` logger does."""
+"""Progress bars, on standard error. They show when the `jaxdial` logger does.
+
+They are tqdm's, like those of the downloads: rich's show nothing in a log file until they end.
+"""
 
 import logging
 import sys
@@ -15,7 +18,15 @@ ProgressBar: TypeAlias = "tqdm[NoReturn]"
 def progress_bar(
     label: str, total: int | None, unit: str, initial: int = 0, delay: float = 0
 ) -> ProgressBar:
-    """A bar with the rate and the time left. Into a log file it writes twice a minute."""
+    """A bar with the rate and the time left. Into a log file it writes twice a minute.
+
+    Args:
+        label: What is being done.
+        total: How many units there are, if that is known.
+        unit: What is counted.
+        initial: How many units were done before.
+        delay: The seconds before it first shows.
+    """
     return tqdm(
         desc=label,
         total=total,

@@ -14,6 +14,8 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Checked(BaseModel):
+    """Frozen settings that refuse unknown names and numbers that are not finite."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def changed(self, flags: dict[str, Any]) -> Self:
@@ -28,4 +30,5 @@ class Checked(BaseModel):
 
 
 def flag_name(setting: str) -> str:
+    """The flag of a setting: `--beam-size` for `beam_size`."""
     return "--" + setting.replace("_", "-")

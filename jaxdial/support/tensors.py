@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import write_bytes
 
+Tensors = dict[str, NDArray[Any]]
+
 
 def write_tensors(
     path: Path, tensors: Mapping[str, ArrayLike], metadata: dict[str, str] | None = None
@@ -21,7 +23,7 @@ def write_tensors(
     write_bytes(path, safetensors.numpy.save(contiguous, metadata))
 
 
-def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             names = file.keys()

@@ -16,9 +16,12 @@ class ReplyFailedError(Exception):
 
 
 class Bot(Protocol):
+    """A system that writes replies. A study pins its `settings`, which are JSON values."""
+
     settings: dict[str, Any]  # all that decides its replies
 
     def prepare(self, persona: Sequence[str], turns: int) -> None:
         """Do what is slow the first time, for conversations of about so many turns."""
 
-    async def reply(self, history: list[str], persona: list[str]) -> BotReply: ...
+    async def reply(self, history: list[str], persona: list[str]) -> BotReply:
+        """The next turn after `history`, oldest turn first, or `ReplyFailedError`."""

@@ -1,8 +1,10 @@
-"""A system as a `[[systems]]` table describes it."""
+"""A system as a `[[systems]]` table describes it, and the part of it that a study pins."""
 
-from typing import Annotated, Literal, Self
+import json
+from dataclasses import asdict
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, JsonValue, model_validator
+from pydantic import ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from jaxdial.models.settings import Precision
 from jaxdial.search.strategies import Strategy, named_strategy
@@ -13,19 +15,23 @@ class _System(Checked):
     name: str = Field(pattern=r"^\S(.{0,98}\S)?$")
 
 
-class ModelSystem(_System):
-    """Its further keys are the strategy's settings."""
+class _Decoding(Checked):
+    """How a model's replies are found. Further keys are the strategy's settings."""
 
     model_config = ConfigDict(extra="allow")
 
     kind: Literal["model"] = "model"
-    model: str | None = None
     precision: Precision = "float32"
     strategy: str = "iter-beam"
     select: str = "score"
 
     def search(self) -> Strategy:
-        return named_strategy(self.strategy, self.model_extra or {})
+        """The strategy. A setting that is left out has its class's default, whatever the model."""
+        settings = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in (self.model_extra or {}).items()
+        }
+        return named_strategy(self.strategy, settings)
 
     @model_validator(mode="after")
     def _searchable(self) -> Self:
@@ -33,16 +39,38 @@ class ModelSystem(_System):
         return self
 
 
-class EndpointSystem(_System):
+class ModelSystem(_Decoding, _System):
+    """A model under one strategy. `model` is a folder, a Hub name, or None for the bundled one."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str | None = None
+
+
+class PinnedModel(_Decoding):
+    """All that decides a model's replies. The weights count by their digest, not their place."""
+
+    weights: str
+    max_context: int
+
+
+class PinnedEndpoint(Checked):
+    """All that decides an endpoint's replies, as far as can be known here."""
+
     kind: Literal["endpoint"]
     # A user name or a query in the address could hold a secret, and the address is stored.
     base_url: str = Field(pattern=r"^https?://[^\s@?#]+$")
     model: str
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     prompt: str = (
         "You are chatting with a stranger. Reply in one or two short sentences. About you:"
     )
     options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class EndpointSystem(PinnedEndpoint, _System):
+    """An OpenAI-compatible chat endpoint. The settings added here may change during a study."""
+
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     timeout_seconds: Seconds = 30
     retries: int = Field(default=2, ge=0, le=10)
 
@@ -54,7 +82,31 @@ class EndpointSystem(_System):
 
 
 class HumanSystem(_System):
+    """Another annotator."""
+
     kind: Literal["human"]
 
 
 System = Annotated[ModelSystem | EndpointSystem | HumanSystem, Field(discriminator="kind")]
+
+
+def read_pinned(settings: dict[str, Any]) -> dict[str, Any]:
+    """Read a system's pinned settings through today's classes, so that they can be compared.
+
+    Args:
+        settings: A bot's `settings`, as this release or an earlier one stored them.
+
+    Returns:
+        JSON values by name, with the default of each setting that has been added since. Settings
+        that today's classes refuse stay as they are, and so equal no system of today.
+    """
+    try:
+        if settings.get("kind") == "model":
+            model = PinnedModel.model_validate(settings)
+            settings = model.model_dump() | asdict(model.search())
+        elif settings.get("kind") == "endpoint":
+            settings = PinnedEndpoint.model_validate(settings).model_dump()
+    except ValidationError:
+        return settings
+    # Stored tuples come back as lists.
+    return dict(json.loads(json.dumps(settings)))

@@ -11,12 +11,14 @@ from jaxdial.conversation.dialogues import chat_messages
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import is_text
 from jaxdial.systems.bots import BotReply, ReplyFailedError
-from jaxdial.systems.config import EndpointSystem
+from jaxdial.systems.config import EndpointSystem, PinnedEndpoint
 
 _LONGEST_REPLY = 20_000
 
 
 class EndpointBot:
+    """A `Bot` that asks the endpoint that `system` describes."""
+
     def __init__(self, system: EndpointSystem) -> None:
         # Left to itself, the client would send OPENAI_API_KEY to whichever address this is.
         key = os.environ.get(system.api_key_env, "").strip() if system.api_key_env else "none"
@@ -32,9 +34,7 @@ class EndpointBot:
             timeout=system.timeout_seconds,
             max_retries=system.retries,
         )
-        self.settings = system.model_dump(
-            include={"kind", "base_url", "model", "prompt", "options"}
-        )
+        self.settings = system.model_dump(include=set(PinnedEndpoint.model_fields))
 
     def prepare(self, persona: Sequence[str], turns: int) -> None:
         """Nothing is sent before an annotator speaks, since requests may cost money."""

@@ -18,6 +18,15 @@ _LARGEST_BATCH = 8
 
 
 class ModelBot:
+    """A `Bot` that searches a model.
+
+    Args:
+        system: Names the strategy and its settings.
+        decoder: The loaded model, which several bots may share.
+        selector: Chooses among the candidates.
+        searchers: The threads that search, so that the event loop never waits.
+    """
+
     def __init__(
         self, system: ModelSystem, decoder: Decoder, selector: Selector, searchers: Executor
     ) -> None:
@@ -62,15 +71,19 @@ class ModelBot:
     def _search_waiting(self) -> None:
         """Runs once per request, and finds nothing if an earlier run took that request along."""
         with self._taking:
-            batch = [self._waiting.popleft() for _ in range(min(self._rows, len(self._waiting)))]
-        batch = [request for request in batch if request[1].set_running_or_notify_cancel()]
-        contexts, rows = [context for context, _ in batch], 1 if len(batch) == 1 else self._rows
+            taken = [self._waiting.popleft() for _ in range(min(self._rows, len(self._waiting)))]
+        batch = [
+            (context, promise)
+            for context, promise in taken
+            if promise.set_running_or_notify_cancel()
+        ]
+        if not batch:
+            return
+        contexts = [context for context, _ in batch]
+        # These are the two sizes that `prepare` has compiled.
+        rows = 1 if len(batch) == 1 else self._rows
         try:
-            replies = (
-                self._decoder.answer(contexts, self._strategy, rows, self._selector)
-                if batch
-                else []
-            )
+            replies = self._decoder.answer(contexts, self._strategy, rows, self._selector)
         except Exception as error:
             for _, promise in batch:
                 promise.set_exception(error)

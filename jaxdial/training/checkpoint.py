@@ -2,20 +2,29 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from pydantic import BaseModel, ValidationError
 
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.formats import RecordFormat
-from jaxdial.support.tensors import read_tensors, write_tensors
+from jaxdial.support.formats import Format
+from jaxdial.support.tensors import Tensors, read_tensors, write_tensors
 from jaxdial.training.data import Sources
 from jaxdial.training.settings import Settings
 from jaxdial.training.update import TrainState
 
-FORMAT = RecordFormat(upgrades={})
 CHECKPOINT = "checkpoint.safetensors"
+
+
+class StoredRun(NamedTuple):
+    """The content of the file, as an upgrade step takes and returns it."""
+
+    record: dict[str, Any]  # a `RunRecord` as JSON values
+    tensors: Tensors  # named `part/weight`, for each part of a `TrainState`
+
+
+FORMAT: Format[StoredRun] = Format(upgrades={})
 
 
 class Metrics(BaseModel):
@@ -40,18 +49,22 @@ class RunRecord(BaseModel):
 
     @property
     def step(self) -> int:
+        """The step of the latest checkpoint."""
         return self.history[-1].step if self.history else 0
 
     @property
     def best_step(self) -> int:
+        """The step whose weights the model folder holds."""
         return self.best.step if self.history else 0
 
     @property
     def best(self) -> Metrics:
+        """The checkpoint with the lowest validation loss. There must be one."""
         return min(self.history, key=lambda metrics: metrics.valid_loss)
 
 
 def save_checkpoint(folder: Path, record: RunRecord, state: TrainState) -> None:
+    """Replace the checkpoint in `folder` with `state`, which is that of `record.step`."""
     tensors = {
         f"{part}/{name}": tensor
         for part, weights in state._asdict().items()
@@ -62,15 +75,19 @@ def save_checkpoint(folder: Path, record: RunRecord, state: TrainState) -> None:
 
 
 def load_checkpoint(folder: Path) -> tuple[RunRecord, TrainState]:
+    """Read the checkpoint in `folder`, which this release or an earlier one wrote."""
     path = folder / CHECKPOINT
     tensors, metadata = read_tensors(path)
     parts: dict[str, Any] = {part: {} for part in TrainState._fields}
     try:
-        FORMAT.require_readable(json.loads(metadata["format_version"]), path)
+        version = json.loads(metadata["format_version"])
+        FORMAT.require_readable(version, path)
+        stored = StoredRun(json.loads(metadata["run"]), tensors)
+        record, tensors = FORMAT.upgrade(stored, version, path)
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts[part][name] = jnp.array(tensor)
-        return RunRecord.model_validate_json(metadata["run"]), TrainState(**parts)
+        return RunRecord.model_validate(record), TrainState(**parts)
     except (KeyError, json.JSONDecodeError, ValidationError) as error:
         raise JaxdialError(
             f"{path}: is not a jaxdial checkpoint. Restore it, or start again with --overwrite."

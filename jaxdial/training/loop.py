@@ -34,6 +34,16 @@ _SHORTEST_DEFAULT_INTERVAL = 50
 
 @dataclass
 class Trainer:
+    """Takes a run from where `record` stands to its end.
+
+    Attributes:
+        folder: Gets the checkpoint and the model.
+        data: The encoded training and validation examples.
+        record: The settings, and a history that grows by one line per checkpoint.
+        state: The weights and Adam's moments after `record.step` steps.
+        mesh: The devices that share each batch.
+    """
+
     folder: Path
     data: TrainingData
     record: RunRecord
@@ -95,7 +105,7 @@ class Trainer:
             total_tokens += tokens
             speed = total_tokens / (time.perf_counter() - began)
             bar.set_postfix_str(
-                f"loss {total_loss / total_tokens:.3f}, {speed:,.0f} tokens/s", False
+                f"loss {total_loss / total_tokens:.3f}, {speed:,.0f} tokens/s", refresh=False
             )
             bar.update()
         return total_loss / total_tokens, speed
@@ -128,7 +138,10 @@ class Trainer:
         )
         log.info(
             "step %d, epoch %.2f: loss %.3f, validation perplexity %.5g",
-            *(step, metrics.epoch, train_loss, metrics.valid_perplexity),
+            step,
+            metrics.epoch,
+            train_loss,
+            metrics.valid_perplexity,
         )
         return metrics
 

@@ -10,6 +10,7 @@ from jaxdial.training.checkpoint import RunRecord
 
 
 def plot_losses(record: RunRecord, path: Path) -> None:
+    """Draw both losses by step into the PNG file `path`, and mark the weights that are kept."""
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
     history, best = record.history, record.best

@@ -23,13 +23,25 @@ log = logging.getLogger(__name__)
 
 
 def has_checkpoint(folder: Path) -> bool:
+    """Whether `folder` holds a run that can be resumed."""
     return (folder / CHECKPOINT).exists()
 
 
 def start_run(
     folder: Path, sources: Sources, preset: str, flags: dict[str, Any], overwrite: bool
 ) -> RunRecord:
-    """Train a new model. Nothing in `folder` is touched until all input has been read."""
+    """Train a new model. Nothing in `folder` is touched until all input has been read.
+
+    Args:
+        folder: Gets the model, the checkpoint and the metrics.
+        sources: Where the dialogues and any GloVe vectors are.
+        preset: A name in `PRESETS`.
+        flags: The settings that differ from the preset's, by name.
+        overwrite: Whether a model in `folder` may be replaced.
+
+    Returns:
+        The record of the finished run.
+    """
     settings = PRESETS[preset].changed(flags)
     if not overwrite:
         run_folder.refuse_to_overwrite(folder)
@@ -58,7 +70,17 @@ def start_run(
 def resume_run(
     folder: Path, sources: Sources, preset: str | None, flags: dict[str, Any]
 ) -> RunRecord:
-    """Go on from the checkpoint. What is not given is the run's own; only limits may change."""
+    """Go on from the checkpoint in `folder`.
+
+    Args:
+        folder: The run's folder.
+        sources: Where the same dialogues are now. What is left out is the run's own.
+        preset: The run's own preset, or None.
+        flags: Settings by name. Only the limits may differ from the run's own.
+
+    Returns:
+        The record of the finished run.
+    """
     with run_folder.sole_writer(folder):
         record, state = load_checkpoint(folder)
         _require_same(folder, record, {"preset": preset, **flags})

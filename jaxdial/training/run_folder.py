@@ -25,6 +25,7 @@ _RUN_FILES = (CHECKPOINT, CONFIG, WEIGHTS, VOCABULARY, METRICS, PLOT)
 
 
 def refuse_to_overwrite(folder: Path) -> None:
+    """Raise `JaxdialError` if `folder` holds any file of a run."""
     found = [name for name in _RUN_FILES if (folder / name).exists()]
     if found:
         go_on = "--resume to go on, " if CHECKPOINT in found else ""
@@ -65,6 +66,7 @@ def require_best_model(folder: Path, record: RunRecord) -> None:
 
 
 def clear(folder: Path) -> None:
+    """Delete a run's files from `folder`, and nothing else."""
     for name in _RUN_FILES:
         (folder / name).unlink(missing_ok=True)
 

@@ -58,14 +58,18 @@ class Limits(Checked):
 
 @dataclass(frozen=True)
 class Settings:
+    """All settings of a run. No two parts have a field of the same name."""
+
     model: ModelSettings
     training: TrainingSettings
     limits: Limits
 
     def changed(self, flags: dict[str, Any]) -> Self:
+        """A checked copy with the values of `flags`, each in the part that has that field."""
         return replace(self, **{name: part.changed(flags) for name, part in vars(self).items()})
 
     def as_flags(self) -> dict[str, Any]:
+        """Every setting's value by name."""
         return self.model.model_dump() | self.training.model_dump() | self.limits.model_dump()
 
 

@@ -30,6 +30,7 @@ class TrainState(NamedTuple):
 
     @classmethod
     def fresh(cls, weights: Weights, averaged: bool) -> "TrainState":
+        """The state before the first step. `averaged` starts a moving average of `weights`."""
         average = jax.tree.map(jnp.copy, weights) if averaged else {}
         return cls(weights, optax.tree.zeros_like(weights), optax.tree.zeros_like(weights), average)
 
@@ -57,7 +58,19 @@ def train_step(
     settings: TrainingSettings,
     mesh: Mesh,
 ) -> tuple[TrainState, Array]:
-    """The next state, and the batch's loss per token: NaN if the gradient is not finite."""
+    """Update the weights on one batch.
+
+    Args:
+        state: The state before the step. Its arrays are donated, and cannot be used afterwards.
+        step: The number of earlier steps, int32 []. It decides the rate and the dropout.
+        batch: The padded contexts and replies, a row per example.
+        shape: The network's shape.
+        settings: The optimiser's settings and the dropout rates.
+        mesh: The devices that share the rows.
+
+    Returns:
+        The next state, and the loss per token, float32 []. It is NaN if the gradient is not finite.
+    """
 
     def loss_of(weights: Weights) -> Array:
         key = jax.random.fold_in(jax.random.key(settings.seed), step)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,15 +34,25 @@ from jaxdial.search.constraints import SpecialTokens
 from jaxdial.support.devices import replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import read_lines, write_bytes
-from jaxdial.support.formats import RecordFormat
-from jaxdial.support.tensors import read_tensors, write_tensors
+from jaxdial.support.formats import Format
+from jaxdial.support.tensors import Tensors, read_tensors, write_tensors
 
-FORMAT = RecordFormat(upgrades={})
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocab.txt", "model.safetensors"
 BUNDLED = Path(__file__).parents[2] / "bundled"
 
 # Short contexts share one width, as compiling costs more than padding.
 _SMALLEST_WIDTH = 128
+
+
+class StoredModel(NamedTuple):
+    """The content of the three files, as an upgrade step takes and returns it."""
+
+    config: dict[str, Any]
+    tokens: list[str]
+    tensors: Tensors
+
+
+FORMAT: Format[StoredModel] = Format(upgrades={})
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,12 @@ def save_model(
 ) -> None:
     """Write the three files, the config last: a folder that has one is complete.
 
-    `training` holds the settings of the run, which the config keeps as a record.
+    Args:
+        folder: An existing folder.
+        weights: The network's weights by name.
+        vocabulary: The tokens, in the order of the embedding's rows.
+        settings: The network's shape.
+        training: The settings of the run, which the config keeps as a record.
     """
     stored = np.float16 if training["store_float16"] else np.float32
     write_tensors(folder / WEIGHTS, {name: np.asarray(w, stored) for name, w in weights.items()})
@@ -104,14 +119,24 @@ def save_model(
 
 
 def load_model(folder: Path) -> TrainedModel:
+    """Read the model in `folder`, which this release or an earlier one wrote."""
     if not (folder / CONFIG).is_file():
         raise JaxdialError(
             f"{folder}: is not a model folder, as it has no {CONFIG}. Pass the --out of a "
             "training run, no model for the bundled one, or a Hub name that starts with no folder."
         )
-    settings = _read_settings(folder / CONFIG)
-    vocabulary = Vocabulary([line for _, line in read_lines(folder / VOCABULARY)])
+    config = _read_config(folder / CONFIG)
+    tokens = [line for _, line in read_lines(folder / VOCABULARY)]
     tensors, _ = read_tensors(folder / WEIGHTS)
+    # Studies pin the digest, so it is that of the stored weights, before any upgrade.
+    digest = _digest(tensors)
+    try:
+        stored = StoredModel(config, tokens, tensors)
+        config, tokens, tensors = FORMAT.upgrade(stored, config["format_version"], folder / CONFIG)
+        settings = ModelSettings.model_validate(config["model"])
+    except (KeyError, ValidationError) as error:
+        raise _damaged(folder / CONFIG) from error
+    vocabulary = Vocabulary(tokens)
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
     if vocabulary.tokens[: len(RESERVED)] != RESERVED or shapes != weight_shapes(
         settings, len(vocabulary)
@@ -121,16 +146,24 @@ def load_model(folder: Path) -> TrainedModel:
             "Take all three from one training run."
         )
     weights = {name: jnp.asarray(tensor.astype(np.float32)) for name, tensor in tensors.items()}
-    digest = hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
-    return TrainedModel(assemble(settings, weights), vocabulary, settings, digest.hexdigest()[:12])
+    return TrainedModel(assemble(settings, weights), vocabulary, settings, digest)
 
 
-def _read_settings(path: Path) -> ModelSettings:
+def _digest(tensors: Tensors) -> str:
+    content = b"".join(tensors[name].tobytes() for name in sorted(tensors))
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _read_config(path: Path) -> dict[str, Any]:
     try:
-        config = json.loads("\n".join(line for _, line in read_lines(path)))
-        config = FORMAT.upgrade(config, config["format_version"], path)
-        return ModelSettings.model_validate(config["model"])
-    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, ValidationError) as error:
-        raise JaxdialError(
-            f"{path}: is damaged, or is not a jaxdial config. Restore it from the training run."
-        ) from error
+        config: dict[str, Any] = json.loads("\n".join(line for _, line in read_lines(path)))
+        FORMAT.require_readable(config["format_version"], path)
+    except (json.JSONDecodeError, RecursionError, KeyError, TypeError) as error:
+        raise _damaged(path) from error
+    return config
+
+
+def _damaged(path: Path) -> JaxdialError:
+    return JaxdialError(
+        f"{path}: is damaged, or is not a jaxdial config. Restore it from the training run."
+    )
