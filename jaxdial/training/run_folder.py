@@ -15,6 +15,7 @@ from jaxdial.models.lstm.folder import CONFIG, VOCABULARY, WEIGHTS, save_model
 from jaxdial.support.devices import is_writer
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import remove_partial_files, write_bytes
+from jaxdial.support.tensors import read_tensors
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord
 from jaxdial.training.loss_plot import plot_losses
 from jaxdial.training.update import TrainState
@@ -59,10 +60,12 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 
 def require_best_model(folder: Path, record: RunRecord) -> None:
-    """The checkpoint holds the latest weights, so better earlier ones must still be there."""
+    """The checkpoint holds the latest weights, so better earlier ones must still be whole."""
     missing = [name for name in (WEIGHTS, VOCABULARY, CONFIG) if not (folder / name).exists()]
     if missing and record.best_step != record.step:
         raise JaxdialError(f"{folder}: has lost its {missing[0]}. Restore it, then resume.")
+    if record.best_step != record.step:
+        read_tensors(folder / WEIGHTS)
 
 
 def clear(folder: Path) -> None:
