@@ -4,9 +4,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 _MAX_COMPILED_BYTES = 2**29
+_LOCK_SECONDS = 2
 
 
 def cache_folder() -> Path:
@@ -27,3 +29,33 @@ def keep_compiled_programs() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MAX_COMPILED_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # If the folder is busy or JAX has changed, the worst outcome is a warning and a compilation.
+    with suppress(OSError, ImportError):
+        _remove_broken_entries(folder)
+
+
+def _remove_broken_entries(folder: Path) -> None:
+    """Mend what a process left that was killed while it wrote to JAX's cache.
+
+    JAX writes `KEY-cache` in place, and then `KEY-atime`. One missing access time makes it fail
+    to store any program, and it never replaces an entry that was cut short.
+    """
+    from jax._src.compilation_cache import decompress_executable
+
+    marker = folder / ".checked"
+    # This is JAX's own lock, so no live process is in the middle of writing.
+    with FileLock(folder / ".lockfile", timeout=_LOCK_SECONDS):
+        last_check = marker.stat().st_mtime if marker.exists() else 0
+        for entry in folder.glob("*-cache"):
+            access_time = entry.with_name(entry.name.removesuffix("-cache") + "-atime")
+            whole = access_time.exists()
+            # Reading a cut entry gives it an access time, so each new one is also unpacked, once.
+            if whole and entry.stat().st_mtime >= last_check:
+                try:
+                    decompress_executable(entry.read_bytes())
+                except Exception:  # The kind of error depends on the compression library.
+                    whole = False
+            if not whole:
+                entry.unlink()
+                access_time.unlink(missing_ok=True)
+        marker.touch()
