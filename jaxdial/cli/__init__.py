@@ -9,6 +9,7 @@ import typer
 
 from jaxdial import __version__
 from jaxdial.cli.calibrate import calibrate
+from jaxdial.cli.command import make_strict
 from jaxdial.cli.decode import decode
 from jaxdial.cli.options import Command
 from jaxdial.cli.plan import plan
@@ -37,6 +38,7 @@ def application(command: str | None = None) -> typer.Typer:
         for name, function in _COMMANDS.items():
             app.command(name)(function)
         app.add_typer(study, name="study")
+    make_strict(app)
     return app
 
 

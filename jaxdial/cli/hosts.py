@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
+from jaxdial.cli.command import exit_status
 from jaxdial.cli.terminal import print_error
 from jaxdial.support.errors import JaxdialError
 
@@ -51,8 +52,8 @@ def joined_hosts(
     except JaxdialError as error:
         print_error(str(error))
         os._exit(2)
-    except KeyboardInterrupt:
-        os._exit(130)
+    except KeyboardInterrupt as interrupt:
+        os._exit(exit_status(interrupt))
     except Exception as error:
         print_error(f"The job failed, perhaps because another process ended: {error}")
         os._exit(1)
@@ -74,6 +75,8 @@ def _join(detect: bool, coordinator: str | None, processes: int | None, index: i
 
     import jax
 
+    # This service would take SIGTERM for itself, and the process would carry on.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(
             coordinator,
