@@ -1,7 +1,8 @@
 """`jaxdial decode`: one message, a chat, a file of dialogues, or two systems talking."""
 
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +17,7 @@ from jaxdial.conversation.dialogues import Context, Example, examples_of
 from jaxdial.corpus import read_dialogues
 from jaxdial.corpus.personas import read_personas
 from jaxdial.decoding.selection import selector_of
+from jaxdial.evaluation.journal import digest, journal_path, resumable_output
 from jaxdial.models.settings import Precision
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
@@ -70,6 +72,9 @@ def decode(
     overwrite: Annotated[
         bool, _flag(_MANY, "Replace --output and --plots.", "--overwrite")
     ] = False,
+    resume: Annotated[
+        bool, _flag(_MANY, "Go on with this command's unfinished --output.", "--resume")
+    ] = False,
     batch_size: Annotated[
         int | None, _flag(_MANY, "Contexts searched at once.", min=1, max=4096)
     ] = None,
@@ -92,7 +97,9 @@ def decode(
     **settings: Any,
 ) -> None:
     """Search for replies: to a MESSAGE, in a --chat, to every turn of --data, or in --self-chat."""
-    many, recorded = bool(data or self_chat), None if self_chat else data
+    many = bool(data or self_chat)
+    recorded = None if self_chat else data
+    several_hosts = bool(distributed or coordinator)
     if sum(map(bool, (message, many, chat))) != 1:
         raise JaxdialError(
             'Pass one of: a message (as in "hi!"), --data FILE, --chat or --self-chat.'
@@ -105,6 +112,7 @@ def decode(
     only_with("--self-chat", self_chat, conversations=conversations, exchanges=exchanges)
     only_with("--self-chat", self_chat, partner_model=partner_model, partner_select=partner_select)
     only_with("--output or --plots", output or plots, overwrite=overwrite)
+    only_with("--output, on one host", output and not several_hosts, resume=resume)
     strategies = build_strategies(strategy or ["iter-beam"], given(settings))
     if chat and len(strategies) > 1:
         raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
@@ -112,6 +120,8 @@ def decode(
         raise JaxdialError("--self-chat has two sides. Pass one --strategy, or two.")
     selector = selector_of(select)
     partners_selector = selector_of(partner_select) if partner_select else selector
+    if resume and output and output.is_file() and not overwrite:
+        _refuse_finished(output)
     check_outputs(output, plots, overwrite, data)
     examples = _read_examples(recorded, limit) if recorded else []
     personas = read_personas(data) if self_chat else []
@@ -129,22 +139,47 @@ def decode(
         from jaxdial.evaluation.systems import System
 
         systems = {one.name: System(decoder, one, selector) for one in strategies}
-        with atomic_write(output) if output and reports else nullcontext() as file:
-            if self_chat:
-                other = (
-                    _load(partner_model, precision, everywhere=True) if partner_model else decoder
-                )
-                sides = (
-                    systems[strategies[0].name],
-                    System(other, strategies[-1], partners_selector),
-                )
-                size = conversations or _CONVERSATIONS, exchanges or _EXCHANGES
-                report = let_them_talk(sides, personas, *size, batch_size, file)
-            else:
-                report = evaluate(
-                    systems, examples, replay=replay, batch_size=batch_size, output=file
-                )
+        if self_chat:
+            other = _load(partner_model, precision, everywhere=True) if partner_model else decoder
+            sides = systems[strategies[0].name], System(other, strategies[-1], partners_selector)
+            conversations, exchanges = conversations or _CONVERSATIONS, exchanges or _EXCHANGES
+            run = partial(let_them_talk, sides, personas, conversations, exchanges)
+            signature = " || ".join(side.signature for side in sides)
+        else:
+            run = partial(evaluate, systems, examples, replay=replay)
+            signature = decoder.signature(strategies, selector)
+        with ExitStack() as stack:
+            file = journal = None
+            if output and not several_hosts:
+                decisive = {
+                    "--self-chat": self_chat,
+                    "--replay": replay,
+                    "--conversations": conversations,
+                    "--exchanges": exchanges,
+                    "--batch-size": batch_size,
+                    "the number of examples": len(examples),
+                    "the data's checksum": digest(personas or map(_content, examples)),
+                    "the signature": signature,
+                    "the number of devices": decoder.mesh.size,
+                }
+                saving = resumable_output(output, decisive, resume, overwrite)
+                file, journal = stack.enter_context(saving)
+            elif output and reports:
+                file = stack.enter_context(atomic_write(output))
+            report = run(batch_size=batch_size, output=file, journal=journal)
         return show_report(report, as_json, plots) if reports else None
+
+
+def _refuse_finished(output: Path) -> None:
+    if not journal_path(output).exists():
+        raise JaxdialError(
+            f"{output}: is complete, so there is nothing to resume. `jaxdial select` reports on "
+            "saved candidates. To decode again, pass --overwrite or another --output."
+        )
+
+
+def _content(example: Example) -> tuple[Any, ...]:
+    return example.episode, example.context, example.reply
 
 
 def _load(model: str | None, precision: str, everywhere: bool) -> "Decoder":

@@ -1,8 +1,7 @@
 """Systems answering a corpus: its recorded histories, or in replay their own earlier replies."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import cycle, groupby, islice
 from typing import IO, Any
 
 import numpy as np
@@ -11,39 +10,17 @@ from jaxdial.conversation.dialogues import Context, Example
 from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.evaluation.candidates import candidate_line
-from jaxdial.evaluation.systems import System, transcript
+from jaxdial.evaluation.journal import Journal
+from jaxdial.evaluation.systems import Runner, System, transcript
 from jaxdial.evaluation.tally import Tally, Turn, comparison, summary, with_intervals
 from jaxdial.models.lstm.scoring import MAX_LOSS
 from jaxdial.support.files import json_line
-from jaxdial.support.progress import ProgressBar, progress_bar
+from jaxdial.support.progress import progress_bar
 
 # Candidates are held for about this many examples at a time.
 _CHUNK = 512
 
 Conversations = list[list[Example]]
-
-
-@dataclass
-class _Run:
-    system: System
-    rows: int
-    tally: Tally
-
-    def on_recorded_histories(self, chunk: Conversations, bar: ProgressBar) -> list[list[Reply]]:
-        contexts = [example.context for conversation in chunk for example in conversation]
-        replies = iter(self.system.answer(contexts, self.rows, self.tally, bar))
-        return [list(islice(replies, len(conversation))) for conversation in chunk]
-
-    def in_replay(self, chunk: Conversations, bar: ProgressBar) -> list[list[Reply]]:
-        """All conversations advance together, a turn at a time."""
-        replies: list[list[Reply]] = [[] for _ in chunk]
-        for turn in range(max(map(len, chunk))):
-            going = [(c[turn], own) for c, own in zip(chunk, replies, strict=True) if turn < len(c)]
-            contexts = [Context(_texts(_replayed(e, own)), e.persona) for e, own in going]
-            found = self.system.answer(contexts, self.rows, self.tally, bar)
-            for (_, own), reply in zip(going, found, strict=True):
-                own.append(reply)
-        return replies
 
 
 def evaluate(
@@ -53,49 +30,88 @@ def evaluate(
     replay: bool = False,
     batch_size: int | None = None,
     output: IO[bytes] | None = None,
+    journal: Journal | None = None,
 ) -> dict[str, Any]:
-    """The report of `decode --data`, for systems of one model.
+    """Let systems answer every example, and compare them.
 
-    `output` gets every candidate: by turn, or in replay as transcripts.
+    Args:
+        systems: By name. They share one model and one selector.
+        examples: The turns to answer, in the order of their corpus.
+        replay: Whether a system sees its own earlier replies in place of the recorded ones.
+        batch_size: How many contexts to search at once, or None for the device's default.
+        output: Gets every candidate: by turn, or in replay as transcripts.
+        journal: Keeps what is computed, so that the run can be resumed.
+
+    Returns:
+        The report of `decode --data`.
     """
+    journal = journal or Journal()
     decoder, _, selector = next(iter(systems.values()))
     signature = decoder.signature([system.strategy for system in systems.values()], selector)
-    signature += "|replay" * replay
+    if replay:
+        signature += "|replay"
+    answer, lines = (_in_replay, _transcripts) if replay else (_as_recorded, _candidates)
     at_once = len({example.episode for example in examples}) if replay else len(examples)
-    runs = {
-        name: _Run(system, decoder.batch_rows(system.strategy, at_once, batch_size), Tally())
-        for name, system in systems.items()
-    }
+    rows = {n: decoder.batch_rows(s.strategy, at_once, batch_size) for n, s in systems.items()}
     people, fit = Tally(), Tally()
-    answer = _Run.in_replay if replay else _Run.on_recorded_histories
-    with progress_bar("decoding", len(examples) * len(systems), "replies") as bar:
+    total = len(examples) * len(systems)
+    with progress_bar("decoding", total, "replies", journal.count_replies()) as bar:
+        runners = {name: Runner(systems[name], rows[name], journal, bar) for name in systems}
         for chunk in _chunks(examples):
-            _score_references(decoder, chunk, people, fit)
-            found = {name: answer(run, chunk, bar) for name, run in runs.items()}
+            _score_references(decoder, chunk, journal, people, fit)
+            found = {name: answer(runner, chunk) for name, runner in runners.items()}
             for number, conversation in enumerate(chunk):
-                replies = {name: found[name][number] for name in runs}
-                for name, run in runs.items():
-                    run.tally.add([*map(Turn, replies[name], (e.reply for e in conversation))])
+                replies = {name: found[name][number] for name in runners}
+                for name, runner in runners.items():
+                    answered = zip(replies[name], conversation, strict=True)
+                    runner.tally.add([Turn(reply, example.reply) for reply, example in answered])
                 if output:
-                    lines = _transcripts if replay else _candidates
                     output.writelines(lines(conversation, replies, signature))
     values = fit.resampled()
     values["perplexity"] = np.exp(np.minimum(values["perplexity"], MAX_LOSS))
-    compared = comparison({name: run.tally for name, run in runs.items()})
+    compared = comparison({name: runner.tally for name, runner in runners.items()})
     about = {"examples": len(examples), **with_intervals(values), "signature": signature}
     return about | compared | {"references": summary(people)}
 
 
-def _score_references(decoder: Decoder, chunk: Conversations, people: Tally, fit: Tally) -> None:
+def _as_recorded(runner: Runner, chunk: Conversations) -> list[list[Reply]]:
+    contexts = [example.context for conversation in chunk for example in conversation]
+    replies = iter(runner.answer(contexts))
+    return [list(islice(replies, len(conversation))) for conversation in chunk]
+
+
+def _in_replay(runner: Runner, chunk: Conversations) -> list[list[Reply]]:
+    """All conversations advance together, a turn at a time."""
+    replies: list[list[Reply]] = [[] for _ in chunk]
+    for turn in range(max(map(len, chunk))):
+        due = [
+            (conversation[turn], own)
+            for conversation, own in zip(chunk, replies, strict=True)
+            if turn < len(conversation)
+        ]
+        contexts = [
+            Context(_texts(_replayed(example, own)), example.persona) for example, own in due
+        ]
+        for (_, own), reply in zip(due, runner.answer(contexts), strict=True):
+            own.append(reply)
+    return replies
+
+
+def _score_references(
+    decoder: Decoder, chunk: Conversations, journal: Journal, people: Tally, fit: Tally
+) -> None:
+    """`people` gets the recorded replies as a system's, and `fit` the model's loss on them."""
     pairs = [[decoder.pair(e.context, e.reply) for e in conversation] for conversation in chunk]
-    scored = iter(decoder.score([pair for own in pairs for pair in own]).tolist())
+    all_pairs = [pair for own in pairs for pair in own]
+    scored = iter(journal.numbers(all_pairs, lambda: decoder.score(all_pairs).tolist()))
     for conversation, own in zip(chunk, pairs, strict=True):
         said = [Candidate(example.reply, next(scored), 0, False) for example in conversation]
         people.add([Turn(Reply(one.text, (one,)), None) for one in said])
         tokens = [token for pair in own for token in pair.reply]
         unknown = sum(token == decoder.model.unknown for token in tokens)
-        loss = -sum(one.log_prob for one in said), len(tokens)
-        fit.add_parts({"perplexity": loss, "unknown_rate": (unknown, len(tokens) - len(own))})
+        loss = -sum(one.log_prob for one in said)
+        without_ends = len(tokens) - len(own)
+        fit.add_parts({"perplexity": (loss, len(tokens)), "unknown_rate": (unknown, without_ends)})
 
 
 def _replayed(example: Example, own: Sequence[Reply]) -> list[str | Reply]:
@@ -135,7 +151,7 @@ def _transcripts(
     last = conversation[-1]
     for name, own in replies.items():
         said = [*_replayed(last, own[:-1]), own[-1]]
-        turns = [(("annotator", "system")[n % 2], turn) for n, turn in enumerate(said)]
+        turns = list(zip(cycle(["annotator", "system"]), said))
         yield json_line(
             transcript(name, last.persona, turns, episode=last.episode, signature=signature)
         )
