@@ -1,5 +1,6 @@
 import shutil
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -20,11 +21,17 @@ def test_transposed_arrays_are_written_right_and_readable_by_others(tmp_path):
     assert (tmp_path / "tensors").stat().st_mode == (tmp_path / "ordinary").stat().st_mode
 
 
+def test_bfloat16_is_read_as_published_models_store_it(tmp_path):
+    write_tensors(tmp_path / "tensors", {"a": np.array([1.5, -256], jnp.bfloat16)})
+    found = read_tensors(tmp_path / "tensors")[0]["a"]
+    assert (found.dtype, found.tolist()) == (jnp.bfloat16, [1.5, -256])
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
         ("config.json", lambda b: b.replace(b'version": 1', b'version": 2'), "Upgrade jaxdial"),
-        ("config.json", lambda b: b.replace(b'version": 1', b'version": "1"'), "number, not '1'"),
+        ("config.json", lambda b: b.replace(b'version": 1', b'version": "1"'), "number.*not '1'"),
         ("config.json", lambda b: b[:-9], "config.json: is damaged"),
         ("config.json", lambda b: b"[]", "config.json: is damaged"),
         ("config.json", lambda b: b.replace(b'"layers": 1', b'"layers": 2'), "do not fit"),
