@@ -17,11 +17,10 @@ from jaxdial.conversation.dialogues import Context, Example, examples_of
 from jaxdial.corpus import read_dialogues
 from jaxdial.corpus.personas import read_personas
 from jaxdial.decoding.selection import selector_of
-from jaxdial.evaluation.journal import digest, journal_path, resumable_output
+from jaxdial.evaluation.journal import digest, journal_path, resumable_output, written_at_the_end
 from jaxdial.models.settings import Precision
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import atomic_write
 
 if TYPE_CHECKING:
     from jaxdial.decoding.decoder import Decoder
@@ -165,7 +164,7 @@ def decode(
                 saving = resumable_output(output, decisive, resume, overwrite)
                 file, journal = stack.enter_context(saving)
             elif output and reports:
-                file = stack.enter_context(atomic_write(output))
+                file = stack.enter_context(written_at_the_end(output))
             report = run(batch_size=batch_size, output=file, journal=journal)
         return show_report(report, as_json, plots) if reports else None
 

@@ -11,9 +11,9 @@ from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.options import only_with
 from jaxdial.cli.search_flags import SELECT_HELP
 from jaxdial.decoding.selection import Prior, selector_of
+from jaxdial.evaluation.journal import written_at_the_end
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import atomic_write
 
 
 def select(
@@ -43,7 +43,7 @@ def select(
     only_with("--output or --plots", output or plots, overwrite=overwrite)
     check_outputs(output, plots, overwrite, file)
     prior_for = cache(lambda signature: _prior(model, signature, file))
-    with atomic_write(output) if output else nullcontext() as written:
+    with written_at_the_end(output) if output else nullcontext() as written:
         report = select_again(file, selectors, prior_for, written)
     show_report(report, as_json, plots)
 

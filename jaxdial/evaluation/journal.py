@@ -123,12 +123,8 @@ def resumable_output(
             if resume:
                 log.info(f"resuming with {journal.count_replies():,} replies")
             try:
-                # This file has no name, so even a killed process leaves nothing of it.
-                with tempfile.TemporaryFile(dir=output.parent) as lines:
-                    yield lines, journal
-                    lines.seek(0)
-                    with atomic_write(output) as file:
-                        shutil.copyfileobj(lines, file)
+                with written_at_the_end(output) as file:
+                    yield file, journal
             except BaseException:
                 if kept := journal.count_replies():
                     log.info(f"{path} keeps {kept:,} replies. To go on, repeat with --resume.")
@@ -137,6 +133,22 @@ def resumable_output(
                     path.unlink()
                 raise
         path.unlink()
+
+
+@contextmanager
+def written_at_the_end(output: Path) -> Iterator[IO[bytes]]:
+    """A file whose content becomes `output` if the block ends well.
+
+    Until then it has no name, so that even a killed process leaves nothing of it.
+    """
+    try:
+        with tempfile.TemporaryFile(dir=output.parent) as unnamed:
+            yield unnamed
+            unnamed.seek(0)
+            with atomic_write(output) as file:
+                shutil.copyfileobj(unnamed, file)
+    except OSError as error:
+        raise JaxdialError(f"{output}: cannot be written ({error.strerror}).") from error
 
 
 def _locked(path: Path) -> sqlite3.Connection:

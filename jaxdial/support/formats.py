@@ -33,8 +33,8 @@ class Format(Generic[Content]):
         """Refuse `found` unless it is this version or an earlier one. `place` names the file."""
         if isinstance(found, bool) or not isinstance(found, int | float) or found % 1 or found < 1:
             raise JaxdialError(
-                f"{place}: its format version must be a number, whole and from 1 up, not "
-                f"{found!r:.40}. Restore the file."
+                f"{place}: its format version must be a number, not {found!r:.40}. "
+                "Versions are whole numbers from 1 up. Restore the file."
             )
         if found > self.version:
             raise JaxdialError(

@@ -116,11 +116,14 @@ def test_results_are_not_overwritten_unasked(decode, dialogues_file, tmp_path):
         (["hi", "--strategy", "sample", "--top-p", 2], "--top-p must be"),
         (["--self-chat", *BOTH, "--strategy", "sample"], "two sides"),
         (["--data", "missing.txt"], "missing.txt"),
-        (["hi", "--model", "missing"], "missing: is not a model folder"),
     ],
 )
 def test_mistakes_get_one_message(decode, arguments, message):
     assert_refused(decode(*arguments), message)
+
+
+def test_a_missing_model_is_named(cli):
+    assert_refused(cli("decode", "hi", "--model", "missing"), "missing: is not a model folder")
 
 
 def test_a_setting_that_no_strategy_takes_is_pointed_out(decode):
