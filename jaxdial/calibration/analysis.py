@@ -43,11 +43,13 @@ def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Cali
     annotators = results.annotators_table(ratings, posterior.bias_moments)
     warnings = posterior.diagnostics.warnings() + audit.flaws(ratings)
     low, high = ratings.scale
+    direction = "|lower-is-better" if ratings.lower_is_better else ""
     return Calibration(
+        guesses=ratings.guesses,
         method=method,
         scale=ratings.scale,
         signature=f"jaxdial:{__version__}|method:{method}|model:{posterior.model}|"
-        f"scale:{low:g}..{high:g}|ratings:{len(ratings.score)}|"
+        f"scale:{low:g}..{high:g}{direction}|ratings:{len(ratings.score)}|"
         f"nuts:{settings.chains}x{settings.draws}|seed:{seed}",
         warnings=warnings,
         diagnostics=posterior.diagnostics._asdict(),
@@ -55,6 +57,7 @@ def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Cali
         systems=systems,
         pairs=results.pairs_table(ranked),
         question=ratings.question,
+        lower_is_better=ratings.lower_is_better,
         model=posterior.model,
         spreads=posterior.spreads,
         audit=warnings + audit.remarks(ratings, annotators, method, bias_unit(posterior.model)),

@@ -31,10 +31,14 @@ class Calibration:
         draws: The posterior draws of the scores, with a row per draw and a column per system.
         ratings: The ratings that were used: `system`, `annotator` and `score`.
         question: The column that held the scores.
+        lower_is_better: Whether the lowest score ranks first. Scores keep their meaning, so
+            a pair's `difference` is then negative, and a is better with 1 - `p_greater`.
         method: `paper`, `fitted` or `ordinal`.
         model: `star`, `ordinal`, or `binary` for flags, whose scores are probabilities of yes.
         scale: The lowest and the highest possible score.
         spreads: The model's standard deviations by name, such as `noise` and `bias`.
+        guesses: What was assumed in reading the table, each with the flag that overrides it.
+            They are also the first `warnings`.
         warnings: What may make the figures mislead. Read them before you report a result.
         audit: The warnings, followed by what else is worth knowing about the ratings.
         diagnostics: The sampler's `r_hat`, `ess` (effective sample size) and `divergences`.
@@ -42,6 +46,7 @@ class Calibration:
         signature: One line that holds the settings behind the result.
     """
 
+    guesses: list[str] = field(default_factory=list)
     method: str
     scale: tuple[float, float]
     signature: str
@@ -51,6 +56,7 @@ class Calibration:
     systems: pd.DataFrame
     pairs: pd.DataFrame
     question: str = "score"
+    lower_is_better: bool = False
     model: str = "star"
     spreads: dict[str, float] = field(default_factory=dict)
     audit: list[str] = field(default_factory=list)
@@ -63,8 +69,11 @@ def systems_table(ratings: Ratings, scores: Floats) -> pd.DataFrame:
     """`Calibration.systems`, from the posterior `scores` [draws, systems]."""
     table = _raw_table(ratings.system_names, ratings.system, ratings.score)
     table[["mean", "sd", "low", "high"]] = [_summary(draws) for draws in scores.T]
-    table["p_best"] = np.bincount(scores.argmax(axis=1), minlength=len(table)) / len(scores)
-    return table.sort_values("mean", ascending=False, kind="stable", ignore_index=True)
+    best = scores.argmin(axis=1) if ratings.lower_is_better else scores.argmax(axis=1)
+    table["p_best"] = np.bincount(best, minlength=len(table)) / len(scores)
+    return table.sort_values(
+        "mean", ascending=ratings.lower_is_better, kind="stable", ignore_index=True
+    )
 
 
 def annotators_table(ratings: Ratings, bias_moments: Floats) -> pd.DataFrame:
@@ -72,7 +81,10 @@ def annotators_table(ratings: Ratings, bias_moments: Floats) -> pd.DataFrame:
     table = _raw_table(ratings.annotator_names, ratings.annotator, ratings.score)
     mean, square = bias_moments
     table["bias"], table["sd"] = mean, np.sqrt(np.maximum(square - mean**2, 0))
-    return table.sort_values("bias", kind="stable", ignore_index=True)
+    # The harshest come first. Where lower is better, they are those who give high scores.
+    return table.sort_values(
+        "bias", ascending=not ratings.lower_is_better, kind="stable", ignore_index=True
+    )
 
 
 def pairs_table(draws: pd.DataFrame) -> pd.DataFrame:

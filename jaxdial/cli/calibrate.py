@@ -1,15 +1,14 @@
 """`jaxdial calibrate`."""
 
-import logging
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from jaxdial.calibration.settings import Method
 from jaxdial.cli import rating_flags as flags
-from jaxdial.cli.calibrate_output import print_results, print_study
+from jaxdial.cli.calibrate_output import log_warnings, print_results, print_study, state_guesses
 from jaxdial.cli.options import only_with
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError, listed
@@ -18,27 +17,27 @@ from jaxdial.support.files import require_free, write_bytes
 if TYPE_CHECKING:
     from jaxdial.ratings import Ratings
 
-log = logging.getLogger(__name__)
-
 _OUTPUT = "Output"
 
 
+@flags.with_reading_flags
 def calibrate(
-    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, JSON Lines, npy, or a study's folder.")],
+    file: Annotated[
+        Path, Argument(help="CSV, TSV, xlsx, JSON, Parquet, npy, or a study's folder.")
+    ],
     scale: flags.Scale = None,
     method: Annotated[
         Method, Option(help="fitted estimates the spreads; ordinal also learns thresholds.")
     ] = "paper",
     draws: Annotated[int | None, Option(help="Draws in each of the four chains.")] = None,
     seed: Annotated[int, Option(help="Seeds the sampler.")] = 0,
-    system: flags.System = None,
-    annotator: flags.Annotator = None,
-    score: flags.Scores = None,
-    turn: flags.Turn = None,
-    conversation: flags.Conversation = None,
-    wide: flags.Wide = None,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
+    lower_is_better: Annotated[
+        bool, Option("--lower-is-better", help="Rank the lowest score first.")
+    ] = False,
+    lower_is_better_for: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="The same for one of several --score. Repeat it for more."),
+    ] = None,
     as_json: Annotated[
         bool, Option("--json", help="Print one JSON object.", rich_help_panel=_OUTPUT)
     ] = False,
@@ -67,32 +66,31 @@ def calibrate(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the page and plots.", rich_help_panel=_OUTPUT)
     ] = False,
+    **reading: Any,
 ) -> None:
     """Remove each annotator's bias from ratings, and say which systems differ."""
     from jaxdial.calibration.analysis import analyse, check_sampling
     from jaxdial.evaluation.calibrating import read_questions
-    from jaxdial.ratings import Request
+    from jaxdial.ratings import make_request
     from jaxdial.study.report import papers_tables
 
     only_with("the tables, not --json", not as_json, format=form != "text", table=table)
     only_with("--report or --plots", report or plots, overwrite=overwrite, plot_system=plot_system)
     check_sampling(method, draws, seed)
-    scores = list(dict.fromkeys(score or ()))
-    request = Request(
-        scale, system, annotator, scores, turn, conversation, wide or (), sheet, encoding
+    request = make_request(
+        scale=scale, lower_is_better=lower_is_better or lower_is_better_for, **reading
     )
     questions, study = read_questions(file, request)
     _check_outputs(file, questions, report, plots, plot_system, overwrite)
+    shown_as = "json" if as_json else form
+    state_guesses(questions, shown_as)
     keep_compiled_programs()
     results = [analyse(ratings, method, draws, seed) for ratings in questions]
     if study and not table:
-        print_study(study, results, "json" if as_json else form)
+        print_study(study, results, shown_as)
     else:
-        print_results(results, "json" if as_json else form, table)
-    for result in results:
-        prefix = f"{result.question}: " if len(results) > 1 else ""
-        for warning in result.warnings:
-            log.warning("%s%s", prefix, warning)
+        print_results(results, shown_as, table)
+    log_warnings(results)
     if report:
         from jaxdial.reporting.page import report_page
 

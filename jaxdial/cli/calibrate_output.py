@@ -1,16 +1,46 @@
 """What `jaxdial calibrate` prints."""
 
+import logging
+import sys
 from typing import TYPE_CHECKING
 
 from jaxdial.cli.terminal import print_json, print_paragraph, print_table, printable
 from jaxdial.reporting import calibration_tables as tables
-from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown
+from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_in
 
 if TYPE_CHECKING:
     from jaxdial.calibration.results import Calibration
+    from jaxdial.ratings import Ratings
     from jaxdial.study.records import Records
 
+log = logging.getLogger(__name__)
+
 _MOST_SYSTEMS_FOR_ALL_PAIRS = 8
+
+
+def state_guesses(questions: list["Ratings"], form: str) -> None:
+    """Say what was assumed in reading the table, before the wait and before any result.
+
+    JSON has a field for it, and a line above CSV would break the programs that read it.
+    """
+    in_the_output = form in ("text", "markdown", "latex")
+    for guess in dict.fromkeys(guess for ratings in questions for guess in ratings.guesses):
+        if not (in_the_output and sys.stdout.isatty()):
+            log.warning("%s", guess)
+        if form == "text":
+            print_paragraph(guess)
+            print()
+        elif in_the_output:
+            print(note_in(form, guess), end="")
+
+
+def log_warnings(results: list["Calibration"]) -> None:
+    """Repeat the warnings on standard error, apart from the guesses, which came first."""
+    for result in results:
+        prefix = f"{result.question}: " if len(results) > 1 else ""
+        for warning in result.warnings:
+            if warning not in result.guesses:
+                log.warning("%s%s", prefix, warning)
 
 
 def print_results(results: list["Calibration"], form: str, table: str | None) -> None:
@@ -31,7 +61,7 @@ def print_results(results: list["Calibration"], form: str, table: str | None) ->
             print_report(result)
     else:
         parts = [getattr(tables, table or "systems")(result) for result in results]
-        print_in(form, _joined(results, parts) if len(results) > 1 else parts[0])
+        print_in(form, tables.joined(results, parts) if len(results) > 1 else parts[0])
 
 
 def print_study(study: "Records", results: list["Calibration"], form: str) -> None:
@@ -75,8 +105,9 @@ def print_report(result: "Calibration") -> None:
         print_paragraph(advice)
         print()
         print_table(*tables.pairs(result, only_neighbours=many))
-    print("Audit" if result.audit else "The audit found nothing.")
-    for finding in result.audit:
+    findings = [finding for finding in result.audit if finding not in result.guesses]
+    print("Audit" if findings else "The audit found nothing.")
+    for finding in findings:
         print_paragraph(finding, bullet="- ")
     print("", tables.sampler_line(result), result.signature, "", sep="\n")
 
@@ -92,9 +123,3 @@ def _print_csv(results: list["Calibration"], table: str) -> None:
     if len(results) == 1:
         headers, rows = headers[1:], [row[1:] for row in rows]
     print(csv_text(headers, rows), end="")
-
-
-def _joined(results: list["Calibration"], parts: list[TextTable]) -> TextTable:
-    rows = [(r.question, *row) for r, part in zip(results, parts, strict=True) for row in part.rows]
-    text_columns = [0, *(column + 1 for column in parts[0].text_columns)]
-    return TextTable(["question", *parts[0].headers], rows, text_columns)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _LEAST_REPEATS, _SURE_REPEATS = 5, 50
 
 
+@flags.with_reading_flags
 def plan(
     difference: Annotated[float, Option(help="The difference to detect, in points of the scale.")],
     pilot: Annotated[
@@ -43,33 +44,23 @@ def plan(
         float | None, Option(help="Without a pilot: the spread of the raters' biases.")
     ] = None,
     scale: flags.Scale = None,
-    system: flags.System = None,
-    annotator: flags.Annotator = None,
-    score: flags.Score = None,
-    conversation: flags.Conversation = None,
-    wide: flags.Wide = None,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    **reading: Any,
 ) -> None:
     """Say how many conversations and annotators it takes to detect a difference."""
     from jaxdial.calibration.evidence import HIGH, LOW, Spreads, scale_factor
     from jaxdial.calibration.planning import Design, plan_study
     from jaxdial.evaluation.calibrating import read_questions
-    from jaxdial.ratings import Request
+    from jaxdial.ratings import make_request
 
-    only_with("a pilot file", pilot, system=system, annotator=annotator, score=score)
-    only_with(
-        "a pilot file", pilot, conversation=conversation, wide=wide, sheet=sheet, encoding=encoding
-    )
+    only_with("a pilot file", pilot, **reading)
     spreads_given = [spread is not None for spread in (noise, bias)]
     if (pilot and any(spreads_given)) or (not pilot and not all(spreads_given)):
         raise JaxdialError("Pass either a pilot file, or both --noise and --bias.")
     if pilot:
-        scores = [score] if score else []
-        request = Request(
-            scale, system, annotator, scores, None, conversation, wide or (), sheet, encoding
-        )
+        request = make_request(scale=scale, **reading)
+        if len(request.scores) > 1 and not request.stacked:
+            raise JaxdialError("--score is given more than once. Plan for one question at a time.")
         ratings = read_questions(pilot, request)[0][0]
         spreads, scale = _pilot_spreads(ratings, pilot), ratings.scale
         systems = systems or max(2, len(ratings.system_names))

@@ -1,6 +1,6 @@
 """`jaxdial.calibrate`: a file, a DataFrame or a study in, calibrated scores out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxdial.calibration.analysis import analyse, check_sampling
 from jaxdial.calibration.results import Calibration
-from jaxdial.ratings import Ratings, Request, read_ratings
+from jaxdial.ratings import Ratings, Request, make_request, read_ratings
 from jaxdial.study import report
 from jaxdial.study.records import Records, read_records
 from jaxdial.support.errors import JaxdialError
@@ -21,20 +21,28 @@ def calibrate(
 ) -> Calibration: ...
 @overload
 def calibrate(
+    ratings: PathLike | pd.DataFrame, *, system: list[str] | tuple[str, ...], **options: Any
+) -> Calibration: ...
+@overload
+def calibrate(
     ratings: PathLike | pd.DataFrame, *, score: list[str] | tuple[str, ...], **options: Any
 ) -> dict[str, Calibration]: ...
 def calibrate(  # type: ignore[misc]
     ratings: PathLike | pd.DataFrame,
     *,
     scale: tuple[float, float] | None = None,
-    system: str | None = None,
-    annotator: str | None = None,
+    system: str | Sequence[str] | None = None,
+    annotator: str | Sequence[str] | None = None,
     score: str | Sequence[str] | None = None,
-    turn: str | None = None,
-    conversation: str | None = None,
+    turn: str | Sequence[str] | None = None,
+    conversation: str | Sequence[str] | None = None,
     wide: Sequence[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
+    label: Mapping[str, float | None] | None = None,
+    where: str | Sequence[str] | Mapping[str, object] | None = None,
+    no_header: bool = False,
+    lower_is_better: bool | str | Sequence[str] = False,
     method: str = "paper",
     draws: int | None = None,
     seed: int = 0,
@@ -44,11 +52,13 @@ def calibrate(  # type: ignore[misc]
         >>> result = jaxdial.calibrate("ratings.csv", scale=(1, 5))
         >>> result.systems[["name", "mean", "low", "high"]]
 
-    A column that is not named is found by its usual names, in any letter case.
+    A column that is not named is found by its usual names, in any letter case. Where a row holds
+    several ratings, lists of columns stack them into one question, as in
+    `system=["sys1", "sys2"], score=["q1", "q2"]`. `annotator`, `turn` and `conversation` stack too.
 
     Args:
-        ratings: A CSV, TSV, xlsx, JSON or npy file, a DataFrame, or a study's folder. A table has
-            a row per rating, or a row per annotator and a column per system.
+        ratings: A CSV, TSV, xlsx, JSON, Parquet or npy file, a DataFrame, or a study's folder. A
+            table has a row per rating, or a row per annotator and a column per system.
         scale: The lowest and the highest possible score. The default is (1, 4), or yes-or-no
             flags if every score is 0 or 1.
         system: The column of systems. It is usually `system`, `model`, `bot` or `strategy`.
@@ -60,34 +70,45 @@ def calibrate(  # type: ignore[misc]
         wide: The systems' own columns, in a table with a column per system.
         sheet: The sheet of a workbook, if several could hold the ratings.
         encoding: The encoding of a text file that is not UTF-8, such as `cp1252`.
+        label: The numbers that words stand for, such as `{"Good": 4}`. None makes a word blank.
+        where: The rows to keep, such as `["language=en", "status!=Rejected"]` or
+            `{"language": ["en", "de"]}`. Several values for one column are alternatives.
+        no_header: Whether the file's first row is a rating. Columns are then "1", "2", and so on.
+        lower_is_better: Whether the lowest score ranks first, or the questions for which it does.
+            It does for a study's `bad` without being asked.
         method: `paper` is the model of Kulikov et al., with fixed spreads. `fitted` estimates the
             spreads from the ratings, and `ordinal` also learns the thresholds between scores.
         draws: The number of posterior draws in each of four chains. The default suits the model.
         seed: Seeds the sampler. The same seed gives the same result.
 
     Returns:
-        A `Calibration`, or with a list as `score` a dict that holds one for each column.
+        A `Calibration`. With a list as `score` and nothing stacked, a dict with one per column.
 
     Raises:
         JaxdialError: The ratings cannot be read, or could mean two things. The message names the
             line and the command's flag, which is the keyword of the same name here.
     """
     check_sampling(method, draws, seed)
-    several = not (score is None or isinstance(score, str))
-    scores, wide = _names(score), _names(wide)
-    ends = None if scale is None else (float(scale[0]), float(scale[1]))
-    request = Request(ends, system, annotator, scores, turn, conversation, wide, sheet, encoding)
+    request = make_request(
+        scale=scale,
+        system=system,
+        annotator=annotator,
+        score=score,
+        turn=turn,
+        conversation=conversation,
+        wide=wide,
+        sheet=sheet,
+        encoding=encoding,
+        label=label,
+        where=where,
+        no_header=no_header,
+        lower_is_better=lower_is_better,
+    )
     questions, _ = read_questions(ratings, request)
-    if not several:
+    if score is None or isinstance(score, str | int) or request.stacked:
         return analyse(questions[0], method, draws, seed)
-    named = zip(scores or [one.question for one in questions], questions, strict=True)
+    named = zip(request.scores or [one.question for one in questions], questions, strict=True)
     return {name: analyse(one, method, draws, seed) for name, one in named}
-
-
-def _names(given: str | Sequence[str] | None) -> list[str]:
-    if given is None:
-        return []
-    return [given] if isinstance(given, str) else list(dict.fromkeys(map(str, given)))
 
 
 def read_questions(
@@ -104,7 +125,7 @@ def read_questions(
     """
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
         return read_ratings(source, request), None
-    if given := [name for name, value in vars(request).items() if value and name != "scores"]:
-        raise JaxdialError(f"{source}: is a study, which knows its own. Leave out --{given[0]}.")
+    if given := request.given_flags():
+        raise JaxdialError(f"{source}: is a study, which knows its own. Leave out {given[0]}.")
     records = read_records(Path(source))
     return report.questions(records, request.scores), records

@@ -1,6 +1,6 @@
 """Users' tables of ratings in, checked values out."""
 
 from jaxdial.ratings.reader import Ratings, read_ratings
-from jaxdial.ratings.table import Request
+from jaxdial.ratings.request import Request, make_request
 
-__all__ = ["Ratings", "Request", "read_ratings"]
+__all__ = ["Ratings", "Request", "make_request", "read_ratings"]

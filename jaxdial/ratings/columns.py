@@ -1,12 +1,13 @@
-"""Which column of a table holds what. Never a guess: none or several fitting is an error."""
+"""Which column of a table holds what. None or several fitting is an error; a guess is stated."""
 
 import re
 from collections.abc import Sequence
-from itertools import chain, islice
+from dataclasses import replace
 from typing import NamedTuple
 
+from jaxdial.ratings.request import Request
 from jaxdial.ratings.scores import is_blank, is_score
-from jaxdial.ratings.table import Request, Row, Table
+from jaxdial.ratings.table import Table
 from jaxdial.support.errors import JaxdialError, listed
 
 _USUAL_NAMES = {
@@ -18,23 +19,41 @@ _USUAL_NAMES = {
 }
 SUMMARIES = {"mean", "average", "avg", "median", "total", "grandtotal", "sum", "count", "overall"}
 SUMMARIES |= {"all", "std", "stdev", "stddev", "minimum", "maximum"}
-# These could be an annotator too, so they count only beside a surer one.
-MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}
 _MAYBE_THE_SYSTEM = {"condition", "variant", "version", "group", "arm", "method", "treatment"}
 # What a table with one column per system holds besides.
 _NO_SYSTEM = SUMMARIES | {"", "sd", "id", "index", "unnamed:0", "date", "time", "timestamp", "item"}
 _NO_SYSTEM |= {"comment", "comments", "note", "notes", "remark", "remarks", "feedback"}
+_NO_SYSTEM |= {"indexlevel0"}  # pandas' index, in Parquet
+QUALTRICS_ID = "responseid"
+_QUALTRICS_COLUMNS = {
+    *("startdate", "enddate", "status", "ipaddress", "progress", "duration(inseconds)"),
+    *("finished", "recordeddate", QUALTRICS_ID, "recipientlastname", "recipientfirstname"),
+    *("recipientemail", "externalreference", "locationlatitude", "locationlongitude"),
+    *("distributionchannel", "userlanguage"),
+}
 _ROWS_TO_TELL_SHAPE = 1000
 
 
-class Layout(NamedTuple):
-    """Column numbers. With no `system` the table is wide, and each of `scores` is a system."""
+class Slot(NamedTuple):
+    """The numbers of the columns that hold one of a row's ratings."""
 
-    system: int | None
+    system: int | None  # None in a wide table, where the score's column names the system
     annotator: int
-    scores: list[int]
-    turns: list[int]  # all that could be the turn
+    score: int
+    turn: int | None
     conversation: int | None
+
+
+class Layout(NamedTuple):
+    """Where each question's ratings stand in a row."""
+
+    questions: dict[str, list[Slot]]
+    several_could_be_the_turn: bool
+
+    @property
+    def slots(self) -> list[Slot]:
+        """Those of all questions."""
+        return [slot for slots in self.questions.values() for slot in slots]
 
 
 def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
@@ -43,45 +62,97 @@ def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
     Returns:
         How many of the wanted columns it names, then, to break ties, how many cells it fills.
     """
-    wanted = [("system", request.system), ("annotator", request.annotator)]
-    wanted += [("score", name) for name in [*request.scores, *request.wide]] or [("score", None)]
-    found = sum(bool(_fitting(cells, *role)) for role in wanted)
+    wanted = {
+        "system": request.system,
+        "annotator": request.annotator,
+        "score": [*request.scores, *request.wide],
+    }
+    found = sum(
+        bool(fitting(cells, role, name)) for role in wanted for name in _or_usual(wanted[role])
+    )
     # Of two full headers, as in joined files, the first must win.
-    return found, sum(map(bool, cells)) if found < 2 else 0
+    filled = sum(map(bool, cells)) if found < 2 else 0
+    return found, filled
 
 
 def find_layout(table: Table, request: Request) -> Layout:
-    """Find the column of each role, by the name in `request` or else by its usual names."""
+    """Find the columns of each role, by the names in `request` or else by the usual ones."""
     header = table.header.cells
-    turns, conversations = (
-        _fitting(header, role, None) if name is None else [_only(table, role, name)]
-        for role, name in (("turn", request.turn), ("conversation", request.conversation))
-    )
+    request = _with_guessed_columns(table, request)
+    turns = _named_or_fitting(table, "turn", request.turn)
+    conversations = _named_or_fitting(table, "conversation", request.conversation)
     # In a wide table, a bare "chat" or "dialog" is as likely a system's name.
     ids = [
-        c
-        for c in conversations
-        if request.conversation or folded(header[c]) not in ("chat", "dialog")
+        column
+        for column in conversations
+        if request.conversation or folded(header[column]) not in ("chat", "dialog")
     ]
     wide = _system_columns(table, request, turns + ids)
-    system = None if wide else _only(table, "system", request.system)
-    annotator = _only(table, "annotator", request.annotator)
-    scores = wide or [_only(table, "score", name) for name in request.scores]
-    scores = scores or [_only(table, "score", None)]
-    taken = [system, annotator, *scores]
-    turns = [column for column in turns if request.turn or column not in taken]
-    conversations = [c for c in conversations if request.conversation or c not in taken + turns]
-    if len(conversations) > 1:
-        table.warnings.append(
-            f"{listed(header[c] for c in conversations)} could each be the conversation, so "
-            "none was checked for repeats. Name one with --conversation."
+    systems = [] if wide else _required(table, "system", request.system)
+    annotators = _required(table, "annotator", request.annotator)
+    scores = wide or _required(table, "score", request.scores)
+    taken = [*systems, *annotators, *scores]
+    if not request.turn:
+        turns = [column for column in turns if column not in taken]
+    if not request.conversation:
+        conversations = _sure_conversation(table, conversations, taken + turns)
+    shared = [systems, annotators, turns, conversations]
+    _require_one_role_each(table, [*scores, *(c for role in shared for c in dict.fromkeys(role))])
+    unsure_turn = len(turns) > 1 and not request.turn
+    if unsure_turn:
+        turns = turns[:1]
+    slots = [
+        Slot(
+            _nth(systems, n),
+            annotators[n % len(annotators)],
+            score,
+            _nth(turns, n),
+            _nth(conversations, n),
         )
-    conversation = conversations[0] if len(conversations) == 1 else None
-    _require_one_role_each(table, [*taken, *turns, conversation])
-    return Layout(system, annotator, scores, turns, conversation)
+        for n, score in enumerate(scores)
+    ]
+    return Layout(_questions(header, slots, request.stacked), unsure_turn)
 
 
-def _fitting(header: Sequence[str], role: str, requested: str | None) -> list[int]:
+def _nth(columns: list[int], number: int) -> int | None:
+    """A role's column for the score of that `number`. A single column serves every score."""
+    return columns[number % len(columns)] if columns else None
+
+
+def _questions(header: list[str], slots: list[Slot], stacked: bool) -> dict[str, list[Slot]]:
+    if slots[0].system is None:
+        return {"score": slots}
+    if stacked:
+        return {" + ".join(header[slot.score] for slot in slots): slots}
+    return {header[slot.score]: [slot] for slot in slots}
+
+
+def _with_guessed_columns(table: Table, request: Request) -> Request:
+    """Name the columns that a table of a known kind has, where the user has not."""
+    header = table.header.cells
+    named = request.system or request.annotator or request.scores or request.wide
+    if request.no_header and len(header) == 3 and not named:
+        table.guesses.append(
+            "Columns 1, 2 and 3 were taken for the system, the annotator and the score. "
+            "If that is wrong, give their numbers with --system, --annotator and --score."
+        )
+        return replace(request, system=["1"], annotator=["2"], scores=["3"])
+    if is_qualtrics(header) and not request.annotator and not fitting(header, "annotator", None):
+        table.guesses.append(
+            "Each response was taken for another annotator. If some people answered more than "
+            "once, name the column that tells them apart with --annotator."
+        )
+        return replace(request, annotator=[QUALTRICS_ID])
+    return request
+
+
+def is_qualtrics(header: Sequence[str]) -> bool:
+    """Whether these are the columns of an export from Qualtrics."""
+    known = _QUALTRICS_COLUMNS.intersection(map(folded, header))
+    return QUALTRICS_ID in known and len(known) > 1
+
+
+def fitting(header: Sequence[str], role: str, requested: str | None) -> list[int]:
     """The columns that have the `requested` name, or without one a usual name of `role`."""
     if requested is None:
         names = {name + ending for name in _USUAL_NAMES[role] for ending in ("", "id", "name")}
@@ -92,61 +163,85 @@ def _fitting(header: Sequence[str], role: str, requested: str | None) -> list[in
     return [index for index, cell in enumerate(header) if folded(cell) in names]
 
 
-def _only(table: Table, role: str, requested: str | None) -> int:
-    fitting = _fitting(table.header.cells, role, requested)
-    if len(fitting) == 1:
-        return fitting[0]
+def only_column(table: Table, role: str, requested: str | None) -> int:
+    """The one column that is `fitting`. `role` is also the flag that the error names."""
+    columns = fitting(table.header.cells, role, requested)
+    if len(columns) == 1:
+        return columns[0]
     wanted = f"the {role}" if requested is None else repr(requested)
-    problem = f"{len(fitting)} columns could be" if fitting else "no column is"
+    problem = f"{len(columns)} columns could be" if columns else "no column is"
     cure = f"Name one with --{role}"
-    if role == "system" and not fitting:
+    if role == "system" and not columns:
         cure += ", or name each system's own column with --wide"
+    if table.header.place and any(is_score(cell, {}) for cell in table.header.cells):
+        cure += ". If the table has no header, pass --no-header and name columns by number"
     raise column_error(table, f"{problem} {wanted}", cure)
+
+
+def _or_usual(names: Sequence[str]) -> Sequence[str | None]:
+    return names or [None]
+
+
+def _required(table: Table, role: str, names: Sequence[str]) -> list[int]:
+    return [only_column(table, role, name) for name in _or_usual(names)]
+
+
+def _named_or_fitting(table: Table, role: str, names: Sequence[str]) -> list[int]:
+    return _required(table, role, names) if names else fitting(table.header.cells, role, None)
+
+
+def _sure_conversation(table: Table, candidates: list[int], taken: list[int]) -> list[int]:
+    free = [column for column in candidates if column not in taken]
+    if len(free) < 2:
+        return free
+    table.warnings.append(
+        f"{listed(table.header.cells[c] for c in free)} could each be the conversation, so "
+        "none was checked for repeats. Name one with --conversation."
+    )
+    return []
 
 
 def _system_columns(table: Table, request: Request, others: list[int]) -> list[int]:
     """The columns of a wide table's systems, or none if the table is not surely wide."""
     header = table.header.cells
     if request.wide:
-        if request.system or request.scores:
-            raise JaxdialError("--wide names systems and scores. Leave out --system and --score.")
-        return [_only(table, "wide", name) for name in request.wide]
-    long = _fitting(header, "system", None) + _fitting(header, "score", None)
+        return _required(table, "wide", request.wide)
+    long = fitting(header, "system", None) + fitting(header, "score", None)
     if request.system or request.scores or long:
         return []
-    annotators = _fitting(header, "annotator", request.annotator)
-    columns = [c for c, name in enumerate(header) if folded(name) not in _NO_SYSTEM]
+    annotators = fitting(header, "annotator", _or_usual(request.annotator)[0])
+    no_system = _NO_SYSTEM | {folded(condition.column) for condition in request.where}
+    if is_qualtrics(header):
+        no_system |= _QUALTRICS_COLUMNS
+    columns = [c for c, name in enumerate(header) if folded(name) not in no_system]
     columns = [column for column in columns if column not in others + annotators]
-    top = list(islice(table.rows, _ROWS_TO_TELL_SHAPE))
-    table.rows = chain(top, table.rows)
-    if (
-        len(columns) < 2
-        or len(annotators) != 1
-        or _may_be_long(header, top, annotators[0], columns)
-    ):
+    if len(columns) < 2 or len(annotators) != 1:
+        return []
+    if _may_be_long(table, request, annotators[0], columns):
         return []
     unused = [name for c, name in enumerate(header) if name and c not in columns + annotators]
     taken = listed((header[column] for column in columns), 50)
     guess = f"The table was read as one column per system: {taken}. "
     if unused:
         guess += f"Not taken for systems: {listed(unused, 50)}. "
-    table.warnings.append(
+    table.guesses.append(
         f"{guess}If that is wrong, name the columns with --wide, or with --system and --score."
     )
     return columns
 
 
-def _may_be_long(header: list[str], rows: list[Row], annotator: int, columns: list[int]) -> bool:
+def _may_be_long(table: Table, request: Request, annotator: int, columns: list[int]) -> bool:
     """Whether one of `columns` could be the systems, under a name that is not known."""
-    filled = [[row.cells[c] for row in rows if not is_blank(row.cells[c])] for c in columns]
-    words = any(cells and not any(map(is_score, cells)) for cells in filled)
+    header, rows, labels = table.header.cells, table.peek(_ROWS_TO_TELL_SHAPE), request.label
+    filled = [[row.cells[c] for row in rows if not is_blank(row.cells[c], labels)] for c in columns]
+    words = any(cells and not any(is_score(cell, labels) for cell in cells) for cells in filled)
     repeats = len({row.cells[annotator] for row in rows}) < len(rows)
-    coded = repeats and len(header) == 3 and len(rows) in map(len, filled)
+    coded = repeats and len(header) - len(request.where) <= 3 and len(rows) in map(len, filled)
     return words or coded or any(folded(header[column]) in _MAYBE_THE_SYSTEM for column in columns)
 
 
-def _require_one_role_each(table: Table, columns: list[int | None]) -> None:
-    names = [table.header.cells[column] for column in columns if column is not None]
+def _require_one_role_each(table: Table, columns: list[int]) -> None:
+    names = [table.header.cells[column] for column in columns]
     for name in names:
         if names.count(name) > 1:
             cure = "Give each role a column with a name of its own"

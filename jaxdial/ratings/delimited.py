@@ -1,94 +1,128 @@
 """CSV and TSV files, whatever their separator and whatever stands above the header."""
 
-import csv
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxdial.ratings.columns import header_likeness
+from jaxdial.ratings.request import Request
 from jaxdial.ratings.scores import is_score
-from jaxdial.ratings.table import HEADER_WITHIN_ROWS, Request, Row, Table
+from jaxdial.ratings.table import HEADER_WITHIN_ROWS, Cases, Row, Table, numbered_header
+from jaxdial.support.delimited import DELIMITERS, MAX_ROW_CHARACTERS, split_line, split_rows
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import read_lines
+from jaxdial.support.files import NAME_THE_ENCODING, read_lines
 
-_DELIMITERS = ",;\t|"
+# Tried in this order, since a name such as "Worker ID" may hold a single space.
+_GAPS = (r"\s{2,}|\t", r"\s+")
 
 
-def text_lines(path: Path, request: Request) -> Iterator[tuple[int, str]]:
-    """The (number, line) pairs of a text file, in the encoding that `request` names."""
-    cure = "Name its encoding with --encoding, such as cp1252 or utf-16, or save it as UTF-8."
-    return read_lines(path, request.encoding, cure)
+class _Header(NamedTuple):
+    line: int  # counted from 0
+    cells: list[str]
+    delimiter: str  # of the rows below it
+    spaced: bool = False
 
 
 def read_delimited(path: Path, request: Request) -> Table:
     """Take the line and the separator that give the likeliest header, and read on from there."""
-    lines = (f"{line}\n" for _, line in text_lines(path, request))
-    top = list(islice(lines, HEADER_WITHIN_ROWS))
+    rest = read_lines(path, request.encoding, NAME_THE_ENCODING, MAX_ROW_CHARACTERS)
+    top = [line for _, line in islice(rest, HEADER_WITHIN_ROWS)]
     if not any(map(str.strip, top)):
         raise JaxdialError(f"{path}: is empty. It needs a header and a row for each rating.")
-    skipped, delimiter = max(
-        ((number, mark) for number in range(len(top)) for mark in _DELIMITERS),
-        key=lambda option: header_likeness(_cells(top[option[0]], option[1]), request),
-    )
-    above = [Row(f"line {n + 1}", _cells(top[n], delimiter)) for n in range(skipped)]
-    table = Table(str(path), Row("", []), iter(()), above)
-    records = _records(chain(top[skipped:], lines), delimiter, table)
-    table.header = next(records, table.header)
-    table.rows = _aligned(records, delimiter, table)
+    table = Table(str(path), Row("", []), iter(()))
+    lines = chain(enumerate(top, start=1), rest)
+    if request.no_header:
+        delimiter = _steadiest_delimiter(top)
+        table.rows = _rows(lines, delimiter, table)
+        table.header = numbered_header(row.cells for row in table.peek(HEADER_WITHIN_ROWS))
+    else:
+        start, names, delimiter, spaced = _find_header(top, request)
+        table.above = [Row(f"line {n + 1}", split_line(top[n], delimiter)) for n in range(start)]
+        table.rows = _rows(islice(lines, start + 1 if spaced else start, None), delimiter, table)
+        table.header = Row(f"line {start + 1}", names) if spaced else next(table.rows, table.header)
+    table.rows = _aligned(table.rows, delimiter, table)
     return table
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    reader = csv.reader(
-        [line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True
+def _rows(lines: Iterator[tuple[int, str]], delimiter: str, table: Table) -> Iterator[Row]:
+    for number, cells in split_rows(lines, delimiter, table.name):
+        yield Row(f"line {number}", [cell.strip() for cell in cells])
+
+
+def _steadiest_delimiter(top: list[str]) -> str:
+    """The one that splits three quarters of the lines into the most cells."""
+
+    def usual_width(delimiter: str) -> int:
+        widths = sorted(len(split_line(line, delimiter)) for line in top if line.strip())
+        return widths[len(widths) // 4]
+
+    # In a tie the comma loses, as it may be a decimal mark.
+    best = max("\t;|,", key=usual_width)
+    return best if usual_width(best) > 1 else " "
+
+
+def _find_header(top: list[str], request: Request) -> _Header:
+    best = max(
+        (
+            _Header(number, split_line(line, delimiter), delimiter)
+            for number, line in enumerate(top)
+            for delimiter in DELIMITERS
+        ),
+        key=lambda header: header_likeness(header.cells, request),
     )
-    return [cell.strip() for cell in next(reader, [])]
+    named, _ = header_likeness(best.cells, request)
+    for number, line in enumerate(top):
+        if header_likeness(line.split(), request)[0] > named or re.search(_GAPS[0], line.strip()):
+            spaced = _spaced_header(top, number, request)
+            if spaced and header_likeness(spaced.cells, request)[0] > named:
+                return spaced
+    return best
 
 
-def _records(lines: Iterable[str], delimiter: str, table: Table) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    first_line = len(table.above) + 1
-    try:
-        for record in reader:
-            row = Row(f"line {first_line}", [cell.strip() for cell in record])
-            next_line = len(table.above) + reader.line_num + 1
-            if next_line > first_line + 1:
-                _warn_of_swallowed_rows(row, delimiter, table)
-            if any(row.cells):
-                yield row
-            first_line = next_line
-    except csv.Error as error:
-        problem = f"cannot be split into cells ({error}). Check its quotes."
-        raise table.error(f"line {first_line}", problem) from None
-
-
-def _warn_of_swallowed_rows(row: Row, delimiter: str, table: Table) -> None:
-    """Two stray quotes make the rows between them one legal cell."""
-    inner = (line.split(delimiter) for cell in row.cells for line in cell.split("\n")[1:])
-    if len(table.warnings) < 5 and any(
-        len(cells) == len(row.cells) and any(is_score(cell.strip()) for cell in cells)
-        for cells in inner
+def _spaced_header(top: list[str], number: int, request: Request) -> _Header | None:
+    """That line as names with spaces between them, if it fits rows with tabs or with spaces."""
+    below = [line for line in top[number + 1 :] if line.strip()]
+    if not below:
+        return None
+    delimiter = "\t" if "\t" in below[0] else " "
+    rows = [split_line(line.rstrip(), delimiter) for line in below]
+    # A title, too, is words with spaces between them. But it stands over a header.
+    if header_likeness(rows[0], request)[0] and not any(
+        is_score(cell, request.label) for cell in rows[0]
     ):
-        table.warnings.append(
-            f"A quoted cell on {row.place} holds lines that look like ratings, and they were "
-            "not counted. Check its quotes."
-        )
+        return None
+    for gap in _GAPS:
+        names = [name.strip('"') for name in re.split(gap, top[number].strip())]
+        if len(names) == max(map(len, rows)):
+            return _Header(number, names, delimiter, spaced=True)
+    return None
 
 
-def _aligned(records: Iterator[Row], delimiter: str, table: Table) -> Iterator[Row]:
+def _aligned(rows: Iterator[Row], delimiter: str, table: Table) -> Iterator[Row]:
+    """Pad rows whose last cells are left off, and refuse rows with too many."""
     header = table.header.cells
-    named = max(index for index, name in enumerate(header) if name) + 1
-    width = 0
-    for place, cells in records:
+    named = max((index + 1 for index, name in enumerate(header) if name), default=0)
+    width, short = 0, Cases()
+    for place, cells in rows:
         # Files that were joined repeat their header.
-        if cells == header:
+        if cells == header and table.header.place:
             continue
-        # Every row may end in a spare delimiter. If only some do, their cells have shifted.
-        width = width or max(len(cells), len(header))
-        if len(cells) < named or max(len(cells), len(header)) != width or any(cells[len(header) :]):
-            raise table.error(
-                place,
-                f"has {len(cells)} cells, the header {len(header)} and the first row {width}. "
-                f"Give each one cell per column, and quote any that holds {delimiter!r}.",
-            )
+        if len(cells) < named:
+            short.add(place)
+        else:
+            # Every row may end in a spare delimiter. If only some do, their cells have shifted.
+            width = width or max(len(cells), len(header))
+            if max(len(cells), len(header)) != width or any(cells[len(header) :]):
+                raise table.error(
+                    place,
+                    f"has {len(cells)} cells, the header {len(header)} and the first full row "
+                    f"{width}. Give each one cell per column, and quote any that holds "
+                    f"{delimiter!r}.",
+                )
         yield Row(place, cells + [""] * (len(header) - len(cells)))
+    if short:
+        table.warnings.append(
+            f"Rows with fewer cells than columns: {short}. Their last cells were taken as blank."
+        )

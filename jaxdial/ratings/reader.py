@@ -1,28 +1,23 @@
 """A table of text to each question's ratings, on a known scale."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxdial.ratings.columns import (
-    MAYBE_SUMMARIES,
-    SUMMARIES,
-    Layout,
-    column_error,
-    find_layout,
-    folded,
-)
+from jaxdial.ratings import rows
+from jaxdial.ratings.columns import Layout, Slot, column_error, find_layout, folded
+from jaxdial.ratings.request import Labels, Request, Scale
 from jaxdial.ratings.scores import BINARY, is_blank, is_score, parse_scores
 from jaxdial.ratings.sources import open_table
-from jaxdial.ratings.table import Request, Row, Scale, Table, require_few_rows
+from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import PathLike
 
 LIMITS = {"system": 200, "annotator": 200_000}
+
+_USUALLY_UNWANTED = {"bad", "error", "errors", "harmful", "rank", "toxic", "toxicity", "unsafe"}
 
 Indices = NDArray[np.intp]
 
@@ -42,6 +37,8 @@ class Ratings:
     question: str = "score"
     skipped: int = 0
     warnings: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)  # these also open `warnings`
+    lower_is_better: bool = False
 
     @property
     def binary(self) -> bool:
@@ -54,20 +51,36 @@ class _Answers:
     """One question's cells so far."""
 
     question: str
+    slots: list[Slot]
     rated: list[tuple[str, str, str, str, str]] = field(default_factory=list)
     places: dict[str, str] = field(default_factory=dict)  # where each different score first stands
     names: dict[str, dict[str, str]] = field(default_factory=lambda: {role: {} for role in LIMITS})
-    blank_places: list[str] = field(default_factory=list)
+    blank: Cases = field(default_factory=Cases)
     blank_systems: set[str] = field(default_factory=set)
     no_turn_place: str = ""
 
-    def add(self, table: Table, layout: Layout, row: Row, system: str, score: str) -> None:
-        turn = row.cells[layout.turns[0]] if layout.turns else ""
-        conversation = "" if layout.conversation is None else row.cells[layout.conversation]
-        system = self._name(table, row, "system", system)
-        annotator = self._name(table, row, "annotator", row.cells[layout.annotator])
+    def add_row(self, table: Table, row: Row, labels: Labels) -> None:
+        before = len(self.rated)
+        for slot in self.slots:
+            if not is_blank(row.cells[slot.score], labels):
+                self._add(table, row, slot)
+                continue
+            self.blank_systems.add(_system_of(table, row, slot))
+            if slot.system is not None:
+                self.blank.add(row.place)
+        # A wide table has gaps by design, so there only a row without any score counts as blank.
+        if self.slots[0].system is None and len(self.rated) == before:
+            self.blank.add(row.place)
+
+    def _add(self, table: Table, row: Row, slot: Slot) -> None:
+        turn = "" if slot.turn is None else row.cells[slot.turn]
+        conversation = "" if slot.conversation is None else row.cells[slot.conversation]
+        system = self._name(table, row, "system", _system_of(table, row, slot))
+        annotator = self._name(table, row, "annotator", row.cells[slot.annotator])
+        score = row.cells[slot.score]
         self.places.setdefault(score, row.place)
-        self.no_turn_place = self.no_turn_place or ("" if turn else row.place)
+        if not turn and not self.no_turn_place:
+            self.no_turn_place = row.place
         self.rated.append((system, annotator, score, turn, conversation))
         require_few_rows(len(self.rated), table.name)
 
@@ -94,86 +107,83 @@ def read_ratings(source: PathLike | pd.DataFrame, request: Request) -> list[Rati
     Returns:
         The ratings of each question that `request` names, or of the only one.
     """
-    if request.scale:
-        low, high = request.scale
-        if not (low < high and math.isfinite((high - low) * (high - low))):
-            raise JaxdialError(
-                f"--scale {low:g} {high:g}: give the lowest score, then the highest."
-            )
     with open_table(source, request) as table:
+        table.rows = rows.counted(table.rows, table)
+        rows.skip_question_texts(table)
         layout = find_layout(table, request)
-        _require_no_ratings_above(table, layout)
-        questions = _long(table, layout) if layout.system is not None else [_wide(table, layout)]
-    return [_ratings(answers, table, layout, request) for answers in questions]
+        _require_no_ratings_above(table, layout, request.label)
+        table.rows = rows.watch_for_swallowed_rows(table.rows, table, layout, request.label)
+        rows.keep_where(table, request.where)
+        lower = _lower_is_better(table, layout, request)
+        questions = [_Answers(question, slots) for question, slots in layout.questions.items()]
+        for row in rows.without_summaries(table.rows, table, layout):
+            for answers in questions:
+                answers.add_row(table, row, request.label)
+    return [_ratings(one, table, layout, request, one.question in lower) for one in questions]
 
 
-def _require_no_ratings_above(table: Table, layout: Layout) -> None:
+def _system_of(table: Table, row: Row, slot: Slot) -> str:
+    return table.header.cells[slot.score] if slot.system is None else row.cells[slot.system]
+
+
+def _require_no_ratings_above(table: Table, layout: Layout, labels: Labels) -> None:
     """What stands above the header is skipped, so it must not be data, as in a sorted file."""
     for place, cells in table.above:
-        scores = [cells[column] for column in layout.scores if column < len(cells)]
-        if sum(map(bool, cells)) > 2 and any(map(is_score, scores)):
+        scores = [cells[slot.score] for slot in layout.slots if slot.score < len(cells)]
+        if sum(map(bool, cells)) > 2 and any(is_score(score, labels) for score in scores):
             problem = (
                 "looks like a rating, but stands above the header. Move the header to the top."
             )
             raise table.error(place, problem)
 
 
-def _counted(table: Table) -> Iterator[Row]:
-    for count, row in enumerate(table.rows, start=1):
-        require_few_rows(count, table.name)
-        yield row
+def _lower_is_better(table: Table, layout: Layout, request: Request) -> set[str]:
+    """The questions for which it is. Stacked ratings go by the name of any of their columns."""
+    if isinstance(request.lower_is_better, bool):
+        return set(layout.questions) if request.lower_is_better else set()
+    questions = {folded(question): question for question in layout.questions}
+    if request.stacked:
+        (question,) = layout.questions
+        questions |= {folded(table.header.cells[slot.score]): question for slot in layout.slots}
+    for name in request.lower_is_better:
+        if folded(name) not in questions:
+            raise JaxdialError(
+                f"--lower-is-better-for {name}: is not among the questions, "
+                f"{listed(layout.questions, 50)}. Name it with --score too."
+            )
+    return {questions[folded(name)] for name in request.lower_is_better}
 
 
-def _long(table: Table, layout: Layout) -> list[_Answers]:
-    assert layout.system is not None
-    questions = {column: _Answers(table.header.cells[column]) for column in layout.scores}
-    for row in _counted(table):
-        for column, answers in questions.items():
-            if is_blank(row.cells[column]):
-                answers.blank_places.append(row.place)
-                answers.blank_systems.add(row.cells[layout.system])
-            else:
-                answers.add(table, layout, row, row.cells[layout.system], row.cells[column])
-    return list(questions.values())
-
-
-def _wide(table: Table, layout: Layout) -> _Answers:
-    systems = {column: table.header.cells[column] for column in layout.scores}
-    answers = _Answers("score", blank_systems=set(systems.values()))
-    summaries = SUMMARIES
-    for row in _counted(table):
-        if folded(label := row.cells[layout.annotator]) in summaries:
-            table.warnings.append(f"Skipped {row.place}: {label!r} is taken for a summary.")
-            summaries = SUMMARIES | MAYBE_SUMMARIES
-            continue
-        filled = [column for column in systems if not is_blank(row.cells[column])]
-        for column in filled:
-            answers.add(table, layout, row, systems[column], row.cells[column])
-        if not filled:
-            answers.blank_places.append(row.place)
-    return answers
-
-
-def _ratings(answers: _Answers, table: Table, layout: Layout, request: Request) -> Ratings:
+def _ratings(
+    answers: _Answers, table: Table, layout: Layout, request: Request, lower_is_better: bool
+) -> Ratings:
     if not answers.rated:
-        problem = f"holds no scores under {answers.question!r}. Fill some in, or pass --score."
-        raise table.error("", problem)
+        problem = f"holds no scores under {answers.question!r}."
+        raise table.error(
+            "", " ".join([problem, *(table.warnings or ["Fill some in, or pass --score."])])
+        )
     systems, annotators, scores, turns, conversations = zip(*answers.rated, strict=True)
-    values, scale = parse_scores(answers.places, request.scale, table)
+    values, scale = parse_scores(answers.places, request, table)
     system, system_names = _numbered(systems)
     annotator, annotator_names = _numbered(annotators)
+    guesses = table.guesses + _doubts(answers, table, lower_is_better)
     ratings = Ratings(
-        *(system_names, annotator_names, system, annotator),
+        system_names=system_names,
+        annotator_names=annotator_names,
+        system=system,
+        annotator=annotator,
         score=np.array([values[score] for score in scores]),
         scale=scale,
         turn=_numbered(turns)[0] if any(turns) else None,
         conversation=list(conversations) if any(conversations) else None,
         question=answers.question,
-        skipped=len(answers.blank_places),
-        warnings=table.warnings + _blanks(answers),
+        skipped=answers.blank.count,
+        warnings=guesses + table.warnings + _blanks(answers),
+        guesses=guesses,
+        lower_is_better=lower_is_better,
     )
     # Only the binary model has a term for the turn.
-    if ratings.binary and len(layout.turns) > 1:
+    if ratings.binary and layout.several_could_be_the_turn:
         raise column_error(table, "several columns could be the turn", "Name one with --turn")
     if ratings.binary and any(turns) and answers.no_turn_place:
         raise table.error(answers.no_turn_place, "has a score but no turn. Fill it in.")
@@ -188,13 +198,32 @@ def _numbered(names: tuple[str, ...]) -> tuple[Indices, list[str]]:
     return np.array([number[name] for name in names], np.intp), different
 
 
+def _doubts(answers: _Answers, table: Table, lower_is_better: bool) -> list[str]:
+    """Guesses that names in the table speak against."""
+    found = []
+    if folded(answers.question) in _USUALLY_UNWANTED and not lower_is_better:
+        found.append(
+            f"A higher {answers.question!r} was taken to be better. If it is worse, pass "
+            f"--lower-is-better-for {answers.question}."
+        )
+    # "mean" or "all" can well be a system, so it is not left out as such an annotator is.
+    column = answers.slots[0].system
+    if column is not None:
+        for name in filter(rows.is_summary, answers.names["system"]):
+            condition = f"{table.header.cells[column]}!={name}"
+            found.append(
+                f"{name!r} was taken for a system. If it is a summary, pass --where {condition!r}."
+            )
+    return found
+
+
 def _blanks(answers: _Answers) -> list[str]:
     found = []
-    if places := answers.blank_places:
-        where = ", ".join(places[:3])
-        if len(places) > 3:
-            where += ", …"
-        found.append(f"Rows skipped for a blank score: {len(places):,} ({where}).")
+    if answers.blank:
+        kind = (
+            "Ratings" if len(answers.slots) > 1 and answers.slots[0].system is not None else "Rows"
+        )
+        found.append(f"{kind} skipped for a blank score: {answers.blank}.")
     if unrated := answers.blank_systems - answers.names["system"].keys() - {""}:
         found.append(f"Systems left out, as they have no score: {listed(sorted(unrated))}.")
     return found

@@ -3,67 +3,116 @@
 import re
 from collections.abc import Mapping
 
-from jaxdial.ratings.table import Scale, Table
+from jaxdial.ratings.request import Labels, Request, Scale, plain
+from jaxdial.ratings.table import Table
+from jaxdial.support.errors import listed
 
 STARS, BINARY = (1.0, 4.0), (0.0, 1.0)
 
-_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = r"(?P<number>[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?)"
+# The words begin with a letter and hold no digit, so that "3-4" and "3 or 4" are no scores.
+_WORDS = r"[^\W\d_]\D*"
+_NOTATIONS = [
+    re.compile(_NUMBER),
+    re.compile(rf"{_NUMBER}\s*[-–—=:.)(]\s*{_WORDS}"),  # 4 - Good, 4 (good)
+    re.compile(rf"{_NUMBER}\s+([A-Z][a-z]\D*|stars?|points?)"),  # 4 Good, but not 3 and a half
+    re.compile(rf"{_WORDS}\({_NUMBER}\)"),  # Good (4)
+]
+_LONGEST_SCORE = 300
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_YES_OR_NO = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 # How R, pandas, databases and spreadsheets write a missing number.
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
-def is_blank(text: str) -> bool:
-    """Whether a cell is empty, or holds a usual spelling of a missing number."""
+def is_blank(text: str, labels: Labels) -> bool:
+    """Whether a cell is empty, spells a missing number, or is labelled as blank."""
+    if labels and plain(text) in labels:
+        return labels[plain(text)] is None
     return text.lower() in _BLANK
 
 
-def is_score(text: str) -> bool:
-    """Whether a cell holds a number, or yes or no."""
-    return text.lower() in _WORDS or bool(_NUMBER.fullmatch(text))
+def is_score(text: str, labels: Labels) -> bool:
+    """Whether a cell holds a number, perhaps with words, or yes or no, or one of `labels`."""
+    return _value(text, labels) is not None
 
 
 def parse_scores(
-    places: Mapping[str, str], asked: Scale | None, table: Table
+    places: Mapping[str, str], request: Request, table: Table
 ) -> tuple[dict[str, float], Scale]:
-    """Each different text's value, and the scale. `places` says where each text first stands."""
+    """Turn one question's scores into numbers, and check them against its scale.
+
+    Args:
+        places: Where each different text first stands.
+        request: The user's scale and labels, if any.
+        table: Where they come from.
+
+    Returns:
+        The value of each text, and the scale.
+    """
+    labels = request.label
+    values = {text: value for text in places if (value := _value(text, labels)) is not None}
+    if unknown := [text for text in places if text not in values]:
+        raise table.error(places[unknown[0]], _not_numbers(unknown))
+    scale = request.scale or table.scale or _usual_scale(values, labels)
     for text, place in places.items():
-        if not is_score(text):
-            problem = f"the score {text[:40]!r} is not a number. Mend it or leave it blank."
-            raise table.error(place, problem)
-    values = {text: _WORDS[text.lower()] if text.isalpha() else _number(text) for text in places}
-    # Nothing but 1s is as likely to be the worst of four stars.
-    yes_or_no = set(values.values()) <= {0, 1} and any(
-        text.isalpha() or value == 0 for text, value in values.items()
-    )
-    scale = asked or table.scale or (BINARY if yes_or_no else STARS)
-    for text, place in places.items():
-        if problem := _misfit(text, values[text], scale):
+        if problem := _misfit(text, values[text], scale, plain(text) in labels):
             raise table.error(place, problem)
     return values, scale
 
 
-def _number(text: str) -> float:
-    return float(text.replace("−", "-").replace(",", "."))
+def _value(text: str, labels: Labels) -> float | None:
+    if plain(text) in labels:
+        return labels[plain(text)]
+    number = _number_in(text)
+    return _float(number) if number else _YES_OR_NO.get(text.lower())
 
 
-def _misfit(text: str, value: float, scale: Scale) -> str:
+def _number_in(text: str) -> str:
+    if len(text) <= _LONGEST_SCORE:
+        for notation in _NOTATIONS:
+            if match := notation.fullmatch(text):
+                return match["number"]
+    return ""
+
+
+def _float(number: str) -> float:
+    return float(number.replace("−", "-").replace(",", "."))
+
+
+def _usual_scale(values: Mapping[str, float], labels: Labels) -> Scale:
+    possible = {*values.values(), *labels.values()} - {None}
+    # Nothing but 1s is as likely to be the worst of four stars.
+    surely_flags = 0 in possible or any(text.lower() in _YES_OR_NO for text in values)
+    return BINARY if possible <= {0, 1} and surely_flags else STARS
+
+
+def _not_numbers(texts: list[str]) -> str:
+    first, *others = texts
+    problem = f"the score {first[:40]!r} is not a number"
+    if others:
+        problem += f", and the same goes for {listed(others, 8)}"
+    return f"{problem}. Mend it, leave it blank, or give words their numbers: --label TEXT=NUMBER."
+
+
+def _misfit(text: str, value: float, scale: Scale, labelled: bool) -> str:
     """Why a score cannot be taken as `value` on `scale`, or an empty string if it can."""
     low, high = scale
-    if text.isalpha() and scale != BINARY:
+    if text.lower() in _YES_OR_NO and scale != BINARY and not labelled:
         return (
             f"the score {text!r} is not a number, and the scale is {low:g} to {high:g}. "
             "Yes and no go only with 0 and 1, and need no --scale."
         )
-    if _MAYBE_THOUSANDS.fullmatch(text) and low <= _number(re.sub("[.,]", "", text)) <= high:
+    number = "" if labelled else _number_in(text)
+    if _MAYBE_THOUSANDS.fullmatch(number) and low <= _float(re.sub("[.,]", "", number)) <= high:
         return (
             f"the score {text} could hold a decimal mark or a thousands mark. "
             "Write it with no thousands mark, or with a fourth decimal."
         )
     if not low <= value <= high:
+        shown = f"{text[:40]}, labelled {value:g}," if labelled else text[:40]
         return (
-            f"the score {text[:40]} is off the scale, {low:g} to {high:g}. "
+            f"the score {shown} is off the scale, {low:g} to {high:g}. "
             "Mend it, or give your scale with --scale LOW HIGH."
         )
     return ""

@@ -10,32 +10,66 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxdial.ratings.delimited import read_delimited, text_lines
-from jaxdial.ratings.table import Request, Row, Table, require_few_rows
+from jaxdial.ratings.delimited import read_delimited
+from jaxdial.ratings.request import Request
+from jaxdial.ratings.table import MAX_COLUMNS, Row, Table, require_few_rows
 from jaxdial.ratings.workbook import open_workbook
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PathLike, is_text, parse_json
+from jaxdial.support.files import (
+    NAME_THE_ENCODING,
+    PARQUET_SUFFIXES,
+    PathLike,
+    content_suffix,
+    is_text,
+    parse_json,
+    read_lines,
+)
+from jaxdial.support.parquet import read_parquet
 
 _AUTHORS_COLUMNS, _AUTHORS_SCALE = ["system", "annotator", "score"], (0.0, 3.0)
-_MAX_KEYS = 2048
 
 
 def open_table(source: PathLike | pd.DataFrame, request: Request) -> AbstractContextManager[Table]:
     """Open a DataFrame or a file, whose suffix tells its format. The rows are read lazily."""
     if isinstance(source, pd.DataFrame):
+        _require_header(request, "DataFrame")
         return nullcontext(_frame_table(source))
     path = Path(source)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = content_suffix(path)
     if suffix in (".xlsx", ".xlsm"):
         return open_workbook(path, request)
     if request.sheet:
         raise JaxdialError(f"{path}: is not an xlsx workbook. Leave out --sheet.")
-    if suffix in (".xls", ".ods", ".numbers", ".parquet", ".npz", ".pkl"):
+    if suffix in (".xls", ".ods", ".numbers", ".npz", ".pkl"):
         raise JaxdialError(f"{path}: {suffix} files are not read. Save the table as CSV or xlsx.")
+    if suffix not in (".npy", *PARQUET_SUFFIXES, ".jsonl", ".ndjson", ".json"):
+        return nullcontext(read_delimited(path, request))
+    _require_header(request, path)
     if suffix == ".npy":
         return nullcontext(_array_table(path))
-    reader = _json_table if suffix in (".jsonl", ".ndjson", ".json") else read_delimited
-    return nullcontext(reader(path, request))
+    if suffix in PARQUET_SUFFIXES:
+        return nullcontext(_parquet_table(path))
+    return nullcontext(_json_table(path, request))
+
+
+def _require_header(request: Request, name: object) -> None:
+    if request.no_header:
+        raise JaxdialError(f"{name}: names its columns itself. Leave out --no-header.")
+
+
+def _value_text(value: Any) -> str:
+    return "" if pd.isna(value) is True else str(value).strip()
+
+
+def _parquet_table(path: Path) -> Table:
+    columns, size, records = read_parquet(path)
+    require_few_rows(size, path)
+    rows = (
+        Row(f"row {number}", [_value_text(record[name]) for name in columns])
+        for number, record in enumerate(records, start=1)
+    )
+    header = Row("", [name.strip() for name in columns])
+    return Table(str(path), header, (row for row in rows if any(row.cells)))
 
 
 def _frame_table(frame: pd.DataFrame) -> Table:
@@ -44,7 +78,7 @@ def _frame_table(frame: pd.DataFrame) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     rows = (
-        Row(f"row {label}", ["" if pd.isna(v) is True else str(v).strip() for v in values])
+        Row(f"row {label}", [_value_text(value) for value in values])
         for label, *values in frame.itertuples(name=None)
     )
     header = Row("", [str(name).strip() for name in frame.columns])
@@ -78,8 +112,8 @@ def _json_table(path: Path, request: Request) -> Table:
     for count, (_, record) in enumerate(_json_records(path, request), start=1):
         keys |= record
         require_few_rows(count, path)
-        if len(keys) > _MAX_KEYS:
-            raise JaxdialError(f"{path}: has more than {_MAX_KEYS:,} different keys. Drop some.")
+        if len(keys) > MAX_COLUMNS:
+            raise JaxdialError(f"{path}: has more than {MAX_COLUMNS:,} different keys. Drop some.")
     if not keys:
         raise JaxdialError(f"{path}: is empty. It needs an object for each rating.")
     rows = (
@@ -91,7 +125,7 @@ def _json_table(path: Path, request: Request) -> Table:
 
 
 def _json_records(path: Path, request: Request) -> Iterator[tuple[str, dict[str, Any]]]:
-    lines = text_lines(path, request)
+    lines = read_lines(path, request.encoding, NAME_THE_ENCODING)
     for number, line in lines:
         if line.lstrip().startswith("["):
             document = "\n".join([line, *(text for _, text in lines)])

@@ -9,12 +9,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from jaxdial.ratings.columns import header_likeness
-from jaxdial.ratings.table import HEADER_WITHIN_ROWS, Request, Row, Table
+from jaxdial.ratings.columns import fitting, header_likeness
+from jaxdial.ratings.request import Request
+from jaxdial.ratings.table import (
+    HEADER_WITHIN_ROWS,
+    MAX_COLUMNS,
+    Row,
+    Table,
+    numbered_header,
+    require_few_rows,
+)
 from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.files import require_modest_unpacking
 
 _MAX_UNPACKED_BYTES = 2**30
-_MAX_COLUMNS = 2048
 
 
 @contextmanager
@@ -26,7 +34,9 @@ def open_workbook(path: Path, request: Request) -> Iterator[Table]:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         with _reading(path):
             content = BytesIO(path.read_bytes())
-            if sum(i.file_size for i in zipfile.ZipFile(content).infolist()) > _MAX_UNPACKED_BYTES:
+            unpacked = sum(part.file_size for part in zipfile.ZipFile(content).infolist())
+            require_modest_unpacking(path, unpacked)
+            if unpacked > _MAX_UNPACKED_BYTES:
                 raise ValueError("it unpacks to more than 1 GiB")
             book = openpyxl.load_workbook(content, read_only=True, data_only=True)
         with closing(book):
@@ -37,6 +47,8 @@ def open_workbook(path: Path, request: Request) -> Iterator[Table]:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
+    except JaxdialError:
+        raise
     except Exception as error:  # a damaged workbook can raise nearly anything
         raise JaxdialError(
             f"{path}: cannot be read as a workbook ({getattr(error, 'strerror', None) or error}). "
@@ -52,9 +64,9 @@ def _choose_sheet(sheets: list[Any], path: Path, request: Request) -> Table:
         and (table := _table(sheet, path, request))
     }
     # Only a sheet with an annotator column can hold ratings.
-    annotated = Request(system="\0", annotator=request.annotator, scores=["\0"])
-    fitting = [n for n, t in tables.items() if header_likeness(t.header.cells, annotated)[0]]
-    names = fitting or list(tables)
+    annotator = next(iter(request.annotator), None)
+    names = [name for name in tables if fitting(tables[name].header.cells, "annotator", annotator)]
+    names = names or list(tables)
     if len(names) != 1:
         problem = f"{len(names)} sheets could hold" if names else "no sheet asked for holds"
         raise JaxdialError(
@@ -69,21 +81,25 @@ def _table(sheet: Any, path: Path, request: Request) -> Table | None:
     top = list(islice(rows, HEADER_WITHIN_ROWS))
     if not top:
         return None
-    at = max(range(len(top)), key=lambda number: header_likeness(top[number].cells, request))
-    header = top[at].cells
+    if request.no_header:
+        above, header, below = [], numbered_header(row.cells for row in top), top
+    else:
+        at = max(range(len(top)), key=lambda number: header_likeness(top[number].cells, request))
+        above, header, below = top[:at], top[at], top[at + 1 :]
     body = (
-        Row(place, cells + [""] * (len(header) - len(cells)))
-        for place, cells in chain(top[at + 1 :], rows)
-        if cells != header
+        Row(place, cells + [""] * (len(header.cells) - len(cells)))
+        for place, cells in chain(below, rows)
+        if request.no_header or cells != header.cells
     )
-    return Table(f"{path}, sheet {sheet.title!r}", top[at], body, top[:at])
+    return Table(f"{path}, sheet {sheet.title!r}", header, body, above)
 
 
 def _rows(sheet: Any, path: Path) -> Iterator[Row]:
     with _reading(path):
         sheet.reset_dimensions()  # some programs state too small a range
         for number, values in enumerate(sheet.iter_rows(), start=1):
-            if any(cells := [_text(cell) for cell in values[:_MAX_COLUMNS]]):
+            require_few_rows(number, path)
+            if any(cells := [_text(cell) for cell in values[:MAX_COLUMNS]]):
                 yield Row(f"row {number}", cells)
 
 

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from jaxdial.calibration.analysis import bias_unit
 from jaxdial.calibration.results import Calibration
+from jaxdial.reporting.calibration_tables import p_better, question_label
 from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels
 
 CAPTIONS = {
@@ -39,7 +40,8 @@ def _scores(result: Calibration) -> Figure:
         axes.plot(table["mean"], rows, "o", color=BLUE, label="calibrated, with 95% interval")
         axes.plot(table["raw_mean"], rows, "D", color=ORANGE, fillstyle="none", label="raw mean")
         axes.set_yticks(rows, labels(table["name"]))
-        axes.set(xlabel=labels([result.question])[0], ylim=(len(table) - 0.4, -0.6))
+        question = question_label(result, labels([result.question])[0])
+        axes.set(xlabel=question, ylim=(len(table) - 0.4, -0.6))
         axes.grid()
         figure.legend(loc="outside upper center", ncols=2)
     return figure
@@ -49,7 +51,7 @@ def _pairs(result: Calibration) -> Figure:
     names = list(result.systems["name"])
     better = np.full((len(names), len(names)), np.nan)
     above = np.triu_indices(len(names), 1)
-    better[above] = result.pairs["p_greater"]
+    better[above] = p_better(result, result.pairs["p_greater"])
     better.T[above] = 1 - better[above]
     side = min(2.8 + 0.2 * len(names), 30) + 0.06 * max(map(len, labels(names)))
     with canvas(side + 1, side) as (figure, axes):
@@ -74,7 +76,8 @@ def _biases(result: Calibration) -> Figure:
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.hlines(rows, low, high, color=BLUE, alpha=1 if named else 0.25, rasterized=crowd)
         axes.plot(table["bias"], rows, "o", color=BLUE, ms=4 if named else 1.5, rasterized=crowd)
-        axes.set_xlabel(f"bias in {bias_unit(result.model)}, ± 1 sd (harsh to generous)")
+        order = "generous to harsh" if result.lower_is_better else "harsh to generous"
+        axes.set_xlabel(f"bias in {bias_unit(result.model)}, ± 1 sd ({order})")
         if named:
             axes.set_yticks(rows, labels(table["name"]))
         else:

@@ -17,6 +17,11 @@ CLEARLY_ABOVE = (
     '"Clearly above" lists the ranks whose difference has a 95% interval that leaves out 0, with '
     "no correction for the number of pairs."
 )
+_IN_EITHER_DIRECTION = {
+    "calibrated (lower is better)": "calibrated",
+    "P(a < b)": "P(a is better)",
+    "P(a > b)": "P(a is better)",
+}
 _TABLES = ("systems", "pairs", "annotators")
 
 
@@ -26,13 +31,19 @@ def as_json(result: "Calibration") -> dict[str, Any]:
     return plain | {name: plain[name].to_dict("records") for name in _TABLES}
 
 
+def question_label(result: "Calibration", name: str | None = None) -> str:
+    """The question, or another `name` for its scores, with a remark if lower is better."""
+    name = name or result.question
+    return f"{name} (lower is better)" if result.lower_is_better else name
+
+
 def headline(result: "Calibration") -> str:
     """One line that says what was rated, by how many, and how it was analysed."""
     low, high = result.scale
     scale = "yes or no" if result.model == "binary" else f"on a scale of {low:g} to {high:g}"
     return (
-        f"{result.question}: {result.systems['n'].sum():,} ratings by {len(result.annotators):,} "
-        f"annotators, {scale}; method {result.method}"
+        f"{question_label(result)}: {result.systems['n'].sum():,} ratings by "
+        f"{len(result.annotators):,} annotators, {scale}; method {result.method}"
     )
 
 
@@ -50,7 +61,9 @@ def systems(result: "Calibration") -> TextTable:
     """The ranking, with the ranks that each system is clearly above."""
     digits = digits_for(result)
     ranks = {name: rank for rank, name in enumerate(result.systems["name"], start=1)}
-    clear = result.pairs[result.pairs["low"] > 0]
+    clear = result.pairs[
+        result.pairs["high"] < 0 if result.lower_is_better else result.pairs["low"] > 0
+    ]
     rows = [
         (
             str(ranks[row["name"]]),
@@ -64,7 +77,16 @@ def systems(result: "Calibration") -> TextTable:
         )
         for row in result.systems.to_dict("records")
     ]
-    headers = ["#", "system", "n", "raw", "calibrated", "95% interval", "P(best)", "clearly above"]
+    headers = [
+        "#",
+        "system",
+        "n",
+        "raw",
+        question_label(result, "calibrated"),
+        "95% interval",
+        "P(best)",
+        "clearly above",
+    ]
     return TextTable(headers, rows, (1, 7))
 
 
@@ -77,12 +99,18 @@ def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
             row["b"],
             spread(row["difference"], row["sd"], digits),
             _interval(row, digits),
-            _probability(row["p_greater"]),
+            _probability(p_better(result, row["p_greater"])),
         )
         for row in result.pairs.to_dict("records")
         if not only_neighbours or (row["a"], row["b"]) in neighbours
     ]
-    return TextTable(["a", "b", "a - b", "95% interval", "P(a > b)"], rows, (0, 1))
+    better = "P(a < b)" if result.lower_is_better else "P(a > b)"
+    return TextTable(["a", "b", "a - b", "95% interval", better], rows, (0, 1))
+
+
+def p_better(result: "Calibration", p_greater: Any) -> Any:
+    """The probability that a is better than b, from that of its score being greater."""
+    return 1 - p_greater if result.lower_is_better else p_greater
 
 
 def annotators(result: "Calibration") -> TextTable:
@@ -98,6 +126,20 @@ def annotators(result: "Calibration") -> TextTable:
         for row in result.annotators.to_dict("records")
     ]
     return TextTable(["annotator", "n", "raw", "bias"], rows)
+
+
+def joined(results: list["Calibration"], parts: list[TextTable]) -> TextTable:
+    """One table from the same table of each result, with the question in its first column."""
+    rows = [
+        (question_label(result), *row)
+        for result, part in zip(results, parts, strict=True)
+        for row in part.rows
+    ]
+    headers = parts[0].headers
+    if any(part.headers != headers for part in parts):
+        headers = [_IN_EITHER_DIRECTION.get(header, header) for header in headers]
+    text_columns = [0, *(column + 1 for column in parts[0].text_columns)]
+    return TextTable(["question", *headers], rows, text_columns)
 
 
 def digits_for(result: "Calibration") -> int:

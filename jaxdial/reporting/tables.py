@@ -39,8 +39,7 @@ def markdown(table: TextTable) -> str:
     """The table in GitHub's Markdown."""
 
     def line(cells: Sequence[str]) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(cell)) for cell in cells)
-        return f"| {' | '.join(escaped)} |\n"
+        return f"| {' | '.join(map(_markdown_text, cells))} |\n"
 
     rule = ["---" if n in table.text_columns else "--:" for n in range(len(table.headers))]
     return line(table.headers) + f"|{'|'.join(rule)}|\n" + "".join(map(line, table.rows))
@@ -62,6 +61,11 @@ def latex(table: TextTable) -> str:
     return "\\hline\n".join([*parts, "\\end{tabular}\n"])
 
 
+def note_in(form: str, text: str) -> str:
+    """A paragraph of `markdown`, or a comment in `latex`, to stand above a table."""
+    return f"% {_one_line(text)}\n" if form == "latex" else f"{_markdown_text(text)}\n\n"
+
+
 def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
@@ -71,6 +75,10 @@ def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (headers, *rows))
     return text.getvalue()
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(text))
 
 
 def _one_line(cell: str) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxdial.calibration.results import Calibration
 from jaxdial.conversation.metrics import distinct_n
 from jaxdial.ratings import Ratings, Request, read_ratings
-from jaxdial.reporting.calibration_tables import spread
+from jaxdial.reporting.calibration_tables import question_label, spread
 from jaxdial.reporting.tables import TextTable, number
 from jaxdial.study import exports
 from jaxdial.study.records import Records, replies_of
@@ -48,7 +48,9 @@ def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
     scores = pd.DataFrame(exports.score_rows(records), columns=exports.SCORE_COLUMNS)
     flags = pd.DataFrame(exports.flag_rows(records), columns=exports.FLAG_COLUMNS)
     found = read_ratings(scores, Request(records.scale))
-    found += read_ratings(flags, Request((0.0, 1.0), scores=["good", "bad"]))
+    found += read_ratings(
+        flags, Request((0.0, 1.0), scores=["good", "bad"], lower_is_better=["bad"])
+    )
     by_name = {ratings.question: ratings for ratings in found}
     if unknown := [name for name in names if name not in by_name]:
         raise JaxdialError(f"--score {unknown[0]}: a study has score, good and bad.")
@@ -91,7 +93,8 @@ def _ratings_table(results: Sequence[Calibration]) -> TextTable:
         rows = result.systems.set_index("name").loc[columns["system"]].to_dict("records")
         label = _QUESTIONS[result.question]
         columns[f"{label}, raw"] = [spread(row["raw_mean"], row["raw_sd"], 2) for row in rows]
-        columns[f"{label}, calibrated"] = [spread(row["mean"], row["sd"], 2) for row in rows]
+        calibrated = question_label(result, f"{label}, calibrated")
+        columns[calibrated] = [spread(row["mean"], row["sd"], 2) for row in rows]
     return TextTable(list(columns), list(zip(*columns.values(), strict=True)))
 
 

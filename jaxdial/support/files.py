@@ -17,10 +17,22 @@ PathLike = str | os.PathLike[str]
 
 # A whole JSON corpus may stand on one line; Persona-Chat with candidates is 0.2 G characters.
 MAX_LINE_CHARACTERS = 2**30
+# A compressed file may unpack to this many bytes, or to so many times its size if that is more.
+# Real text shrinks 3 to 20 times, and GloVe 840B less than 3 times.
+ANY_FILE_MAY_UNPACK_TO = 256 * 2**20
+MAX_COMPRESSION_RATIO = 50
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+NAME_THE_ENCODING = (
+    "Name its encoding with --encoding, such as cp1252 or utf-16, or save it as UTF-8."
+)
 
 
 def read_lines(
-    path: PathLike, encoding: str | None = None, cure: str = "Save the file as UTF-8."
+    path: PathLike,
+    encoding: str | None = None,
+    cure: str = "Save the file as UTF-8.",
+    longest: int = MAX_LINE_CHARACTERS,
 ) -> Iterator[tuple[int, str]]:
     """Stream the lines of a text file.
 
@@ -28,6 +40,7 @@ def read_lines(
         path: A plain file, a `.gz`, or a `.zip` that holds one file.
         encoding: Its encoding. The default is UTF-8.
         cure: What the error tells the user to do if the file is in another encoding.
+        longest: A line must have fewer characters than this.
 
     Yields:
         Each line's number, from 1, and its text without the line ending.
@@ -39,9 +52,9 @@ def read_lines(
             text = io.TextIOWrapper(
                 _open(Path(path), stack), encoding or "utf-8", "surrogateescape"
             )
-            lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
+            lines = iter(lambda: text.readline(longest), "")
             for number, line in enumerate(lines, start=1):
-                _check_line(line, path, number, not_text)
+                _check_line(line, path, number, not_text, longest)
                 # Files that were joined keep their byte order marks.
                 yield number, line.removesuffix("\n").removeprefix("\ufeff")
     except LookupError as error:
@@ -53,11 +66,20 @@ def read_lines(
         raise JaxdialError(f"{path}: cannot be read ({reason}). Check the file.") from error
 
 
+def content_suffix(path: PathLike) -> str:
+    """The suffix that tells a file's format, in lower case: `.csv` for `Data.CSV.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
+
+
 def _open(path: Path, stack: ExitStack) -> IO[bytes]:
     if path.name.lower().endswith((".tar", ".tgz", ".tar.gz")):
         raise JaxdialError(f"{path}: is a tar archive. Unpack it and pass the file to use.")
     if path.suffix.lower() == ".gz":
-        return cast(IO[bytes], stack.enter_context(gzip.open(path)))
+        file = stack.enter_context(gzip.GzipFile(path))
+        # A gzip file does not state its size reliably. Seeking unpacks it, and keeps nothing.
+        require_modest_unpacking(path, file.seek(_unpacking_limit(path) + 1))
+        file.rewind()
+        return cast(IO[bytes], file)
     if path.suffix.lower() != ".zip":
         return stack.enter_context(path.open("rb"))
     archive = stack.enter_context(zipfile.ZipFile(path))
@@ -68,6 +90,7 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
             f"{path}: holds {len(names)} files ({', '.join(names[:8])}). "
             "Unpack it and pass the one to use."
         )
+    require_modest_unpacking(path, archive.getinfo(names[0]).file_size)
     try:
         return stack.enter_context(archive.open(names[0]))
     except RuntimeError as error:
@@ -76,10 +99,24 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
         ) from error
 
 
-def _check_line(line: str, path: PathLike, number: int, not_text: str) -> None:
-    if len(line) >= MAX_LINE_CHARACTERS:
+def require_modest_unpacking(path: Path, unpacked_bytes: int) -> None:
+    """Refuse the compressed file `path` if `unpacked_bytes` is past the limit for its size."""
+    if unpacked_bytes > _unpacking_limit(path):
         raise JaxdialError(
-            f"{path}, line {number}: is longer than {MAX_LINE_CHARACTERS:,} characters. Split it."
+            f"{path}: unpacks to more than {ANY_FILE_MAY_UNPACK_TO // 2**20} MiB and more than "
+            f"{MAX_COMPRESSION_RATIO} times its size, which is the limit. If you trust it, pass "
+            "its content as a plain text file."
+        )
+
+
+def _unpacking_limit(path: Path) -> int:
+    return max(ANY_FILE_MAY_UNPACK_TO, MAX_COMPRESSION_RATIO * path.stat().st_size)
+
+
+def _check_line(line: str, path: PathLike, number: int, not_text: str, longest: int) -> None:
+    if len(line) >= longest:
+        raise JaxdialError(
+            f"{path}, line {number}: is longer than {longest:,} characters. Split it."
         )
     if not is_text(line):
         raise JaxdialError(f"{path}, line {number}: {not_text}")

@@ -1,10 +1,13 @@
 import csv
 import json
 import re
+import shutil
 
 import pytest
 
 import jaxdial
+from jaxdial.evaluation.calibrating import read_questions
+from jaxdial.ratings import Request
 from jaxdial.reporting.calibration_plots import calibration_figures
 from jaxdial.reporting.tables import TextTable, latex, markdown
 from tests.helpers import ROOT, assert_refused
@@ -82,3 +85,65 @@ def test_a_plan_from_a_pilot_or_from_spreads(cli):
     assert_refused(cli("plan", "--difference", 0.3), "pilot")
     assert_refused(cli("plan", *stated, "--difference", 0), "--difference")
     assert_refused(cli("plan", *stated, "--difference", 0.3, "--power", 80), "--power")
+
+
+def test_pairs_of_columns_are_stacked_by_both_commands(cli, tmp_path):
+    path = tmp_path / "r.csv"
+    path.write_text("worker,sys1,q1,sys2,q2\nu,oak,4,elm,1\nv,elm,2,oak,3\n")
+    pairs = ["--system", "sys1", "--score", "q1", "--system", "sys2", "--score", "q2"]
+    systems = json.loads(cli("calibrate", path, *pairs, "--draws", 300, "--json").out)["systems"]
+    assert [(row["name"], row["raw_mean"]) for row in systems] == [("oak", 3.5), ("elm", 1.5)]
+    result = jaxdial.calibrate(path, system=["sys1", "sys2"], score=["q1", "q2"], draws=300)
+    assert result.systems.to_dict("records") == systems
+    path.write_text(path.read_text() + "".join(f"w{n},oak,{2 + n % 3},elm,2\n" for n in range(9)))
+    assert json.loads(cli("plan", path, *pairs, "--difference", 1, "--json").out)["systems"] == 2
+    assert_refused(cli("plan", path, *pairs[:4], *pairs[6:], "--difference", 1), "one question")
+
+
+def test_lower_is_better_mirrors_the_result(ratings):
+    usual = jaxdial.calibrate(ratings, draws=300)
+    lower = jaxdial.calibrate(ratings, draws=300, lower_is_better=True)
+    assert list(lower.systems["name"]) == NAMES == list(usual.systems["name"])[::-1]
+    assert list(lower.systems["mean"]) == list(usual.systems["mean"])[::-1]
+    assert lower.systems["p_best"][0] == usual.systems["p_best"][0] > 0.99
+    assert lower.pairs["difference"][0] == -usual.pairs["difference"][0]
+    harshest = next(finding for finding in lower.audit if finding.startswith("Harshest"))
+    assert re.findall(r"' ([-+])0", harshest) == ["+"] * 3
+    figures = calibration_figures(lower)
+    assert figures["pairs"].axes[0].images[0].get_array()[0, 1] > 0.99
+    assert figures["scores"].axes[0].get_xlabel() == "score (lower is better)"
+
+
+def test_lower_is_better_in_the_tables(cli, ratings):
+    command = ["calibrate", ratings, "--draws", 300, "--format", "markdown"]
+    header, _, first, second = cli(*command, "--lower-is-better").out.splitlines()
+    assert "calibrated (lower is better)" in header
+    assert re.fullmatch(r"\| 1 \| =1\+1 .* 0\.99\d \| 2 \|", first)
+    assert second.endswith("|  |")
+    both = ["--score", "score", "--score", "fun/joy", "--lower-is-better-for", "score"]
+    header, _, first, second = cli(*command, *both, "--table", "pairs").out.splitlines()
+    assert header.endswith("P(a is better) |")
+    assert re.fullmatch(r"\| score \(lower is better\) \| =1\+1 .* 0\.99\d \|", first)
+    assert re.fullmatch(r"\| fun/joy \| =1\+1 .* 0\.99\d \|", second)
+
+
+def test_lower_is_better_for_a_studys_bad_pairs(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored/version-1/study", tmp_path / "study")
+    questions, _ = read_questions(folder, Request())
+    found = {ratings.question: (ratings.lower_is_better, ratings.guesses) for ratings in questions}
+    assert found == {"score": (False, []), "good": (False, []), "bad": (True, [])}
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "latex", "csv", "json"])
+def test_a_guess_is_stated_first(cli, tmp_path, form):
+    (path := tmp_path / "r.csv").write_text("rater,age_group,oak\nu,1,4\nv,2,3\n")
+    flags = ["--json"] if form == "json" else ["--format", form]
+    done = cli("calibrate", path, "--draws", 300, *flags)
+    guess = r".*one column per system: 'age\\?_group', 'oak'.*--wide"
+    assert re.match(guess, done.err)
+    if form == "json":
+        assert re.match(guess, next(iter(json.loads(done.out).values()))[0])
+    elif form == "csv":
+        assert done.out.startswith("name,n,")
+    else:
+        assert re.match(guess, done.out)

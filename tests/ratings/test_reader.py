@@ -10,13 +10,13 @@ import pytest
 
 from jaxdial import JaxdialError
 from jaxdial.calibration.audit import flaws
-from jaxdial.ratings import Request, read_ratings, reader, table
+from jaxdial.ratings import make_request, read_ratings, reader, table
 
 HEADER = "system,annotator,score\n"
 
 
 def read(source, scale=None, **named):
-    (ratings,) = read_ratings(source, Request(scale, **named))
+    (ratings,) = read_ratings(source, make_request(scale=scale, **named))
     return ratings
 
 
@@ -68,10 +68,10 @@ def test_blank_scores_are_skipped_and_counted_and_equal_rows_are_kept(saved):
 
 def test_a_dataframe_with_named_columns():
     frame = pd.DataFrame({"bot": ["a", "b"], "who": [7, 8], "fun": [50, None]})
-    ratings = read(frame, (0, 100), annotator="who", scores=["Fun"])
+    ratings = read(frame, (0, 100), annotator="who", score="Fun")
     assert (rows_of(ratings), ratings.skipped) == ([("a", "7", 50)], 1)
     with pytest.raises(JaxdialError, match=r"row 0: .* --scale"):
-        read(frame, annotator="who", scores=["fun"])
+        read(frame, annotator="who", score="fun")
 
 
 @pytest.mark.parametrize("twin", ["Beam", "beam.", "ｂｅａｍ"])
@@ -90,7 +90,7 @@ def test_names_that_hardly_differ_are_pointed_out(saved, twin):
         (f"{HEADER}a,x,2,5\n", "line 2: has 4 cells"),
         (f"{HEADER[:-1]},note\na,x,2,\na,x,3,5,\n", "line 3: has 5 cells"),
         (f"a,x,1\n{HEADER}z,x,2\n", "line 1: looks like a rating"),
-        (f"{HEADER}a,2\n", "line 2: has 2 cells"),
+        (f"{HEADER}a,2\n", "holds no scores.*fewer cells.*line 2"),
         (f"{HEADER}a,,2\n", "line 2: has a score but no annotator"),
         (f'{HEADER}a,x,1\n"a,x,2\nb,x,3\n', "line 3: .* quotes"),
         ("system,annotator,fun\na,x,2\n", "no column is the score.*'fun'.*--score"),

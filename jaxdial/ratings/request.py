@@ -1,0 +1,164 @@
+"""What the user says of a file of ratings."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jaxdial.support.errors import JaxdialError
+
+Scale = tuple[float, float]
+Columns = str | int | Iterable[str | int] | None
+# The number that each word stands for, by its `plain` spelling. None means a blank score.
+Labels = Mapping[str, float | None]
+
+_CONDITION = re.compile(r"(.+?)(!=|==|=)(.*)", re.DOTALL)
+
+
+class Condition(NamedTuple):
+    """One `--where`: rows stay if `column` holds `value`, or if not `equal`, if it does not."""
+
+    column: str
+    equal: bool
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.column}{'=' if self.equal else '!='}{self.value}"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags that concern reading. A column that is not named is found by its usual names.
+
+    `jaxdial.calibrate` documents each. Several `scores` are several questions, unless another
+    role has several columns too: then a row holds several ratings, which are stacked.
+    """
+
+    scale: Scale | None = None
+    system: Sequence[str] = ()
+    annotator: Sequence[str] = ()
+    scores: Sequence[str] = ()
+    turn: Sequence[str] = ()
+    conversation: Sequence[str] = ()
+    wide: Sequence[str] = ()
+    sheet: str | None = None
+    encoding: str | None = None
+    label: Labels = field(default_factory=dict)
+    where: Sequence[Condition] = ()
+    no_header: bool = False
+    lower_is_better: bool | Sequence[str] = False
+
+    def __post_init__(self) -> None:
+        if self.scale:
+            low, high = self.scale
+            if not (low < high and math.isfinite((high - low) * (high - low))):
+                raise JaxdialError(
+                    f"--scale {low:g} {high:g}: give the lowest score, then the highest."
+                )
+        if self.wide and (self.system or self.scores):
+            raise JaxdialError("--wide names systems and scores. Leave out --system and --score.")
+        for role, names in self._stackable().items():
+            if len(names) > 1 and len(names) != len(self.scores):
+                raise JaxdialError(
+                    f"--{role} names {len(names)} columns, and --score names {len(self.scores)}. "
+                    f"Pass one --{role}, or to stack a row's ratings one for each --score."
+                )
+
+    @property
+    def stacked(self) -> bool:
+        """Whether the `scores` are ratings of one question that stand side by side in a row."""
+        return any(len(names) > 1 for names in self._stackable().values())
+
+    def given_flags(self) -> list[str]:
+        """The flags that say how to read a table, which is all but `--score`."""
+        names = [name for name, value in vars(self).items() if value and name != "scores"]
+        return [f"--{name.replace('_', '-')}" for name in names]
+
+    def _stackable(self) -> dict[str, Sequence[str]]:
+        roles = ("system", "annotator", "turn", "conversation")
+        return {role: getattr(self, role) for role in roles}
+
+
+def make_request(
+    *,
+    scale: Scale | None = None,
+    system: Columns = None,
+    annotator: Columns = None,
+    score: Columns = None,
+    turn: Columns = None,
+    conversation: Columns = None,
+    wide: Columns = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    label: Labels | str | Iterable[str] | None = None,
+    where: Mapping[str, object] | str | Iterable[str] | None = None,
+    no_header: bool = False,
+    lower_is_better: bool | Columns = False,
+) -> Request:
+    """Check and parse flags as they were typed, or the keywords of `jaxdial.calibrate`."""
+    roles = [_texts(names) for names in (system, annotator, turn, conversation)]
+    scores = _texts(score)
+    if all(len(names) < 2 for names in roles):
+        scores = list(dict.fromkeys(scores))
+    if not isinstance(lower_is_better, bool):
+        lower_is_better = _texts(lower_is_better)
+    return Request(
+        scale=None if scale is None else (float(scale[0]), float(scale[1])),
+        system=_texts(system),
+        annotator=_texts(annotator),
+        scores=scores,
+        turn=_texts(turn),
+        conversation=_texts(conversation),
+        wide=list(dict.fromkeys(_texts(wide))),
+        sheet=sheet,
+        encoding=encoding,
+        label=_labels(_assignments(label)),
+        where=[_condition(text) for text in _assignments(where)],
+        no_header=no_header,
+        lower_is_better=lower_is_better,
+    )
+
+
+def plain(text: str) -> str:
+    """`text` without differences in letter case and spacing."""
+    return " ".join(text.casefold().split())
+
+
+def _texts(given: Columns) -> list[str]:
+    if given is None:
+        return []
+    return [str(given)] if isinstance(given, str | int) else [str(one) for one in given]
+
+
+def _assignments(given: Mapping[str, object] | str | Iterable[str] | None) -> list[str]:
+    """A dict as the `KEY=VALUE` texts of the command line. A list gives one for each value."""
+    if not isinstance(given, Mapping):
+        return _texts(given)
+    texts = []
+    for key, values in given.items():
+        for value in values if isinstance(values, list | tuple | set) else [values]:
+            texts.append(f"{key}={'' if value is None else value}")
+    return texts
+
+
+def _labels(texts: list[str]) -> Labels:
+    labels: dict[str, float | None] = {}
+    for text in texts:
+        word, _, number = text.rpartition("=")
+        try:
+            value = float(number) if number.strip() else None
+        except ValueError:
+            value = math.nan
+        if not word.strip() or not math.isfinite(value or 0):
+            raise JaxdialError(f"--label {text}: must be TEXT=NUMBER, such as Good=4.")
+        if labels.setdefault(plain(word), value) != value:
+            raise JaxdialError(f"--label {text}: {word!r} has another number too. Keep one.")
+    return labels
+
+
+def _condition(text: str) -> Condition:
+    match = _CONDITION.fullmatch(text)
+    if not match or match[1].endswith(("<", ">")):
+        raise JaxdialError(f"--where {text}: must be COL=VALUE or COL!=VALUE.")
+    return Condition(match[1].strip(), match[2] != "!=", match[3].strip())

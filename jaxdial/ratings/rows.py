@@ -1,0 +1,148 @@
+"""Rows that are no ratings, rows that the user leaves out, and rows that quotes have swallowed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+
+from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout, Slot, folded, only_column
+from jaxdial.ratings.request import Condition, Labels, plain
+from jaxdial.ratings.scores import is_score
+from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
+from jaxdial.support.delimited import DELIMITERS
+from jaxdial.support.errors import listed
+
+# These could be an annotator too, so they count only straight after a surer one.
+_MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}
+# Words that go with a summary's name, as in "Mean score" or "Average of all raters".
+_FILLERS = {"of", "score", "scores", "rating", "ratings", "raters", "annotators", "workers"}
+_MOST_VALUES_SHOWN = 8
+
+
+def counted(rows: Iterator[Row], table: Table) -> Iterator[Row]:
+    """The same rows, refused once they are more than the limit."""
+    for count, row in enumerate(rows, start=1):
+        require_few_rows(count, table.name)
+        yield row
+
+
+def skip_question_texts(table: Table) -> None:
+    """Drop what Qualtrics writes under the header: the questions, and in CSV their import ids."""
+    extra = 0
+    for number, row in enumerate(table.peek(2), start=1):
+        import_ids = any(cell.startswith('{"ImportId"') for cell in row.cells)
+        pairs = zip(table.header.cells, row.cells, strict=False)
+        if import_ids or any(folded(name) == folded(cell) == QUALTRICS_ID for name, cell in pairs):
+            extra = number
+    table.rows = islice(table.rows, extra, None)
+
+
+def keep_where(table: Table, conditions: Sequence[Condition]) -> None:
+    """Leave out, and count, the rows that fail `conditions`.
+
+    A row must have one of the values that are asked of a column, and none that are ruled out.
+    """
+    by_column: dict[int, list[Condition]] = {}
+    for condition in conditions:
+        by_column.setdefault(only_column(table, "where", condition.column), []).append(condition)
+    for column, own in by_column.items():
+        table.rows = _where(table.rows, column, own, table)
+
+
+def _where(
+    rows: Iterator[Row], column: int, conditions: list[Condition], table: Table
+) -> Iterator[Row]:
+    wanted = {_comparable(one.value) for one in conditions if one.equal}
+    unwanted = {_comparable(one.value) for one in conditions if not one.equal}
+    seen: Counter[str] = Counter()
+    left_out = Cases()
+    for row in rows:
+        value = _comparable(row.cells[column])
+        seen[value] += 1
+        if value in unwanted or (wanted and value not in wanted):
+            left_out.add(row.place)
+        else:
+            yield row
+    flags = " ".join(f"--where {condition}" for condition in conditions)
+    note = f"Rows left out by {flags}: {left_out or 0} of {seen.total():,}."
+    if seen and (absent := (wanted | unwanted) - seen.keys()):
+        values = listed((value for value, _ in seen.most_common()), _MOST_VALUES_SHOWN)
+        note += f" No row has {listed(sorted(absent))} there; the values are {values}."
+    table.warnings.append(note)
+
+
+def _comparable(value: str) -> str:
+    """Whole numbers in a column with gaps are often written as 1.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", plain(value))
+
+
+def watch_for_swallowed_rows(
+    rows: Iterator[Row], table: Table, layout: Layout, labels: Labels
+) -> Iterator[Row]:
+    """The same rows, with a warning where two stray quotes made the rows between them one cell."""
+    swallowing = Cases()
+    for row in rows:
+        if "\n" in "".join(row.cells) and _holds_ratings(row, layout.slots, labels):
+            swallowing.add(row.place)
+        yield row
+    if swallowing:
+        more = f" Such cells: {swallowing}." if swallowing.count > 1 else ""
+        table.warnings.append(
+            f"A quoted cell on {swallowing.examples[0]} holds lines that look like ratings, and "
+            f"they were not counted. Check its quotes.{more}"
+        )
+
+
+def _holds_ratings(row: Row, slots: list[Slot], labels: Labels) -> bool:
+    for column, cell in enumerate(row.cells):
+        first, *others = cell.split("\n")
+        if not others:
+            continue
+        for delimiter in DELIMITERS:
+            lines = [line.split(delimiter) for line in others]
+            # The row in which the quote opens is lost too, if its score comes after the quote.
+            if any(slot.score > column for slot in slots):
+                lines.append(row.cells[:column] + first.split(delimiter))
+            if any(_is_rating(cells, slot, labels) for cells in lines for slot in slots):
+                return True
+    return False
+
+
+def _is_rating(cells: list[str], slot: Slot, labels: Labels) -> bool:
+    if len(cells) <= max(slot.score, slot.annotator, slot.system or 0):
+        return False
+    return is_score(cells[slot.score].strip(' "'), labels)
+
+
+def without_summaries(rows: Iterator[Row], table: Table, layout: Layout) -> Iterator[Row]:
+    """Leave out, with a note, the rows of averages and totals that spreadsheets hold."""
+    slot = layout.slots[0]
+    summaries, annotators, after_summary = Cases(), set(), False
+    for row in rows:
+        annotator = row.cells[slot.annotator]
+        system = "" if slot.system is None else row.cells[slot.system]
+        if annotator:
+            doubtful = after_summary and annotator not in annotators
+            after_summary = is_summary(annotator) or (
+                doubtful and folded(annotator) in _MAYBE_SUMMARIES
+            )
+        else:
+            # A subtotal has no annotator, and Excel calls it "oak Average" or "Grand Total".
+            after_summary = any(map(is_summary, [system, *system.split()[-1:]]))
+        if after_summary:
+            summaries.add(f"{annotator or system!r} on {row.place}")
+        else:
+            annotators.add(annotator)
+            yield row
+    if summaries:
+        table.warnings.append(f"Rows left out, as they were taken for summaries: {summaries}.")
+
+
+@lru_cache(maxsize=4096)
+def is_summary(name: str) -> bool:
+    """Whether `name` is such as "Average", "Total:" or "Mean score"."""
+    if folded(name) in SUMMARIES:
+        return True
+    words = set(re.findall(r"\w+", name.casefold())) - _FILLERS
+    return bool(words) and words <= SUMMARIES
