@@ -87,7 +87,7 @@ def test_the_layers_own_gradient_equals_autodiffs(reverse, skipping, monkeypatch
 
         return jax.tree.leaves(jax.jit(jax.value_and_grad(loss, argnums=(0, 1, 2)))(*arguments))
 
-    for ours, plain in zip(gradients(recurrent._layer), gradients(recurrent._read), strict=True):
+    for ours, plain in zip(gradients(recurrent._layer), gradients(recurrent._forward), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
 
 
