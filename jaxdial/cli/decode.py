@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from jaxdial.cli import hosts, talking
+from jaxdial.cli import dialogue_flags, hosts, talking
 from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.options import given, only_with, with_settings
 from jaxdial.cli.search_flags import SEARCH_SETTINGS, SELECT_HELP, build_strategies
-from jaxdial.conversation.dialogues import Context, Example, examples_of
-from jaxdial.corpus import read_dialogues
-from jaxdial.corpus.personas import read_personas
+from jaxdial.conversation.dialogues import Context, Dialogue, Example, examples_of
 from jaxdial.decoding.selection import selector_of
 from jaxdial.evaluation.journal import digest, journal_path, resumable_output, written_at_the_end
 from jaxdial.models.settings import Precision
@@ -60,6 +58,12 @@ def decode(
     ] = "float32",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     data: Annotated[Path | None, _flag(_MANY, "Answer every turn of this dialogue file.")] = None,
+    dataset: Annotated[
+        str | None, _flag(_MANY, "In place of --data: convai2, or what `datasets` loads.")
+    ] = None,
+    dataset_config: dialogue_flags.DatasetConfig = None,
+    split: dialogue_flags.Split = None,
+    encoding: dialogue_flags.Encoding = None,
     replay: Annotated[
         bool, _flag(_MANY, "Let it see its own earlier replies.", "--replay")
     ] = False,
@@ -96,13 +100,16 @@ def decode(
     **settings: Any,
 ) -> None:
     """Search for replies: to a MESSAGE, in a --chat, to every turn of --data, or in --self-chat."""
-    many = bool(data or self_chat)
-    recorded = None if self_chat else data
+    many = bool(data or dataset or self_chat)
+    recorded = many and not self_chat
     several_hosts = bool(distributed or coordinator)
     if sum(map(bool, (message, many, chat))) != 1:
         raise JaxdialError(
             'Pass one of: a message (as in "hi!"), --data FILE, --chat or --self-chat.'
         )
+    only_with("a command that has no --data", not data, dataset=dataset)
+    only_with("--dataset", dataset, dataset_config=dataset_config, split=split)
+    only_with("--data", data, encoding=encoding)
     only_with("a message or --chat", not many, persona=persona)
     only_with("a message or --data", not chat, json=as_json)
     only_with("--data", many, output=output, plots=plots, batch_size=batch_size)
@@ -122,8 +129,9 @@ def decode(
     if resume and output and output.is_file() and not overwrite:
         _refuse_finished(output)
     check_outputs(output, plots, overwrite, data)
-    examples = _read_examples(recorded, limit) if recorded else []
-    personas = read_personas(data) if self_chat else []
+    source = dialogue_flags.Source(data, encoding, dataset, dataset_config, split)
+    examples = _first_examples(source.dialogues(), limit) if recorded else []
+    personas = source.personas() if self_chat else []
 
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
         decoder = _load(model, precision, everywhere=many)
@@ -189,5 +197,5 @@ def _load(model: str | None, precision: str, everywhere: bool) -> "Decoder":
     return load_decoder(model, precision, all_devices() if everywhere else one_device())
 
 
-def _read_examples(data: Path, limit: int | None) -> list[Example]:
-    return list(islice(examples_of(read_dialogues(data)), limit and min(limit, sys.maxsize)))
+def _first_examples(dialogues: list[Dialogue], limit: int | None) -> list[Example]:
+    return list(islice(examples_of(dialogues), limit and min(limit, sys.maxsize)))

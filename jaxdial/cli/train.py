@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxdial.cli import hosts
-from jaxdial.cli.options import Setting, given, with_settings
+from jaxdial.cli import dialogue_flags, hosts
+from jaxdial.cli.options import Setting, given, only_with, with_settings
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
 from jaxdial.training.settings import PAPER, PRESETS
@@ -31,8 +31,12 @@ def train(
         str | None,
         Option(help="convai2, or a name or path for `datasets` to load.", show_default="convai2"),
     ] = None,
+    dataset_config: dialogue_flags.DatasetConfig = None,
+    split: dialogue_flags.Split = None,
+    valid_split: dialogue_flags.ValidSplit = None,
     train: Annotated[Path | None, Option(help="A dialogue file to train on instead.")] = None,
     valid: Annotated[Path | None, Option(help="A dialogue file to validate on.")] = None,
+    encoding: dialogue_flags.Encoding = None,
     out: Annotated[Path, Option(help="The model folder to write.")] = Path("runs/model"),
     preset: Annotated[
         str | None, Option(help="paper, or small for a laptop.", show_default="paper")
@@ -55,13 +59,25 @@ def train(
     """Train the LSTM encoder-decoder. With no flags this is the paper's run."""
     flags = given(settings)
     _check(dataset, train, preset, resume and overwrite)
+    only_with("--dataset, not --train", not train, dataset_config=dataset_config, split=split)
+    only_with("--dataset, not --train or --valid", not (train or valid), valid_split=valid_split)
+    only_with("--train or --valid", train or valid or resume, encoding=encoding)
     PRESETS[preset or "paper"].changed(flags)
 
     from jaxdial.training.data import Sources
     from jaxdial.training.run import has_checkpoint, resume_run, start_run
 
     keep_compiled_programs()
-    sources = Sources(dataset, train, valid, _glove(glove, dataset, train, preset))
+    sources = Sources(
+        dataset,
+        train,
+        valid,
+        _glove(glove, dataset, train, preset),
+        dataset_config,
+        split,
+        valid_split,
+        encoding,
+    )
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
         if resume and has_checkpoint(out):
             best = resume_run(out, sources, preset, flags).best

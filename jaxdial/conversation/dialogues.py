@@ -1,7 +1,7 @@
 """Conversations, and the (context, reply) examples in them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from jaxdial.conversation.text import SILENCE, tokenize
@@ -23,13 +23,31 @@ class Context(NamedTuple):
 class Dialogue:
     """One side's view of a conversation.
 
-    The turns alternate, the partner's first; it is `__SILENCE__` when this side opens.
-    The first `given` turns, an even number, are context only and hold no reply to learn.
+    Attributes:
+        persona: The lines that describe this side.
+        turns: They alternate, the partner's first; it is `__SILENCE__` when this side opens.
+            If the partner's is also the last, it is a prompt, whose reply is not recorded.
+        context_only: The indices of this side's turns that are not to be learnt or scored.
     """
 
     persona: tuple[str, ...]
     turns: tuple[str, ...]
-    given: int = 0
+    context_only: frozenset[int] = frozenset()
+
+    @property
+    def ends_with_prompt(self) -> bool:
+        """Whether the last turn is the partner's."""
+        return len(self.turns) % 2 == 1
+
+    @property
+    def reply_turns(self) -> list[int]:
+        """The indices of the replies to learn or to give. That to a prompt is past the end."""
+        own = range(1, len(self.turns) + 1, 2)
+        return [turn for turn in own if turn not in self.context_only]
+
+    def answered(self) -> "Dialogue":
+        """The same without a prompt at its end."""
+        return replace(self, turns=self.turns[:-1]) if self.ends_with_prompt else self
 
 
 @dataclass(frozen=True)
@@ -57,14 +75,19 @@ class Example:
 
     @property
     def reply(self) -> str:
-        """The recorded reply."""
+        """The recorded reply. Where prompts were read, use `reference`."""
         return self.dialogue.turns[self.turn]
+
+    @property
+    def reference(self) -> str | None:
+        """The recorded reply, or None for a prompt."""
+        return self.reply if self.turn < len(self.dialogue.turns) else None
 
 
 def examples_of(dialogues: Iterable[Dialogue]) -> Iterator[Example]:
     """Every reply of every dialogue, in order."""
     for episode, dialogue in enumerate(dialogues):
-        for turn in range(dialogue.given + 1, len(dialogue.turns), 2):
+        for turn in dialogue.reply_turns:
             yield Example(dialogue, episode, turn)
 
 

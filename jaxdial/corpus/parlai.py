@@ -7,8 +7,8 @@ from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.conversation.text import SILENCE
 from jaxdial.support.errors import JaxdialError
 
-_NUMBERED = re.compile(r"\s*(\d{1,9})(?:[ \t]|$)(.*)")
-_PERSONA = re.compile(r"\s*(your|partner['’]s) persona\s*:(.*)", re.IGNORECASE)
+NUMBERED_LINE = re.compile(r"\s*(\d{1,9})(?:[ \t]|$)(.*)")
+PERSONA_LINE = re.compile(r"\s*(your|partner['’]s) persona\s*:(.*)", re.IGNORECASE)
 _EXPECTED = "Expected `N message<TAB>reply` or `N your persona: ...`."
 
 
@@ -17,7 +17,7 @@ def parse_parlai(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Dial
     episode: list[tuple[str, str]] = []
     for number, line in lines:
         place = f"{source}, line {number}"
-        match = _NUMBERED.fullmatch(line)
+        match = NUMBERED_LINE.fullmatch(line)
         if not match:
             raise JaxdialError(f"{place}: does not begin with a number. {_EXPECTED}")
         index = int(match[1])
@@ -39,7 +39,7 @@ def _dialogue(episode: list[tuple[str, str]]) -> Dialogue:
     turns: list[str] = []
     for place, text in episode:
         message, reply, *_ = (field.strip() for field in f"{text}\t".split("\t"))
-        described = _PERSONA.fullmatch(message)
+        described = PERSONA_LINE.fullmatch(message)
         if reply and described:
             raise JaxdialError(f"{place}: is a persona line, yet holds a tab. Remove the tab.")
         if reply:

@@ -115,9 +115,10 @@ def _score_references(
 
 
 def _replayed(example: Example, own: Sequence[Reply]) -> list[str | Reply]:
-    """The example's history, with `own` for the replies that are not merely given."""
+    """The example's history, with `own` for the replies that are not context only."""
     turns: list[str | Reply] = list(example.history)
-    turns[example.dialogue.given + 1 :: 2] = own
+    for turn, reply in zip(example.dialogue.reply_turns, own, strict=False):
+        turns[turn] = reply
     return turns
 
 

@@ -7,7 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -74,12 +74,9 @@ def content_suffix(path: PathLike) -> str:
 def _open(path: Path, stack: ExitStack) -> IO[bytes]:
     if path.name.lower().endswith((".tar", ".tgz", ".tar.gz")):
         raise JaxdialError(f"{path}: is a tar archive. Unpack it and pass the file to use.")
+    require_modest_archive(path)
     if path.suffix.lower() == ".gz":
-        file = stack.enter_context(gzip.GzipFile(path))
-        # A gzip file does not state its size reliably. Seeking unpacks it, and keeps nothing.
-        require_modest_unpacking(path, file.seek(_unpacking_limit(path) + 1))
-        file.rewind()
-        return cast(IO[bytes], file)
+        return cast(IO[bytes], stack.enter_context(gzip.open(path)))
     if path.suffix.lower() != ".zip":
         return stack.enter_context(path.open("rb"))
     archive = stack.enter_context(zipfile.ZipFile(path))
@@ -90,13 +87,24 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
             f"{path}: holds {len(names)} files ({', '.join(names[:8])}). "
             "Unpack it and pass the one to use."
         )
-    require_modest_unpacking(path, archive.getinfo(names[0]).file_size)
     try:
         return stack.enter_context(archive.open(names[0]))
     except RuntimeError as error:
         raise JaxdialError(
             f"{path}: is encrypted, or compressed in an unusual way. Unpack it first."
         ) from error
+
+
+def require_modest_archive(path: Path) -> None:
+    """Refuse a `.gz` or `.zip` that unpacks past the limit. Damage is left for its reader."""
+    with suppress(OSError, EOFError, zlib.error, zipfile.BadZipFile):
+        if path.suffix.lower() == ".gz" and path.is_file():
+            # A gzip file does not state its size reliably. Seeking unpacks it, and keeps nothing.
+            with gzip.open(path) as file:
+                require_modest_unpacking(path, file.seek(_unpacking_limit(path) + 1))
+        elif path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                require_modest_unpacking(path, sum(part.file_size for part in archive.infolist()))
 
 
 def require_modest_unpacking(path: Path, unpacked_bytes: int) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from jaxdial.conversation.dialogues import Dialogue, examples_of, texts_of
 from jaxdial.conversation.text import Vocabulary
-from jaxdial.corpus import CONVAI2, read_dataset, read_dialogues, read_splits
+from jaxdial.corpus import CONVAI2, Reading, read_dataset, read_dialogues, read_splits
 from jaxdial.models.batching import Pair
 from jaxdial.models.lstm.text import encode_examples
 from jaxdial.support.errors import JaxdialError
@@ -20,12 +21,27 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Sources:
-    """`train` if it is set, else `dataset`, else ConvAI2. `glove` is `840B`, a file, or None."""
+    """Where a run's data is. A checkpoint stores it, so every field needs a default.
+
+    Attributes:
+        dataset: A data set's name or path. With neither this nor `train`, it is ConvAI2.
+        train: A dialogue file to train on instead.
+        valid: A dialogue file to validate on.
+        glove: `840B`, a file of vectors, or None.
+        dataset_config: The data set's configuration.
+        split: The part of the data set to train on, as `datasets` writes it.
+        valid_split: The part of it to validate on.
+        encoding: That of `train` and `valid`, if it is not UTF-8.
+    """
 
     dataset: str | None = None
     train: Path | None = None
     valid: Path | None = None
     glove: str | None = None
+    dataset_config: str | None = None
+    split: str | None = None
+    valid_split: str | None = None
+    encoding: str | None = None
 
     def absolute(self) -> "Sources":
         """The same dialogues, as a resumed run finds them from any working directory."""
@@ -38,9 +54,16 @@ class Sources:
         )
 
     def with_dialogues_of(self, given: "Sources") -> "Sources":
-        """These sources, with the training and validation data that `given` names, if any."""
-        origin = given if given.dataset or given.train else self
-        return Sources(origin.dataset, origin.train, given.valid or self.valid, self.glove)
+        """These sources, with whatever `given` says of the training and validation data."""
+        kept = self
+        if given.dataset:
+            kept = replace(kept, train=None)
+        if given.train:
+            kept = replace(kept, dataset=None, dataset_config=None, split=None, valid_split=None)
+        if given.valid or given.valid_split:
+            kept = replace(kept, valid=None, valid_split=None)
+        changes = {name: value for name, value in vars(given).items() if value and name != "glove"}
+        return replace(kept, **changes)
 
 
 @dataclass(frozen=True)
@@ -58,22 +81,49 @@ class TrainingData:
         ).hexdigest()
 
 
-def load_data(sources: Sources, settings: Settings) -> TrainingData:
+def load_data(sources: Sources, settings: Settings, digest: str | None = None) -> TrainingData:
     """Read and encode a run's dialogues.
 
     Args:
         sources: Where they are. Without validation data, some episodes are set aside.
         settings: The run's limits on the vocabulary and on lengths, and its seed.
+        digest: That of the data that a resumed run began with. If jaxdial then read the same
+            files otherwise, they are read in that way again.
 
     Returns:
         The same data whenever the arguments and the files are the same.
     """
+    try:
+        data = _load(sources, settings, Reading(sources.encoding))
+    except JaxdialError:
+        if digest and (earlier := _as_first_read(sources, settings, digest)):
+            return earlier
+        raise
+    if digest and data.digest() != digest:
+        return _as_first_read(sources, settings, digest) or data
+    return data
+
+
+def _as_first_read(sources: Sources, settings: Settings, digest: str) -> TrainingData | None:
+    with suppress(JaxdialError):
+        data = _load(sources, settings, Reading(sources.encoding, as_first_read=True))
+        if data.digest() == digest:
+            log.warning(
+                'This run began when jaxdial trained on reasoning and on "weight": 0, and dropped '
+                'a persona beside "messages". It goes on so. A new run reads them rightly.'
+            )
+            return data
+    return None
+
+
+def _load(sources: Sources, settings: Settings, reading: Reading) -> TrainingData:
     if sources.train:
-        train, valid = read_splits(sources.train)
+        train, valid = read_splits(sources.train, reading)
     else:
-        train, valid = read_dataset(sources.dataset or CONVAI2)
+        name, config = sources.dataset or CONVAI2, sources.dataset_config
+        train, valid = read_dataset(name, config, sources.split, sources.valid_split, reading)
     if sources.valid:
-        valid = read_dialogues(sources.valid)
+        valid = read_dialogues(sources.valid, reading)
     if not valid:
         train, valid = set_aside(train, settings.training.valid_fraction, settings.training.seed)
         log.info("no validation data: set aside %d of the episodes", len(valid))

@@ -87,7 +87,7 @@ def resume_run(
         run_folder.require_best_model(folder, record)
         record.settings = record.settings.changed(flags)
         record.sources = record.sources.with_dialogues_of(sources.absolute())
-        data = load_data(record.sources, record.settings)
+        data = load_data(record.sources, record.settings, record.data_digest)
         if data.digest() != record.data_digest:
             raise JaxdialError(
                 f"{folder}: was trained on other dialogues than these. "

@@ -46,11 +46,29 @@ def transfertransfo(dialogue, memory=99):
     return {"personality": dialogue.persona, "utterances": utterances}
 
 
+def sharegpt(dialogue):
+    turns = [
+        {"from": "gpt" if index % 2 else "human", "value": turn}
+        for index, turn in enumerate(dialogue.turns)
+    ]
+    return {"id": "x", "system": "\n".join(dialogue.persona), "conversations": turns}
+
+
+def parlai_log(dialogue):
+    """As self-chat writes it: a context for each side, and one model's id for both."""
+    own = "\n".join(f"your persona: {line}" for line in dialogue.persona)
+    context = [{"id": "context", "text": text} for text in ("your persona: not me.", own)]
+    acts = [{"id": "model", "text": turn} for turn in dialogue.turns]
+    return {"dialog": list(zip(acts[::2], acts[1::2], strict=True)), "context": context}
+
+
 WRITERS = [
     parlai,
     lambda ds: parlai(ds, extras=True),
     lambda ds: "\n".join(json.dumps(messages(d), ensure_ascii=False) for d in ds),
     lambda ds: json.dumps([messages(d) for d in ds], indent=2),
+    lambda ds: "\n".join(json.dumps(sharegpt(d)) for d in ds),
+    lambda ds: "\n".join(json.dumps(parlai_log(d)) for d in ds),
     lambda ds: json.dumps({"train": [transfertransfo(d) for d in ds]}),
     lambda ds: json.dumps([transfertransfo(d, memory=3) for d in ds], indent=1),
 ]
@@ -123,7 +141,7 @@ GOOD = json.dumps(messages(Dialogue((), ("a", "b"))))
         ("d.jsonl", f"{GOOD[:-1]}\n{GOOD}", "line 1: is not valid JSON"),
         ("d.jsonl", f"{GOOD}\n\n{GOOD[:-1]}", "line 3: is not valid JSON"),
         ("d.jsonl", f'{GOOD}\n{{"text": 1}}', "line 2: is not a dialogue"),
-        ("d.jsonl", GOOD.replace("user", "tool"), "line 1: message 2 has the role 'tool'"),
+        ("d.jsonl", GOOD.replace("user", "chef"), "line 1: message 2 has the role 'chef'"),
         ("d.jsonl", GOOD.replace('"b"', "null"), 'line 1: the "content" of message 3'),
         ("d.jsonl", GOOD.replace('"b"', '"\\ud800"'), 'line 1: the "content" of message 3'),
         ("d.jsonl", GOOD.replace("assistant", "user"), "line 1: has no assistant message"),
