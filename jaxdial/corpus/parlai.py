@@ -7,8 +7,8 @@ from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.conversation.text import SILENCE
 from jaxdial.support.errors import JaxdialError
 
-NUMBERED_LINE = re.compile(r"\s*(\d{1,9})(?:[ \t]|$)(.*)")
-PERSONA_LINE = re.compile(r"\s*(your|partner['’]s) persona\s*:(.*)", re.IGNORECASE)
+NUMBERED_LINE = re.compile(r"\s*(\d{1,9})(?:\s|$)(.*)")
+PERSONA_LINE = re.compile(r"\s*(your|partner['’]s)\spersona\s*:(.*)", re.IGNORECASE)
 _EXPECTED = "Expected `N message<TAB>reply` or `N your persona: ...`."
 
 

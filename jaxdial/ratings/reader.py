@@ -1,5 +1,6 @@
 """A table of text to each question's ratings, on a known scale."""
 
+import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -87,6 +88,8 @@ class _Answers:
     def _name(self, table: Table, row: Row, role: str, name: str) -> str:
         if not name:
             raise table.error(row.place, f"has a score but no {role}. Fill it in.")
+        # An accent can be stored in two ways, which look the same.
+        name = unicodedata.normalize("NFC", name)
         name = self.names[role].setdefault(name, name)
         if len(self.names[role]) > LIMITS[role]:
             raise table.error(
@@ -224,6 +227,7 @@ def _blanks(answers: _Answers) -> list[str]:
             "Ratings" if len(answers.slots) > 1 and answers.slots[0].system is not None else "Rows"
         )
         found.append(f"{kind} skipped for a blank score: {answers.blank}.")
-    if unrated := answers.blank_systems - answers.names["system"].keys() - {""}:
+    blank_systems = {unicodedata.normalize("NFC", name) for name in answers.blank_systems}
+    if unrated := blank_systems - answers.names["system"].keys() - {""}:
         found.append(f"Systems left out, as they have no score: {listed(sorted(unrated))}.")
     return found

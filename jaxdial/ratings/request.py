@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -121,8 +122,8 @@ def make_request(
 
 
 def plain(text: str) -> str:
-    """`text` without differences in letter case and spacing."""
-    return " ".join(text.casefold().split())
+    """`text` without differences in letter case, spacing and the width of characters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _texts(given: Columns) -> list[str]:

@@ -19,6 +19,7 @@ _NOTATIONS = [
     re.compile(rf"{_WORDS}\({_NUMBER}\)"),  # Good (4)
 ]
 _LONGEST_SCORE = 300
+_FULL_WIDTH_MARKS = str.maketrans("．，－：（）", ".,-:()")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _YES_OR_NO = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 # How R, pandas, databases and spreadsheets write a missing number.
@@ -69,6 +70,7 @@ def _value(text: str, labels: Labels) -> float | None:
 
 
 def _number_in(text: str) -> str:
+    text = text.translate(_FULL_WIDTH_MARKS)
     if len(text) <= _LONGEST_SCORE:
         for notation in _NOTATIONS:
             if match := notation.fullmatch(text):

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import require_few_empty_lines
 
 DELIMITERS = ",;\t|"
 MAX_ROW_CHARACTERS = 2**22
@@ -33,7 +34,7 @@ def split_rows(
     Yields:
         The number of each row's first line, and its cells. Empty rows are left out.
     """
-    feed, width = _Feed(lines), 0
+    feed, width, last_filled = _Feed(lines), 0, 0
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         feed.taken.clear()
@@ -52,7 +53,10 @@ def split_rows(
             feed.put_back(feed.taken[1:])
         if any(map(str.strip, cells)):
             width = width or len(cells)
-            yield feed.taken[0][0], cells
+            last_filled = feed.taken[0][0]
+            yield last_filled, cells
+        else:
+            require_few_empty_lines(source, last_filled, feed.taken[0][0])
 
 
 def _with_bare_quotes(line: str, delimiter: str, width: int) -> list[str]:

@@ -17,6 +17,8 @@ PathLike = str | os.PathLike[str]
 
 # A whole JSON corpus may stand on one line; Persona-Chat with candidates is 0.2 G characters.
 MAX_LINE_CHARACTERS = 2**30
+# In a row. A spreadsheet may save all of its 2**20 rows.
+MAX_EMPTY_LINES = 2_000_000
 # A compressed file may unpack to this many bytes, or to so many times its size if that is more.
 # Real text shrinks 3 to 20 times, and GloVe 840B less than 3 times.
 ANY_FILE_MAY_UNPACK_TO = 256 * 2**20
@@ -53,7 +55,11 @@ def read_lines(
                 _open(Path(path), stack), encoding or "utf-8", "surrogateescape"
             )
             lines = iter(lambda: text.readline(longest), "")
+            last_filled = 0
             for number, line in enumerate(lines, start=1):
+                if not line.isspace():
+                    last_filled = number
+                require_few_empty_lines(path, last_filled, number)
                 _check_line(line, path, number, not_text, longest)
                 # Files that were joined keep their byte order marks.
                 yield number, line.removesuffix("\n").removeprefix("\ufeff")
@@ -119,6 +125,15 @@ def require_modest_unpacking(path: Path, unpacked_bytes: int) -> None:
 
 def _unpacking_limit(path: Path) -> int:
     return max(ANY_FILE_MAY_UNPACK_TO, MAX_COMPRESSION_RATIO * path.stat().st_size)
+
+
+def require_few_empty_lines(path: PathLike, last_filled: int, number: int) -> None:
+    """Refuse a file whose lines after `last_filled`, up to `number`, are more than the limit."""
+    if number - last_filled > MAX_EMPTY_LINES:
+        raise JaxdialError(
+            f"{path}, line {last_filled + 1}: begins more than {MAX_EMPTY_LINES:,} empty lines. "
+            "Remove them."
+        )
 
 
 def _check_line(line: str, path: PathLike, number: int, not_text: str, longest: int) -> None:

@@ -170,3 +170,8 @@ def test_real_files(reference_data):
         assert len(dialogues) == len(raw)
         expected = [(u["history"], u["candidates"][-1]) for d in raw for u in d["utterances"]]
         assert [(list(e.history), e.reply) for e in examples_of(dialogues)] == expected
+
+
+def test_parlais_text_as_pasted_from_a_web_page(tmp_path):
+    (tmp_path / "d.txt").write_text("1\xa0your\xa0persona: p\n2\xa0a\tb", "utf-8")
+    assert read_dialogues(tmp_path / "d.txt") == [Dialogue(("p",), ("a", "b"))]

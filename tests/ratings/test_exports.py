@@ -204,3 +204,17 @@ def test_lower_is_better_for_the_questions_named():
     good, bad = read_ratings(frame, make_request(score=["good", "bad"], lower_is_better="Bad"))
     assert (good.lower_is_better, bad.lower_is_better, bad.guesses) == (False, True, [])
     assert "--lower-is-better" in read(frame, score="bad").guesses[0]
+
+
+def test_what_other_keyboards_type(rows):
+    found, notes = rows(f"{HEADER}oak,zo\u00eb,１．５ / oak,zoe\u0308,2")
+    assert (found, notes) == ([("oak", "zoë", 1.5), ("oak", "zoë", 2)], "")
+
+
+@pytest.mark.parametrize("empty", ["", ",,"])
+def test_endless_empty_rows_meet_a_limit(rows, monkeypatch, empty):
+    monkeypatch.setattr("jaxdial.support.files.MAX_EMPTY_LINES", 3)
+    gap = f"{empty}\n" * 3
+    assert len(rows(f"{HEADER}a,x,1\n{gap}a,y,1\n{gap}")[0]) == 2
+    with pytest.raises(JaxdialError, match="line 3: begins more than 3 empty lines"):
+        rows(f"{HEADER}a,x,1\n{gap}{gap}")
