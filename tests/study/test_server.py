@@ -34,7 +34,7 @@ def test_calibration_recovers_the_order_from_biased_scripted_annotators(
     report = json.loads(cli("calibrate", tmp_path, "--json", "--draws", 300).out)
     assert [system["name"] for system in report["systems"]] == ["fine", "fair", "poor"]
     assert {int(a["name"].split("-")[1]) % 2 for a in report["annotators"][:6]} == {1}
-    assert report["questions"]["bad"]["systems"][0]["name"] == "poor"
+    assert report["questions"]["bad"]["systems"][-1]["name"] == "poor"
     assert report["diversity"]["fine"]["distinct_post"][0] == pytest.approx(11 / 28)
     # The paper's fixed spreads shrink a difference, by as much as the random assignment decides.
     fitted = cli("calibrate", tmp_path, "--json", "--draws", 300, "--method", "fitted").out
