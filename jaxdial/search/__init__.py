@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jaxdial.search.strategies import Beam, DiverseBeam, Greedy, IterativeBeam, Sample, Strategy
+from jaxdial.search.strategies import (
+    Beam,
+    DiverseBeam,
+    Greedy,
+    IterativeBeam,
+    PhraseBeam,
+    Sample,
+    Strategy,
+)
 
 if TYPE_CHECKING:
     from jaxdial.search.engine import SearchResult, search
@@ -13,6 +21,7 @@ __all__ = [
     "DiverseBeam",
     "Greedy",
     "IterativeBeam",
+    "PhraseBeam",
     "Sample",
     "SearchResult",
     "Strategy",

@@ -13,7 +13,6 @@ from jax import Array
 from jaxdial.search import constraints
 from jaxdial.search.beams import Kept, Live
 from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
-from jaxdial.search.rules import Rules
 from jaxdial.search.top_k import top_k, whole_blocks
 
 
@@ -24,6 +23,11 @@ class Options(NamedTuple):
     normalizers: Array  # [M]
     end_tokens: Array  # in rising order
     must_end: Array
+
+    def allowed_logits(self, rows: Array) -> Array:
+        """The logits [..., V] of `rows` [...]. Where a reply must end, only end tokens are left."""
+        may_end = jnp.zeros(self.logits.shape[-1], bool).at[self.end_tokens].set(True)
+        return jnp.where(self.must_end & ~may_end, -jnp.inf, self.logits[rows])
 
     def shortlist(self, beam_size: int) -> tuple[Array, Array]:
         """The log-probabilities and ids [M, any] of the only tokens that can enter a beam."""
@@ -37,17 +41,14 @@ class Options(NamedTuple):
         return jnp.where(jnp.isfinite(normalizers), best - normalizers, -jnp.inf), tokens
 
 
-def options_for(
-    tokens: Array, logits: Array, length: Array, rules: Rules, special: SpecialTokens
-) -> Options:
-    """Apply the rules that concern one hypothesis alone to hypotheses [M, L]."""
+def options_for(logits: Array, barred: Array, special: SpecialTokens, must_end: Array) -> Options:
+    """From logits [M, V] and the tokens [M, any] that each row may not take."""
     logits = whole_blocks(logits)
     # The softmax covers the whole vocabulary, whatever is barred. The barrier has it read the
     # logits first, so that barring can then write into them and needs no copy.
     logits, normalizers = jax.lax.optimization_barrier((logits, jax.nn.logsumexp(logits, axis=-1)))
-    logits = constraints.bar(logits, constraints.barred_tokens(tokens, length, rules, special))
     end_tokens = jnp.array(sorted(set(special.eos)), jnp.int32)
-    return Options(logits, normalizers, end_tokens, must_end=length == rules.max_length)
+    return Options(constraints.bar(logits, barred), normalizers, end_tokens, must_end)
 
 
 def choose_freely(live: Live, options: Options, rows: Array) -> Kept:

@@ -16,7 +16,8 @@ from jax.typing import ArrayLike
 from jaxdial.search.beams import Ended
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.rules import Rules
-from jaxdial.search.step import Model, Progress, advance, begin
+from jaxdial.search.steering import Processor, Steering, checked_processors
+from jaxdial.search.step import Model, Progress, Setup, advance, begin
 from jaxdial.search.strategies import Strategy, require_strategy
 
 
@@ -49,6 +50,7 @@ def search(
     eos: int | Iterable[int],
     banned: Iterable[int] = (),
     seeds: ArrayLike = 0,
+    processors: Iterable[Processor] = (),
 ) -> SearchResult:
     """Search for replies to a batch of B contexts.
 
@@ -65,6 +67,8 @@ def search(
         banned: Tokens that no reply may hold.
         seeds: For `Sample`, [B] whole numbers that give each context random numbers of its own.
             By default all contexts get the same.
+        processors: JAX functions `(logits [V], tokens [max_length], length)` of one hypothesis,
+            which return the logits [V] to choose by. `log_probs` stay the model's own.
 
     Returns:
         A `SearchResult` with N candidates for each context: 1 for `Greedy`, `n_best` for `Beam`,
@@ -78,7 +82,12 @@ def search(
     special = SpecialTokens(_token_ids([bos])[0], ends, _token_ids(banned))
     if not ends or set(ends) & set(special.banned):
         raise ValueError(f"there must be an end token, and none may be banned: eos={ends}")
-    result: SearchResult = _search(model, contexts, jnp.uint32(seeds), strategy.to_rules(), special)
+    if strategy.stop or strategy.banned_words:
+        raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
+    steering = Steering(checked_processors(processors))
+    result: SearchResult = run_rules(
+        model, contexts, strategy.to_rules(), special, steering, jnp.uint32(seeds)
+    )
     return result
 
 
@@ -90,11 +99,21 @@ def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
 
 
 @partial(jax.jit, static_argnames=("rules", "special"))
-def _search(
-    model: Model, contexts: Any, seeds: Array, rules: Rules, special: SpecialTokens
+def run_rules(
+    model: Model,
+    contexts: Any,
+    rules: Rules,
+    special: SpecialTokens,
+    steering: Steering,
+    seeds: Array,
+    prompts: Array | None = None,
 ) -> SearchResult:
-    seeds = jnp.broadcast_to(seeds, len(jax.tree.leaves(contexts)[0]))
-    memory, progress = jax.vmap(partial(begin, model, rules, special))(contexts, seeds)
+    """The compiled search. `prompts` [B, S] are the contexts' tokens, padded with `NO_TOKEN`."""
+    setup, count = Setup(model, rules, special, steering), len(jax.tree.leaves(contexts)[0])
+    prompts = jnp.zeros((count, 0), jnp.int32) if prompts is None else prompts
+    given, progress = jax.vmap(partial(begin, setup))(
+        contexts, jnp.broadcast_to(seeds, count), prompts
+    )
 
     # Only an end token may follow `max_length` others, so nothing stays live past that step.
     def any_live(loop: tuple[Array, Progress]) -> Array:
@@ -102,7 +121,7 @@ def _search(
 
     def step(loop: tuple[Array, Progress]) -> tuple[Array, Progress]:
         length, progress = loop
-        return length + 1, advance(model, rules, special, memory, progress, length)
+        return length + 1, advance(setup, given, progress, length)
 
     _, progress = jax.lax.while_loop(any_live, step, (jnp.int32(0), progress))
     return jax.vmap(partial(_rank, rules, special))(progress)

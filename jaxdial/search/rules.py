@@ -24,6 +24,9 @@ _REAL_RANGES = {
     "diversity_penalty": (0, 10_000),
     "temperature": (0.001, 1000),
     "top_p": (0.001, 1),
+    "min_p": (0, 1),
+    "phrase_penalty": (0, 10_000),
+    "repetition_penalty": (0.01, 100),
 }
 
 
@@ -51,7 +54,10 @@ class Rules:
     temperature: float = 1.0
     top_k: int = 0
     top_p: float = 1.0
+    min_p: float = 0.0
     seed: int = 0
+    phrase_penalty: float = 0.0
+    repetition_penalty: float = 1.0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _WHOLE_RANGES.items():

@@ -12,9 +12,7 @@ from jaxdial.search.top_k import top_k
 
 def draw(live: Live, options: Options, rows: Array, chances: Array, rules: Rules) -> Kept:
     """Each sample takes the token at which the running total passes its chance, from [0, 1)."""
-    logits, normalizers = options.logits[rows[:, 0]], options.normalizers[rows[:, 0]]
-    may_end = jnp.zeros(logits.shape[-1], bool).at[options.end_tokens].set(True)
-    logits = jnp.where(options.must_end & ~may_end, -jnp.inf, logits)
+    logits, normalizers = options.allowed_logits(rows[:, 0]), options.normalizers[rows[:, 0]]
     weights = _weights(logits, rules)
     totals = jnp.where(weights > 0, jnp.cumsum(weights, axis=-1), -1)
     tokens = (totals >= chances[:, None] * totals.max(axis=-1, keepdims=True)).argmax(axis=-1)
@@ -32,12 +30,15 @@ def chances_of(rules: Rules, seed: Array, length: Array) -> Array:
 
 
 def _weights(logits: Array, rules: Rules) -> Array:
-    """Temperature, then top-k, then top-p. A token that ties with the last one kept is kept."""
+    """Temperature, top-k, top-p, then min-p. A token that ties with the last one kept is kept."""
     if 0 < rules.top_k < logits.shape[-1]:
         logits = jnp.where(logits >= top_k(logits, rules.top_k)[0][:, -1:], logits, -jnp.inf)
     weights = jnp.exp((logits - logits.max(axis=-1, keepdims=True)) / rules.temperature)
     weights = jnp.where(logits > -jnp.inf, weights, 0)
-    return _nucleus(weights, rules.top_p) if rules.top_p < 1 else weights
+    if rules.top_p < 1:
+        weights = _nucleus(weights, rules.top_p)
+    # The likeliest token weighs 1.
+    return jnp.where(weights >= rules.min_p, weights, 0)
 
 
 def _nucleus(weights: Array, share: float) -> Array:

@@ -25,7 +25,9 @@ from jaxdial.search.choice import (
     options_for,
 )
 from jaxdial.search.constraints import SpecialTokens
+from jaxdial.search.phrases import choose_new_phrases
 from jaxdial.search.rules import Rules
+from jaxdial.search.steering import Steering, end_at_no_cost, normalizers_of
 
 # Each size is compiled, and below some 16 rows a product's time hardly falls.
 _MOST_SIZES, _SMALLEST_SIZE = 4, 16
@@ -41,16 +43,33 @@ class Model(Protocol):
         """Return (logits, state). The first call gets `bos` at position 0."""
 
 
+class Setup(NamedTuple):
+    """What is the same for every context and step."""
+
+    model: Model
+    rules: Rules
+    special: SpecialTokens
+    steering: Steering
+
+
+class Given(NamedTuple):
+    """What is the same for every step of one context."""
+
+    memory: Any  # the model's
+    seed: Array
+    prompt: Array  # [S] its tokens as far as they are known, padded with NO_TOKEN
+
+
 class Progress(NamedTuple):
     """One context's share of the loop's state."""
 
     beams: Beams
     states: Any  # the model's, with a leading axis [I × K], in the order of the last step's rows
-    cache: Any  # see `cache.py`; empty for most models
+    cache: Array | None  # see `cache.py`
     parent_rows: Array  # [I, K] each hypothesis's place in `states`
     last_tokens: Array  # [I, K]
+    offsets: Array  # [I, K] see `steering.py`
     saw_nan: Array
-    seed: Array
 
 
 class _Variant(NamedTuple):
@@ -58,46 +77,53 @@ class _Variant(NamedTuple):
     in_order: bool
 
 
-def begin(
-    model: Model, rules: Rules, special: SpecialTokens, context: Any, seed: Array
-) -> tuple[Any, Progress]:
-    """One context's memory, and its progress before the first step."""
+class _Outcome(NamedTuple):
+    kept: Kept
+    offsets: Array
+    states: Any
+    entries: Array | None
+    saw_nan: Array
+
+
+def begin(setup: Setup, context: Any, seed: Array, prompt: Array) -> tuple[Given, Progress]:
+    """What is given for one context, and its progress before the first step."""
+    model, rules, special, _ = setup
     memory, state = model.start(context, rules.max_length)
-    state, blank = cache.first_state(model, state, rules.max_length, rules.hypotheses)
+    state, blank = cache.first_state(model, state, rules.hypotheses)
     states = jax.tree.map(lambda x: jnp.broadcast_to(x, (rules.hypotheses, *jnp.shape(x))), state)
-    zeros = jnp.zeros((rules.iterations, rules.beam_size), jnp.int32)
-    beams = initial_beams(rules, special)
-    return memory, Progress(beams, states, blank, zeros, zeros + special.bos, jnp.bool(False), seed)
+    shape = rules.iterations, rules.beam_size
+    progress = Progress(
+        initial_beams(rules, special),
+        states,
+        blank,
+        parent_rows=jnp.zeros(shape, jnp.int32),
+        last_tokens=jnp.full(shape, special.bos, jnp.int32),
+        offsets=jnp.zeros(shape, jnp.float32),
+        saw_nan=jnp.bool(False),
+    )
+    return Given(memory, seed, prompt), progress
 
 
-def advance(
-    model: Model,
-    rules: Rules,
-    special: SpecialTokens,
-    memory: Any,
-    progress: Progress,
-    length: Array,
-) -> Progress:
+def advance(setup: Setup, given: Given, progress: Progress, length: Array) -> Progress:
     """Extend the hypotheses of a batch of contexts by one token."""
+    _, rules, special, _ = setup
     needed, rows = jax.vmap(partial(_assign_rows, rules, length))(progress.beams.live.log_probs)
     variants = _variants(rules)
     in_order = (length >= rules.shared_prefix) & ~constraints.far_enough_apart(length, rules)
     most_rows = needed.sum(axis=-1).max(initial=0)
     fits = jnp.array([(most_rows <= v.size) & (in_order == v.in_order) for v in variants])
-    branches = [jax.vmap(partial(_run, model, rules, special, length, v)) for v in variants]
-    kept, states, entries, broken = jax.lax.switch(
-        fits.argmax(), branches, memory, progress, needed, rows
-    )
+    branches = [jax.vmap(partial(_run, setup, length, variant)) for variant in variants]
+    outcome = jax.lax.switch(fits.argmax(), branches, given, progress, needed, rows)
+    kept = outcome.kept
+    extend_each = jax.vmap(partial(extend, length=length, rules=rules, special=special))
     return Progress(
-        jax.vmap(partial(extend, length=length, rules=rules, special=special))(
-            progress.beams, kept
-        ),
-        states,
-        cache.write_entries(progress.cache, entries, length),
+        extend_each(progress.beams, kept),
+        outcome.states,
+        cache.write_entries(progress.cache, outcome.entries, length),
         jax.vmap(gather)(rows, kept.parents),
         jnp.where(kept.log_probs > -jnp.inf, kept.tokens, special.bos),
-        progress.saw_nan | broken,
-        progress.seed,
+        outcome.offsets,
+        progress.saw_nan | outcome.saw_nan,
     )
 
 
@@ -119,48 +145,90 @@ def _assign_rows(rules: Rules, length: Array, log_probs: Array) -> tuple[Array, 
 
 
 def _run(
-    model: Model,
-    rules: Rules,
-    special: SpecialTokens,
+    setup: Setup,
     length: Array,
     variant: _Variant,
-    memory: Any,
+    given: Given,
     progress: Progress,
     needed: Array,
     rows: Array,
-) -> tuple[Kept, Any, Any, Array]:
-    """One context's kept extensions, new states and entries, and whether a row held NaN or +inf."""
-    live = progress.beams.live
+) -> _Outcome:
+    """Run the model on one context's rows, and choose the extensions to keep."""
     owners = jnp.argsort(~needed, stable=True)[: variant.size]
     parent_rows = progress.parent_rows.ravel()[owners]
     logits, states, entries = cache.step_rows(
-        model,
-        memory,
+        setup.model,
+        given.memory,
         progress.cache,
         jax.tree.map(lambda leaf: leaf[parent_rows], progress.states),
         progress.last_tokens.ravel()[owners],
         length,
     )
-    _check_vocabulary(logits, special)
-    tokens = live.tokens.reshape(-1, rules.max_length)[owners]
-    options = options_for(tokens, logits.astype(jnp.float32), length, rules, special)
-    kept = _choose(rules, variant, progress, options, rows, length)
+    _check_vocabulary(logits, setup.special)
+    tokens = progress.beams.live.tokens.reshape(-1, setup.rules.max_length)[owners]
+    own, steered = _options(setup, given, tokens, logits.astype(jnp.float32), length)
+    choose = partial(_choose, setup.rules, variant, given, rows, length)
+    if steered is None:
+        kept, offsets, steered = choose(progress.beams, own), progress.offsets, own
+    else:
+        live = progress.beams.live
+        with_offsets = live._replace(log_probs=live.log_probs + progress.offsets)
+        kept = choose(progress.beams._replace(live=with_offsets), steered)
+        kept, offsets = _split_off_offsets(kept, live.log_probs, own, rows)
     states = jax.tree.map(lambda old, new: old.at[: variant.size].set(new), progress.states, states)
-    return kept, states, entries, (needed[owners] & ~(options.normalizers < jnp.inf)).any()
+    broken = ~(own.normalizers < jnp.inf) | ~(steered.normalizers < jnp.inf)
+    return _Outcome(kept, offsets, states, entries, (needed[owners] & broken).any())
+
+
+def _options(
+    setup: Setup, given: Given, tokens: Array, logits: Array, length: Array
+) -> tuple[Options, Options | None]:
+    """What can follow hypotheses [M, L]: by the model's own logits, and by any steered ones."""
+    _, rules, special, steering = setup
+    stopped = steering.stopped(tokens, length)
+    if steering.stop is not None:
+        logits = end_at_no_cost(logits, stopped, special)
+    barred = jnp.hstack(
+        [
+            constraints.barred_tokens(tokens, length, rules, special),
+            steering.barred_tokens(tokens, length),
+        ]
+    )
+    must_end = length == rules.max_length
+    own = options_for(logits, barred, special, must_end)
+    if not steering.changes_logits(rules):
+        return own, None
+    process = partial(steering.process, length=length, prompt=given.prompt, rules=rules)
+    # A reply that is over gets its end token, whatever a processor says.
+    changed = jnp.where((stopped | must_end)[:, None], logits, jax.vmap(process)(logits, tokens))
+    steered = options_for(changed, barred, special, must_end)
+    return own, steered._replace(normalizers=normalizers_of(changed, logits))
+
+
+def _split_off_offsets(kept: Kept, parents: Array, own: Options, rows: Array) -> tuple[Kept, Array]:
+    """Extensions that were kept for their steered totals: (with the model's own, the offsets)."""
+    row = gather(rows, kept.parents)
+    totals = gather(parents, kept.parents) + (own.logits[row, kept.tokens] - own.normalizers[row])
+    real = kept.log_probs > -jnp.inf
+    offsets = jnp.where(real, kept.log_probs - totals, 0)
+    return kept._replace(log_probs=jnp.where(real, totals, -jnp.inf)), offsets
 
 
 def _choose(
     rules: Rules,
     variant: _Variant,
-    progress: Progress,
-    options: Options,
+    given: Given,
     rows: Array,
     length: Array,
+    beams: Beams,
+    options: Options,
 ) -> Kept:
-    live = progress.beams.live
+    live = beams.live
     if rules.sampling:
-        chances = sampling.chances_of(rules, progress.seed, length)
+        chances = sampling.chances_of(rules, given.seed, length)
         return sampling.draw(live, options, rows, chances, rules)
+    if rules.phrase_penalty:
+        return choose_new_phrases(beams, options, rows, length, rules)
     if rules.diversity_penalty:
         return choose_diversely(live, options, rows, rules.diversity_penalty)
     if variant.in_order:

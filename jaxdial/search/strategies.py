@@ -6,25 +6,61 @@ keys in `study.toml` and its part of a signature all follow from the class and i
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar
 
 from jaxdial.search.rules import Rules
 
+MAX_STRINGS, MAX_STRING_LENGTH = 4096, 64
 
-@dataclass(frozen=True)
+# Settings that most searches leave off, with the value that does so.
+_OFF = {"repetition_penalty": 1, "stop": (), "banned_words": (), "min_p": 0}
+_STRING_SETTINGS = ("stop", "banned_words")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Strategy:
-    """The base class of the named strategies. Settings that make no sense raise `ValueError`."""
+    """The base class of the named strategies. Settings that make no sense raise `ValueError`.
+
+    Args:
+        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
+        stop: A reply ends where it has written one of these strings, which is left out.
+        banned_words: No reply holds one of these words or phrases, in any letter case.
+    """
 
     name: ClassVar[str]
 
+    repetition_penalty: float = 1.0
+    stop: Sequence[str] = ()
+    banned_words: Sequence[str] = ()
+
     def __post_init__(self) -> None:
+        for name in _STRING_SETTINGS:
+            # As a tuple, so that a strategy can be hashed.
+            object.__setattr__(self, name, _strings(name, getattr(self, name)))
         self.to_rules()
 
     def to_rules(self) -> Rules:
         """What the engine runs for this strategy. By default, each setting is the rule so named."""
-        return Rules(**asdict(self))
+        return Rules(**self._numbers())
+
+    def _numbers(self) -> dict[str, Any]:
+        """The settings that the engine reads. Those in words need a model's tokenizer first."""
+        return {name: value for name, value in asdict(self).items() if name not in _STRING_SETTINGS}
+
+
+def _strings(name: str, given: Any) -> tuple[str, ...]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str)
+    strings = tuple(given) if is_list else (given,)
+    for string in strings:
+        if not isinstance(string, str) or not 0 < len(string) <= MAX_STRING_LENGTH:
+            raise ValueError(
+                f"{name} takes strings of 1 to {MAX_STRING_LENGTH} characters: {string!r:.80}"
+            )
+    if len(strings) > MAX_STRINGS:
+        raise ValueError(f"{name} takes at most {MAX_STRINGS:,} strings")
+    return strings
 
 
 @dataclass(frozen=True)
@@ -33,6 +69,9 @@ class Greedy(Strategy):
 
     Args:
         max_length: Most tokens in a reply, without the end token.
+        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
+        stop: A reply ends where it has written one of these strings, which is left out.
+        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "greedy"
@@ -62,12 +101,15 @@ class Beam(_BeamSettings):
         no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
         min_length: Fewest tokens in a reply.
         max_length: Most tokens in a reply, without the end token.
+        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
+        stop: A reply ends where it has written one of these strings, which is left out.
+        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "beam"
 
     def to_rules(self) -> Rules:
-        return Rules(**asdict(self), returned_per_iteration=self.n_best)
+        return Rules(**self._numbers(), returned_per_iteration=self.n_best)
 
 
 @dataclass(frozen=True)
@@ -89,6 +131,9 @@ class IterativeBeam(_BeamSettings):
         iterations: How many searches there are, each with a reply of its own.
         min_distance: The Hamming distance that iter-beam keeps from earlier iterations.
         shared_prefix: Opening tokens that iter-beam's iterations may share.
+        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
+        stop: A reply ends where it has written one of these strings, which is left out.
+        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "iter-beam"
@@ -115,6 +160,9 @@ class DiverseBeam(_BeamSettings):
         groups: Beam searches in one diverse-beam search.
         diversity_penalty: What diverse-beam takes off a token for each earlier group that took it
             in the same step.
+        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
+        stop: A reply ends where it has written one of these strings, which is left out.
+        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "diverse-beam"
@@ -123,7 +171,7 @@ class DiverseBeam(_BeamSettings):
     diversity_penalty: float = 0.5
 
     def to_rules(self) -> Rules:
-        return _with_iterations(asdict(self), "groups")
+        return _with_iterations(self._numbers(), "groups")
 
 
 @dataclass(frozen=True)
@@ -141,6 +189,10 @@ class Sample(Strategy):
         no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
         min_length: Fewest tokens in a reply.
         max_length: Most tokens in a reply, without the end token.
+        min_p: Leave out tokens that have less than this share of the likeliest one's probability.
+        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
+        stop: A reply ends where it has written one of these strings, which is left out.
+        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "sample"
@@ -154,9 +206,45 @@ class Sample(Strategy):
     no_repeat_ngram_size: int = 0
     min_length: int = 1
     max_length: int = 40
+    min_p: float = 0.0
 
     def to_rules(self) -> Rules:
-        return _with_iterations(asdict(self) | {"sampling": True}, "samples")
+        return _with_iterations(self._numbers() | {"sampling": True}, "samples")
+
+
+@dataclass(frozen=True)
+class PhraseBeam(Strategy):
+    """Write `iterations` replies together, each pushed away from the phrases that are taken.
+
+    This is the search for long answers. At each step the replies take turns. Each takes the token
+    with the highest log-probability less `phrase_penalty` × log(1 + n), once for the two-token
+    and once for the three-token phrase that it completes, where the replies hold that phrase n
+    times so far, wherever it stands. Nothing is random, and duplicates are dropped.
+
+    Args:
+        iterations: How many replies there are.
+        phrase_penalty: How hard phrase-beam pushes a reply away from phrases that are taken.
+        min_p: Leave out tokens that have less than this share of the likeliest one's probability.
+            So what the model is sure of, such as a name or a number, stays as it is.
+        length_penalty: α in `score = log_prob / ((5 + n) / 6) ** α`, for n tokens with the end
+            token. It only ranks the replies.
+        no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
+        min_length: Fewest tokens in a reply.
+        max_length: Most tokens in a reply, without the end token.
+        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
+        stop: A reply ends where it has written one of these strings, which is left out.
+        banned_words: No reply holds one of these words or phrases, in any letter case.
+    """
+
+    name: ClassVar[str] = "phrase-beam"
+
+    iterations: int = 15
+    phrase_penalty: float = 2.0
+    min_p: float = 0.1
+    length_penalty: float = 0.65
+    no_repeat_ngram_size: int = 0
+    min_length: int = 1
+    max_length: int = 256
 
 
 def _with_iterations(settings: dict[str, Any], own_name: str) -> Rules:
@@ -168,7 +256,7 @@ def _with_iterations(settings: dict[str, Any], own_name: str) -> Rules:
 
 
 STRATEGIES: dict[str, type[Strategy]] = {
-    kind.name: kind for kind in (Greedy, Beam, IterativeBeam, DiverseBeam, Sample)
+    kind.name: kind for kind in (Greedy, Beam, IterativeBeam, DiverseBeam, Sample, PhraseBeam)
 }
 
 
@@ -187,6 +275,17 @@ def named_strategy(name: str, settings: Mapping[str, Any]) -> Strategy:
     if unknown := [setting for setting in settings if setting not in known]:
         raise ValueError(f"{name} has no setting {unknown[0]}. It has {', '.join(known)}")
     return STRATEGIES[name](**settings)
+
+
+def is_switched_off(setting: str, value: Any) -> bool:
+    """Whether a signature can leave the setting out."""
+    return setting in _OFF and value == _OFF[setting]
+
+
+def with_known(name: str, settings: Mapping[str, Any]) -> Strategy:
+    """The strategy called `name`, with those of `settings` that it has."""
+    known = {field.name for field in fields(STRATEGIES.get(name, Strategy))}
+    return named_strategy(name, {key: value for key, value in settings.items() if key in known})
 
 
 def setting_descriptions(kind: type[Strategy]) -> dict[str, str]:

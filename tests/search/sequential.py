@@ -4,13 +4,15 @@ import math
 from collections import Counter, defaultdict
 from itertools import accumulate
 
-from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam
+from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam
 
 
 def sequential_search(next_log_probs, strategy, eos, banned):
     """(tokens, log_prob, score) of each candidate. `next_log_probs` maps a prefix to a list."""
     if isinstance(strategy, Greedy):
         strategy = Beam(1, 1, 0, 0, 0, strategy.max_length)
+    if isinstance(strategy, PhraseBeam):
+        return _phrases(next_log_probs, strategy, eos, banned)
     if isinstance(strategy, DiverseBeam):
         return _diverse(next_log_probs, strategy, eos, banned)
     if not isinstance(strategy, IterativeBeam):
@@ -45,6 +47,46 @@ def _diverse(next_log_probs, strategy, eos, banned):
     return _ranked(winners)
 
 
+def _phrases(next_log_probs, strategy, eos, banned):
+    """The replies take turns, a token each, and share one count of the phrases so far."""
+    uses, winners = Counter(), []
+    live = dict.fromkeys(range(strategy.iterations), ((), 0.0))
+
+    def phrases(tokens):
+        return [("start", "start", *tokens)[-size:] for size in (2, 3)]
+
+    def value(tokens, log_prob):
+        taken = sum(math.log(1 + uses[phrase]) for phrase in phrases(tokens))
+        return log_prob - strategy.phrase_penalty * taken
+
+    while live:
+        for reply, (tokens, total) in list(live.items()):
+            del live[reply]
+            allowed = _allowed(next_log_probs(tokens), tokens, strategy, eos, banned)
+            if not allowed:
+                uses.subtract(p for n in range(len(tokens)) for p in phrases(tokens[: n + 1]))
+                continue
+            least = strategy.min_p * math.exp(max(log_prob for _, log_prob in allowed))
+            plausible = [option for option in allowed if math.exp(option[1]) >= least]
+            token, log_prob = max(plausible, key=lambda one: value((*tokens, one[0]), one[1]))
+            total += log_prob
+            if token in eos:
+                score = total / (1 + len(tokens) / 6) ** strategy.length_penalty
+                winners.append((tokens, total, score))
+            else:
+                live[reply] = (*tokens, token), total
+                uses.update(phrases((*tokens, token)))
+    return _ranked(winners)
+
+
+def _allowed(log_probs, tokens, strategy, eos, banned):
+    return [
+        (token, log_prob)
+        for token, log_prob in enumerate(log_probs)
+        if log_prob > -math.inf and token not in banned and _fits((*tokens, token), strategy, eos)
+    ]
+
+
 def sequential_samples(next_log_probs, strategy, eos, banned, chances):
     """`chances[step][sample]` are the uniform numbers to draw with."""
     found = []
@@ -67,12 +109,12 @@ def sequential_samples(next_log_probs, strategy, eos, banned, chances):
 def _nucleus(log_probs, tokens, strategy, eos, banned):
     allowed = [
         (token, log_prob, math.exp(log_prob / strategy.temperature))
-        for token, log_prob in enumerate(log_probs)
-        if log_prob > -math.inf and token not in banned and _fits((*tokens, token), strategy, eos)
+        for token, log_prob in _allowed(log_probs, tokens, strategy, eos, banned)
     ]
     best = sorted(allowed, key=lambda option: -option[1])[: strategy.top_k or None]
     running = list(accumulate(weight for _, _, weight in best))
-    return sorted(best[: 1 + sum(reached < strategy.top_p * running[-1] for reached in running)])
+    best = best[: 1 + sum(reached < strategy.top_p * running[-1] for reached in running)]
+    return sorted(option for option in best if option[2] >= strategy.min_p * best[0][2])
 
 
 def _ranked(winners):

@@ -31,6 +31,7 @@ def test_diverse_beam_agrees_with_the_sequential_search(strategy):
     "strategy",
     [
         Sample(6, max_length=7),
+        Sample(6, temperature=1.5, top_p=0.95, min_p=0.3, max_length=6),
         Sample(5, temperature=0.6, top_p=0.8, seed=3, min_length=2, max_length=6),
         Sample(4, temperature=2, top_k=4, top_p=0.9, no_repeat_ngram_size=1, max_length=5),
     ],
@@ -52,4 +53,4 @@ def test_samples_follow_the_models_distribution():
     found = search(model, np.zeros(count, int), strategy, bos=BOS, eos=EOS, seeds=np.arange(count))
     seen = Counter(map(tuple, np.asarray(found.tokens[:, 0]).tolist()))
     for tokens, chance in {(1, 1): 0.4, (2, 1): 0.12, (2, 2): 0.09, (3, 0): 0.02}.items():
-        assert seen[tokens] / count == pytest.approx(chance, abs=0.02)
+        assert seen[tokens] / count == pytest.approx(chance, abs=4 * (chance / count) ** 0.5)

@@ -165,7 +165,8 @@ def test_one_loop_in_which_the_memory_is_not_copied_per_hypothesis():
     products = [e for e in found if e.primitive.name == "dot_general"]
     assert products
     for product in products:
-        assert min(operand.aval.size for operand in product.invars) <= 2 * 977
+        # One operand is made of each hypothesis's token. The other is the memory of two contexts.
+        assert min(operand.aval.size for operand in product.invars) == 2 * 977
 
 
 def test_it_compiles_once_per_strategy_and_shapes():
