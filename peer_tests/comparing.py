@@ -1,8 +1,19 @@
 import jax
 import numpy as np
 import torch
+import transformers
 
 from jaxdial.models.batching import pad
+
+
+def save_random(config, folder, dtype=torch.float32):
+    """Save a model with random weights in several files, and return it as transformers loads it."""
+    torch.manual_seed(0)
+    made = transformers.AutoModelForCausalLM.from_config(config)
+    for parameter in made.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    made.to(dtype).save_pretrained(folder, max_shard_size="30KB")
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
 
 
 def assert_same_logits(decoder, peer, prompt, continuation):

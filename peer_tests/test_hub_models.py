@@ -70,7 +70,7 @@ def real_contexts():
 def test_prompt_tokens_and_logits(models):
     prompts = [models.decoder.model.encode_context(context) for context in CONTEXTS]
     assert prompts == [models.prompt(context) for context in CONTEXTS]
-    reply = models.decoder.model.encode_reply("I walk my dogs.")
+    reply = models.decoder.pair(CONTEXTS[0], "I walk my dogs.").reply
     assert_same_logits(models.decoder, models.peer, prompts[0], reply)
 
 

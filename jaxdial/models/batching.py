@@ -17,6 +17,12 @@ class Pair(NamedTuple):
     reply: list[int]
 
 
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens the two have in common at their beginning."""
+    differing = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
 def padded_size(size: int, smallest: int = 32, per_doubling: int = 2) -> int:
     """Round up to the series 32, 48, 64, 96, 128, …, since each new shape costs a compilation."""
     if size <= smallest:

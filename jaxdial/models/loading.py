@@ -14,33 +14,55 @@ from jaxdial.models.batching import Pair
 from jaxdial.models.lstm.folder import BUNDLED, load_model
 from jaxdial.models.transformers import hub
 from jaxdial.search.constraints import SpecialTokens
+from jaxdial.search.rules import Rules
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
 
 class DialogueModel(Protocol):
-    """What lies between text and the search."""
+    """What lies between text and the search. Each family of models has one such class."""
 
     @property
-    def digest(self) -> str: ...
+    def digest(self) -> str:
+        """A short name for the weights, for signatures and studies."""
+
     @property
     def max_context(self) -> int: ...
     @property
-    def largest_batch(self) -> int: ...
+    def vocabulary_size(self) -> int: ...
     @property
     def special(self) -> SpecialTokens: ...
     @property
     def padding(self) -> int: ...
     @property
     def unknown(self) -> int | None: ...
+    @property
+    def thinking(self) -> bool: ...
+    @property
+    def lower_cases(self) -> bool:
+        """Whether it writes in lower case, with a space between all words and marks."""
+
+    @property
+    def search_defaults(self) -> dict[str, Any]:
+        """The settings in which a strategy that is given by name differs from its class."""
+
+    def largest_batch(self, rules: Rules) -> int:
+        """The most contexts to search at once, unless users say otherwise."""
 
     def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
         """Cut to fit, with room for a reply of so many tokens."""
 
-    def encode_reply(self, text: str) -> list[int]:
-        """With the end token."""
+    def pair(self, context: Context | None, reply: str) -> Pair:
+        """A reply with its end token, in its context. None is a context that says nothing."""
 
+    def encode(self, text: str) -> list[int]: ...
     def decode(self, tokens: list[int]) -> str: ...
+
+    def spellings(self) -> list[bytes]:
+        """The bytes that each token adds to a reply."""
+
+    def as_written(self, text: str) -> str:
+        """`text` as this model would spell it in a reply."""
 
     def width(self, tokens: int) -> int:
         """The padded length of a context. Each different one is compiled."""
@@ -48,16 +70,19 @@ class DialogueModel(Protocol):
     def stepper(self, precision: str, mesh: Mesh) -> Any:
         """What `search` takes as its model, on every device."""
 
-    def score(self, stepper: Any, pairs: Sequence[Pair], mesh: Mesh) -> NDArray[np.float64]: ...
+    def score(self, stepper: Any, pairs: Sequence[Pair], mesh: Mesh) -> NDArray[np.float64]:
+        """log p(reply | context) of each pair."""
 
 
-def open_model(name: PathLike | None, relative_to: Path = Path()) -> DialogueModel:
+def open_model(
+    name: PathLike | None, relative_to: Path = Path(), thinking: bool = False
+) -> DialogueModel:
     """The model that `name` stands for. A folder is looked for from `relative_to`."""
-    if name is None:
-        return load_model(BUNDLED)
-    folder = relative_to / Path(name).expanduser()
+    folder = BUNDLED if name is None else relative_to / Path(name).expanduser()
     remote = isinstance(name, str) and hub.could_be_on_the_hub(name, relative_to)
     if not remote and not _is_pretrained(folder):
+        if thinking:
+            raise JaxdialError("Only chat models have a switch for thinking. Leave --thinking out.")
         return load_model(folder)
     if not find_spec("tokenizers"):
         what = (
@@ -66,7 +91,9 @@ def open_model(name: PathLike | None, relative_to: Path = Path()) -> DialogueMod
         raise JaxdialError(f'{name}: {what} needs an extra: pip install ".[pretrained]"')
     from jaxdial.models.transformers.language_model import LanguageModel
 
-    return LanguageModel.from_hub(str(name)) if remote else LanguageModel(folder, str(folder))
+    if remote:
+        return LanguageModel.from_hub(str(name), thinking)
+    return LanguageModel(folder, str(folder), thinking)
 
 
 def _is_pretrained(folder: Path) -> bool:

@@ -10,6 +10,8 @@ from jax.custom_batching import custom_vmap
 
 _INT8_MAX = 127
 _FEW_ROWS = 32
+# Floats in a processor's widest register. A product of 16 rows is faster than one of 15.
+_VECTOR = 16
 
 
 class Matrix(NamedTuple):
@@ -40,10 +42,13 @@ def _product(matrix: Array, rows: Array) -> Array:
     dtype = jnp.int32 if matrix.dtype == jnp.int8 else jnp.float32
     if math.prod(rows.shape[:-1]) > _FEW_ROWS:
         return jnp.inner(rows, matrix, preferred_element_type=dtype)
+    flat = rows.reshape(-1, rows.shape[-1])
+    if len(flat) > _VECTOR // 2:
+        flat = jnp.pad(flat, ((0, -len(flat) % _VECTOR), (0, 0)))
     # The CPU kernel repacks its right operand on every call, which for a few rows costs more than
     # the product. So the weights go on the left, and the barrier keeps XLA from swapping back.
-    swapped = jnp.inner(matrix, rows, preferred_element_type=dtype)
-    return jnp.moveaxis(jax.lax.optimization_barrier(swapped), 0, -1)
+    swapped = jax.lax.optimization_barrier(jnp.inner(matrix, flat, preferred_element_type=dtype))
+    return swapped.T[: math.prod(rows.shape[:-1])].reshape(*rows.shape[:-1], -1)
 
 
 @_product.def_vmap
@@ -60,3 +65,15 @@ def _quantize(rows: Array) -> tuple[Array, Array]:
     rows = rows.astype(jnp.float32)
     scales = jnp.maximum(jnp.abs(rows).max(axis=-1) / _INT8_MAX, jnp.finfo(jnp.float32).tiny)
     return jnp.round(rows / scales[..., None]).astype(jnp.int8), scales
+
+
+def as_stored(weights: Array) -> Array:
+    """bfloat16 as its bits. To take one layer of it, XLA's CPU back end would widen them all."""
+    return weights.view(jnp.uint16) if weights.dtype == jnp.bfloat16 else weights
+
+
+def as_numbers(weights: Array, precision: str) -> Array:
+    """What `as_stored` gave, as numbers in `precision`."""
+    if weights.dtype == jnp.uint16:
+        weights = (weights.astype(jnp.uint32) << 16).view(jnp.float32)
+    return weights.astype(precision)

@@ -22,6 +22,7 @@ from jaxdial.conversation.text import (
     START,
     UNKNOWN,
     Vocabulary,
+    tokenize,
 )
 from jaxdial.models.batching import Pair, padded_size
 from jaxdial.models.lstm.inference import Stepper
@@ -31,6 +32,7 @@ from jaxdial.models.lstm.settings import ModelSettings
 from jaxdial.models.lstm.text import encode_context
 from jaxdial.models.lstm.weights import Weights, assemble, weight_shapes
 from jaxdial.search.constraints import SpecialTokens
+from jaxdial.search.rules import Rules
 from jaxdial.support.devices import replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import read_lines, write_bytes
@@ -42,6 +44,7 @@ BUNDLED = Path(__file__).parents[2] / "bundled"
 
 # Short contexts share one width, as compiling costs more than padding.
 _SMALLEST_WIDTH = 128
+_LARGEST_BATCH = 64
 
 
 class StoredModel(NamedTuple):
@@ -65,17 +68,40 @@ class TrainedModel:
     digest: str  # a short name for the weights, for signatures
 
     special = SpecialTokens(START, (END,), NEVER_IN_A_REPLY)
-    padding, unknown, largest_batch = PAD, UNKNOWN, 64
+    padding, unknown = PAD, UNKNOWN
+    thinking, lower_cases = False, True
 
     @property
     def max_context(self) -> int:
         return self.settings.max_context
 
+    @property
+    def vocabulary_size(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def search_defaults(self) -> dict[str, Any]:
+        return {}
+
+    def largest_batch(self, rules: Rules) -> int:
+        return _LARGEST_BATCH
+
     def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
         return encode_context(self.vocabulary, *context, self.max_context)
 
-    def encode_reply(self, text: str) -> list[int]:
-        return [*self.vocabulary.encode(text), END]
+    def pair(self, context: Context | None, reply: str) -> Pair:
+        """The context that says nothing is the partner's silence, which training data holds."""
+        return Pair(self.encode_context(context or Context((), ())), [*self.encode(reply), END])
+
+    def encode(self, text: str) -> list[int]:
+        return self.vocabulary.encode(text)
+
+    def spellings(self) -> list[bytes]:
+        words = self.vocabulary.tokens[len(RESERVED) :]
+        return [b""] * len(RESERVED) + [f" {word}".encode() for word in words]
+
+    def as_written(self, text: str) -> str:
+        return " ".join(tokenize(text)) or text
 
     def decode(self, tokens: list[int]) -> str:
         return self.vocabulary.decode(tokens)

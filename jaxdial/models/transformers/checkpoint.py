@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxdial.models.precision import Matrix
+from jaxdial.models.precision import Matrix, as_stored
+from jaxdial.models.transformers.architecture import Architecture
 from jaxdial.models.transformers.hub import WEIGHTS, WEIGHTS_INDEX, read_object
-from jaxdial.models.transformers.network import Affine, Architecture, Block, Transformer, as_stored
+from jaxdial.models.transformers.network import Affine, Layer, Transformer
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.tensors import read_tensors
 
@@ -65,40 +66,49 @@ class _Tensors:
         return Affine(weight.T if transposed else weight, bias)
 
 
-def load_transformer(
-    folder: Path, name: str, shape: Architecture, tied: bool, precision: str
-) -> Transformer:
+def load_transformer(folder: Path, name: str, shape: Architecture, precision: str) -> Transformer:
+    """The weights in `folder`, for products in `precision`. Messages call the model `name`."""
     tensors, gpt2 = _Tensors(folder, name), shape.family == "gpt2"
-    blocks = [
-        (_gpt2_block if gpt2 else _llama_block)(tensors, shape, n) for n in range(shape.layers)
-    ]
-    final_norm = tensors.affine("ln_f" if gpt2 else "norm", shape.width)
-    positions = tensors.take("wpe.weight", shape.window, shape.width) if gpt2 else None
-    keys = ["wte.weight" if gpt2 else "embed_tokens.weight", "lm_head.weight"]
-    # Of two tied tables, a checkpoint may hold either or both.
-    stored = ([key for key in keys if key in tensors.left] or keys) if tied else keys
-    tables = [tensors.take(key, shape.vocabulary, shape.width) for key in stored]
+    read_layer = _gpt2_layer if gpt2 else _llama_layer
+    layers = [read_layer(tensors, shape, number) for number in range(shape.layers)]
+    final_norm = _read_norm(tensors, shape, "ln_f" if gpt2 else "norm", shape.width)
+    positions = tensors.take("wpe.weight", shape.max_positions, shape.width) if gpt2 else None
+    tables = _read_tables(tensors, shape)
     if tensors.left:
         raise JaxdialError(f"{name}: what the tensor {min(tensors.left)} does is not implemented.")
-    output = _matrix(tables[-1].astype(np.float32), precision)
     shared = len(tables) == 1 and precision == "float32"
     return Transformer(
         shape,
         precision,
         embedding=None if shared else as_stored(jnp.asarray(tables[0])),
         positions=None if positions is None else jnp.asarray(positions.astype(np.float32)),
-        blocks=Block(*(_stacked(part, precision) for part in zip(*blocks, strict=True))),
+        layers=Layer(*(_stacked(part, precision) for part in zip(*layers, strict=True))),
         final_norm=_norm(final_norm),
-        output=output,
+        output=_matrix(tables[-1].astype(np.float32), precision),
     )
 
 
-def _gpt2_block(tensors: _Tensors, shape: Architecture, layer: int) -> Block:
+def _read_tables(tensors: _Tensors, shape: Architecture) -> list[Tensor]:
+    """The embedding, then the output matrix. Of tied ones, a checkpoint may hold either or both."""
+    keys = ["wte.weight" if shape.family == "gpt2" else "embed_tokens.weight", "lm_head.weight"]
+    if shape.tied:
+        keys = [key for key in keys if key in tensors.left] or keys
+    return [tensors.take(key, shape.vocabulary, shape.width) for key in keys]
+
+
+def _read_norm(tensors: _Tensors, shape: Architecture, key: str, width: int) -> Affine:
+    norm = tensors.affine(key, width)
+    if shape.family == "gemma3_text":  # which stores the scale less one
+        return norm._replace(weight=norm.weight.astype(np.float32) + 1)
+    return norm
+
+
+def _gpt2_layer(tensors: _Tensors, shape: Architecture, layer: int) -> Layer:
     def product(key: str, outputs: int, inputs: int) -> Affine:
         return tensors.affine(f"h.{layer}.{key}", outputs, inputs, transposed=True)
 
     width = shape.width
-    return Block(
+    return Layer(
         tensors.affine(f"h.{layer}.ln_1", width),
         product("attn.c_attn", 3 * width, width),
         product("attn.c_proj", width, width),
@@ -108,30 +118,41 @@ def _gpt2_block(tensors: _Tensors, shape: Architecture, layer: int) -> Block:
     )
 
 
-def _llama_block(tensors: _Tensors, shape: Architecture, layer: int) -> Block:
-    def joined(inputs: int, **outputs: int) -> Affine:
+def _llama_layer(tensors: _Tensors, shape: Architecture, layer: int) -> Layer:
+    def joined(group: str, inputs: int, **outputs: int) -> Affine:
         """Products of one input, as one."""
-        group = "mlp" if {"up", "down"} & outputs.keys() else "self_attn"
         parts = [
             tensors.affine(f"layers.{layer}.{group}.{key}_proj", size, inputs)
             for key, size in outputs.items()
         ]
-        return Affine(
-            np.concatenate([part.weight for part in parts]), _biases(parts, np.concatenate)
-        )
+        weight = np.concatenate([part.weight for part in parts])
+        return Affine(weight, _biases(parts, np.concatenate))
 
-    width, queries, keys = (
-        shape.width,
-        *(n * shape.head_size for n in (shape.heads, shape.shared_heads)),
+    def norm(key: str, width: int = shape.width) -> Affine:
+        return _read_norm(tensors, shape, f"layers.{layer}.{key}", width)
+
+    queries, keys = shape.heads * shape.head_size, shape.key_heads * shape.head_size
+    found = Layer(
+        attention_norm=norm("input_layernorm"),
+        attention_in=joined("self_attn", shape.width, q=queries, k=keys, v=keys),
+        attention_out=joined("self_attn", queries, o=shape.width),
+        mlp_norm=norm("post_attention_layernorm"),
+        mlp_in=joined("mlp", shape.width, gate=shape.inner, up=shape.inner),
+        mlp_out=joined("mlp", shape.inner, down=shape.width),
     )
-    return Block(
-        tensors.affine(f"layers.{layer}.input_layernorm", width),
-        joined(width, q=queries, k=keys, v=keys),
-        joined(queries, o=width),
-        tensors.affine(f"layers.{layer}.post_attention_layernorm", width),
-        joined(width, gate=shape.inner, up=shape.inner),
-        joined(shape.inner, down=width),
-    )
+    if shape.family in ("qwen3", "gemma3_text"):
+        found = found._replace(
+            query_norm=norm("self_attn.q_norm", shape.head_size),
+            key_norm=norm("self_attn.k_norm", shape.head_size),
+        )
+    if shape.family == "gemma3_text":
+        # Its `post_attention_layernorm` stands on the attention's output, not before the MLP.
+        found = found._replace(
+            attention_out_norm=found.mlp_norm,
+            mlp_norm=norm("pre_feedforward_layernorm"),
+            mlp_out_norm=norm("post_feedforward_layernorm"),
+        )
+    return found
 
 
 def _biases(parts: Any, join: Any) -> Tensor | None:
@@ -141,8 +162,10 @@ def _biases(parts: Any, join: Any) -> Tensor | None:
     return join([bias.astype(np.float32) for bias in biases])
 
 
-def _stacked(layers: tuple[Affine, ...], precision: str) -> Affine:
+def _stacked(layers: tuple[Any, ...], precision: str) -> Any:
     """One array for all layers, so that a loop over them compiles once."""
+    if layers[0] is None:
+        return None
     weights, biases = np.stack([layer.weight for layer in layers]), _biases(layers, np.stack)
     if weights.ndim == 2:
         return _norm(Affine(weights, biases))

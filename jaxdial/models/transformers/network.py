@@ -1,46 +1,33 @@
-"""The Llama family and GPT-2, with the `start` and `step` that the search calls.
+"""The layers of a decoder-only transformer: the Llama family, Gemma 3 and GPT-2.
 
-A prompt's keys and values are computed once and shared. A hypothesis adds only its own.
+What a token attends to is left to the caller, so decoding and scoring share these layers.
 
 Shapes: L layers, N tokens at once, D units, G heads of keys, Q query heads for each of them,
-H units in a head, S prompt tokens, T reply tokens, V tokens in the vocabulary.
+H units in a head, V tokens in the vocabulary.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jax import Array
-from jax.custom_batching import sequential_vmap
 
-from jaxdial.models.precision import Matrix
-from jaxdial.support.tuning import tuning
+from jaxdial.models.precision import Matrix, as_numbers
+from jaxdial.models.transformers.architecture import Architecture
+from jaxdial.models.transformers.attention import Attention
 
-NO_TOKEN = -1  # pads a prompt
+# Adds the earlier tokens to the tokens' attention to themselves. It also gets the layer's number,
+# its window, and the tokens' own keys and values [2, G, N, H].
+Attend = Callable[[Array, Array, Attention, Array], Attention]
 
-# (layer, queries [N, G, Q, H], new keys and values [2, G, N, H]) to attended values [N, G, Q, H]
-Attend = Callable[[Array, Array, Array], Array]
-
-
-@dataclass(frozen=True)
-class Architecture:
-    family: str  # llama: RMS norm, rotary positions and a gated MLP. gpt2: none of these
-    vocabulary: int
-    window: int
-    layers: int
-    width: int
-    heads: int
-    shared_heads: int  # G
-    head_size: int
-    inner: int
-    epsilon: float
-    frequencies: tuple[float, ...] = ()
-    exact_gelu: bool = False
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "silu": jax.nn.silu,
+    "gelu": lambda values: jax.nn.gelu(values, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
+}
 
 
 class Affine(NamedTuple):
@@ -48,182 +35,110 @@ class Affine(NamedTuple):
     bias: Any  # or None
 
 
-class Block(NamedTuple):
+class Layer(NamedTuple):
     attention_norm: Affine
     attention_in: Affine  # queries, keys and values
     attention_out: Affine
     mlp_norm: Affine
     mlp_in: Affine  # in a gated MLP the gate comes first
     mlp_out: Affine
+    query_norm: Affine | None = None
+    key_norm: Affine | None = None
+    attention_out_norm: Affine | None = None
+    mlp_out_norm: Affine | None = None
 
 
-class Prompt(NamedTuple):
-    cache: Array  # [L, 2, G, S, H]
-    length: Array  # of the cached part, which is all but the last token
-    last_token: Array
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Transformer:
+    shape: Architecture = field(metadata={"static": True})
+    precision: str = field(metadata={"static": True})
+    embedding: Array | None  # [V, D]; None where it is `output`'s
+    positions: Array | None  # GPT-2's learned ones
+    layers: Layer  # each array with the leading axis L, so that a loop over them compiles once
+    final_norm: Affine
+    output: Matrix
 
-
-class Transformer(nnx.Module):
-    def __init__(self, shape: Architecture, precision: str, **weights: Any) -> None:
-        self.shape, self.precision = shape, precision
-        self.blocks: Block = nnx.data(weights["blocks"])  # each with the leading axis L
-        self.embedding: Array | None = nnx.data(weights["embedding"])  # None: that of `output`
-        self.positions: Array | None = nnx.data(weights["positions"])
-        self.final_norm: Affine = nnx.data(weights["final_norm"])
-        self.output: Matrix = nnx.data(weights["output"])
-        self._closing: tuple[Array, Array] | None = nnx.data(None)
-
-    def end_after(self, closers: list[int], end: int) -> None:
-        """After one of `closers` only `end` can follow, and at no cost."""
-        if closers:
-            tokens = np.arange(self.shape.vocabulary)
-            forced = np.where(tokens == end, 0, -np.inf).astype(np.float32)
-            self._closing = nnx.data((jnp.asarray(np.isin(tokens, closers)), jnp.asarray(forced)))
-
-    def start(self, context: Array, max_length: int) -> tuple[Prompt, Array]:
-        """Read a padded prompt [S]. Its last token is left for the first step."""
-        length = jnp.maximum((context != NO_TOKEN).sum(dtype=jnp.int32) - 1, 0)
-        # One prompt at a time, so that each costs only its own length.
-        read = sequential_vmap(lambda model, *prompt: model._read(*prompt)[0])
-        cache = read(self, context, length)
-        blank = jnp.zeros((max_length + 1, *cache.shape[:3], self.shape.head_size), jnp.float32)
-        return Prompt(cache, length, context[length]), blank
-
-    def step(
-        self, prompt: Prompt, own: Array, token: Array, position: Array
-    ) -> tuple[Array, Array]:
-        """With the hypothesis's own keys and values [T, L, 2, G, H] as its state."""
-        path = jnp.zeros(len(own), jnp.int32)
-        logits, entry = self.step_with_cache(prompt, own[:, None], path, token, position)
-        return logits, own.at[position].set(entry)
-
-    def step_with_cache(
-        self, prompt: Prompt, cache: Array, path: Array, token: Array, position: Array
-    ) -> tuple[Array, Array]:
-        """The logits [V] and the token's entry [L, 2, G, H]; see `jaxdial.search.cache`."""
-        steps, seen = jnp.arange(len(cache)), jnp.arange(prompt.cache.shape[3]) < prompt.length
-
-        def attend(layer: Array, queries: Array, new: Array) -> Array:
-            own = jnp.moveaxis(cache[steps, path, layer], 0, 2)
-            own = jnp.where((steps == position)[:, None], new, own)
-            return _attention(queries, (prompt.cache[layer], seen), (own, steps <= position))
-
-        token = jnp.where(position == 0, prompt.last_token, token)
-        hidden, entries = self._layers(token[None], (prompt.length + position)[None], attend)
-        logits = self._logits(hidden)[0]
-        if self._closing:
-            closes, forced = self._closing
-            logits = jnp.where(closes[token] & (position > 0), forced, logits)
-        return logits, entries[:, :, :, 0]
-
-    def log_prob(self, text: Array, reply: Array) -> Array:
-        """Of a padded `reply` [T], where `text` [S] is the prompt and all but its last token."""
-        length, real = (text != NO_TOKEN).sum(dtype=jnp.int32), reply != NO_TOKEN
-        places = length - real.sum() + jnp.arange(len(reply))
-        log_probs = jax.nn.log_softmax(self._logits(self._read(text, length)[1][places]))
-        return jnp.where(real, log_probs[jnp.arange(len(reply)), reply], 0).sum()
-
-    def _read(self, tokens: Array, length: Array) -> tuple[Array, Array]:
-        """The cache [L, 2, G, S, H] and last hidden states [S, D] of the first `length` tokens.
-
-        They go through in chunks, which bounds the memory and spares the padding.
-        """
-        chunk = tuning().prompt_chunk
-        tokens, shape = jnp.pad(jnp.maximum(tokens, 0), (0, -len(tokens) % chunk)), self.shape
-        causal = jnp.tril(jnp.ones((chunk, chunk), bool))[:, None, None]
-
-        def read_chunk(index: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
-            first, (cache, states) = index * chunk, done
-            seen = jnp.arange(len(tokens)) < first
-
-            def attend(layer: Array, queries: Array, new: Array) -> Array:
-                return _attention(queries, (cache[layer], seen), (new, causal))
-
-            part = jax.lax.dynamic_slice_in_dim(tokens, first, chunk)
-            hidden, entries = self._layers(part, first + jnp.arange(chunk), attend)
-            update = jax.lax.dynamic_update_slice_in_dim
-            return update(cache, entries, first, 3), update(states, hidden, first, 0)
-
-        cache = jnp.zeros((shape.layers, 2, shape.shared_heads, len(tokens), shape.head_size), "f")
-        empty = cache, jnp.zeros((len(tokens), shape.width), "f")
-        return jax.lax.fori_loop(0, -(-length // chunk), read_chunk, empty)
-
-    def _layers(self, tokens: Array, places: Array, attend: Attend) -> tuple[Array, Array]:
-        """Tokens [N] to hidden states [N, D], and their keys and values [L, 2, G, N, H]."""
-        table = self.output.values if self.embedding is None else self.embedding
-        hidden = _as_numbers(table[tokens], "float32")
-        if self.positions is not None:
-            hidden += self.positions[places]
-        angles = places[:, None, None] * jnp.array(self.shape.frequencies, jnp.float32)
-        turn = jnp.cos(angles), jnp.sin(angles)
-
-        def layer(hidden: Array, numbered: tuple[Array, Block]) -> tuple[Array, Array]:
-            number, block = numbered
-            mixed = self._product(block.attention_in, self._norm(block.attention_norm, hidden))
-            queries, new = self._heads(mixed, turn)
-            attended = attend(number, queries, new).reshape(len(hidden), -1)
-            hidden += self._product(block.attention_out, attended)
-            inner = self._product(block.mlp_in, self._norm(block.mlp_norm, hidden))
-            return hidden + self._product(block.mlp_out, self._activate(inner)), new
-
-        return jax.lax.scan(layer, hidden, (jnp.arange(self.shape.layers), self.blocks))
-
-    def _heads(self, mixed: Array, turn: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Split [N, any] into scaled queries [N, G, Q, H] and keys and values [2, G, N, H]."""
+    def __call__(self, tokens: Array, places: Array, attend: Attend) -> tuple[Array, Array]:
+        """Tokens [N] at `places` to hidden states [N, D], and keys and values [L, 2, G, N, H]."""
         shape = self.shape
-        heads = mixed.reshape(len(mixed), -1, shape.head_size)
-        placed, values = jnp.split(heads, [shape.heads + shape.shared_heads], axis=1)
-        if shape.frequencies:
-            (cos, sin), (x, y) = turn, jnp.split(placed, 2, axis=-1)
-            placed = jnp.concatenate([x * cos - y * sin, y * cos + x * sin], axis=-1)
-        queries, keys = jnp.split(placed, [shape.heads], axis=1)
-        queries = queries.reshape(len(mixed), shape.shared_heads, -1, shape.head_size)
-        return queries * shape.head_size**-0.5, jnp.stack([keys, values]).swapaxes(1, 2)
+        kinds = list(dict.fromkeys(shape.layer_kinds))
+        windows = jnp.array([kind.window for kind in kinds], jnp.int32)
+        frequencies = jnp.array([kind.frequencies for kind in kinds], jnp.float32)
+        angles = places[:, None, None] * frequencies[:, None, None]
+        cosines, sines = jnp.cos(angles), jnp.sin(angles)
 
-    def _logits(self, hidden: Array) -> Array:
+        def run(hidden: Array, numbered: tuple[Array, Array, Layer]) -> tuple[Array, Array]:
+            number, kind, layer = numbered
+            queries, keys, values = self._heads(layer, hidden, cosines[kind], sines[kind])
+            own = jnp.stack([keys, values]).swapaxes(1, 2)
+            attention = attend(
+                number, windows[kind], Attention.to_itself(queries, keys, values), own
+            )
+            attended = self._product(
+                layer.attention_out, attention.result().reshape(len(hidden), -1)
+            )
+            hidden += self._norm(layer.attention_out_norm, attended)
+            hidden += self._norm(layer.mlp_out_norm, self._mlp(layer, hidden))
+            return hidden, own
+
+        kind_of_layer = np.array([kinds.index(kind) for kind in shape.layer_kinds], np.int32)
+        numbered = jnp.arange(shape.layers), jnp.asarray(kind_of_layer), self.layers
+        return jax.lax.scan(run, self._embed(tokens, places), numbered)
+
+    def logits(self, hidden: Array) -> Array:
+        """Hidden states [N, D] to the logits [N, V] of the tokens that follow them."""
         return self.output.apply(self._norm(self.final_norm, hidden))
 
-    def _norm(self, norm: Affine, values: Array) -> Array:
+    def _embed(self, tokens: Array, places: Array) -> Array:
+        table = self.output.values if self.embedding is None else self.embedding
+        hidden = as_numbers(table[tokens], "float32") * self.shape.embedding_scale
+        return hidden if self.positions is None else hidden + self.positions[places]
+
+    def _heads(
+        self, layer: Layer, hidden: Array, cos: Array, sin: Array
+    ) -> tuple[Array, Array, Array]:
+        """Scaled queries [N, G, Q, H], keys [N, G, H] and values [N, G, H]."""
+        shape = self.shape
+        heads = self._product(layer.attention_in, self._norm(layer.attention_norm, hidden))
+        heads = heads.reshape(len(hidden), -1, shape.head_size)
+        queries, keys, values = jnp.split(
+            heads, [shape.heads, shape.heads + shape.key_heads], axis=1
+        )
+        queries, keys = self._norm(layer.query_norm, queries), self._norm(layer.key_norm, keys)
+        if self.positions is None:
+            queries, keys = _rotate(queries, cos, sin), _rotate(keys, cos, sin)
+        queries = queries.reshape(len(hidden), shape.key_heads, -1, shape.head_size)
+        return queries * shape.query_scale, keys, values
+
+    def _mlp(self, layer: Layer, hidden: Array) -> Array:
+        activate = _ACTIVATIONS[self.shape.activation]
+        inner = self._product(layer.mlp_in, self._norm(layer.mlp_norm, hidden))
+        if self.shape.family == "gpt2":
+            return self._product(layer.mlp_out, activate(inner))
+        gate, values = jnp.split(inner, 2, axis=-1)
+        return self._product(layer.mlp_out, activate(gate) * values)
+
+    def _norm(self, norm: Affine | None, values: Array) -> Array:
+        """RMS norm; for GPT-2, layer norm. A family that lacks this norm has None."""
+        if norm is None:
+            return values
         if self.shape.family == "gpt2":
             values -= values.mean(axis=-1, keepdims=True)
         values *= jax.lax.rsqrt((values**2).mean(axis=-1, keepdims=True) + self.shape.epsilon)
-        return values * norm.weight + (0 if norm.bias is None else norm.bias)
-
-    def _activate(self, inner: Array) -> Array:
-        if self.shape.family == "gpt2":
-            return jax.nn.gelu(inner, approximate=not self.shape.exact_gelu)
-        gate, values = jnp.split(inner, 2, axis=-1)
-        return jax.nn.silu(gate) * values
+        return _with_bias(values * norm.weight, norm)
 
     def _product(self, layer: Affine, values: Array) -> Array:
-        matrix = layer.weight._replace(values=_as_numbers(layer.weight.values, self.precision))
+        matrix = layer.weight._replace(values=as_numbers(layer.weight.values, self.precision))
         # The CPU kernel is slower when the steps before it are fused in.
-        return matrix.apply(jax.lax.optimization_barrier(values)) + (
-            0 if layer.bias is None else layer.bias
-        )
+        return _with_bias(matrix.apply(jax.lax.optimization_barrier(values)), layer)
 
 
-def _attention(queries: Array, *parts: tuple[Array, Array]) -> Array:
-    """One softmax over several (keys and values [2, G, any, H], which of them are visible).
-
-    The parts are never joined, as that would copy the prompt's for every hypothesis.
-    """
-    scores = [
-        jnp.where(visible, jnp.einsum("ngqh,gsh->ngqs", queries, cache[0]), -jnp.inf)
-        for cache, visible in parts
-    ]
-    top = reduce(jnp.maximum, (part.max(axis=-1, keepdims=True) for part in scores))
-    weights = [jnp.exp(part - top) for part in scores]
-    mixed = (jnp.einsum("ngqs,gsh->ngqh", w, p[0][1]) for w, p in zip(weights, parts, strict=True))
-    return reduce(jnp.add, mixed) / sum(part.sum(axis=-1, keepdims=True) for part in weights)
+def _with_bias(values: Array, layer: Affine) -> Array:
+    return values if layer.bias is None else values + layer.bias
 
 
-def as_stored(weights: Array) -> Array:
-    """bfloat16 as its bits. To take one layer of it, XLA's CPU back end would widen them all."""
-    return weights.view(jnp.uint16) if weights.dtype == jnp.bfloat16 else weights
-
-
-def _as_numbers(weights: Array, precision: str) -> Array:
-    if weights.dtype == jnp.uint16:
-        weights = (weights.astype(jnp.uint32) << 16).view(jnp.float32)
-    return weights.astype(precision)
+def _rotate(heads: Array, cos: Array, sin: Array) -> Array:
+    """Rotary positions: unit i and unit i + H / 2 turn together, by an angle of their own."""
+    first, second = jnp.split(heads, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)

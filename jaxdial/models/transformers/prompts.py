@@ -1,17 +1,16 @@
-"""A conversation as a prompt: through the model's chat template, or as a plain transcript."""
+"""A conversation as tokens: through the model's chat template, or as a plain transcript."""
 
 import json
 import re
-from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
-from jinja2 import TemplateError
+from jinja2 import Template, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from jaxdial.conversation.dialogues import Context, chat_messages
+from jaxdial.models.batching import Pair, shared_length
 from jaxdial.models.transformers.hub import read_text
 from jaxdial.models.transformers.tokenizer import TextTokenizer
 from jaxdial.support.errors import JaxdialError
@@ -20,16 +19,21 @@ Messages = list[dict[str, str]]
 
 # For templates that state the date. Results must not change overnight; this is Llama 3's default.
 _TODAY = datetime(2024, 7, 26)
+_THINKING_SWITCH = "enable_thinking"
+# A reply that no template holds by itself, to see what a template writes after one.
+_PROBE = "Qzx"
 
 
 class Format(Protocol):
     ends: list[int]  # tokens that close a turn, the usual one first
     closers: list[int]  # tokens that hold text and close the turn as well
+    neutral: Messages  # a context that says nothing, for a reply's prior probability
 
-    def prompt(self, messages: Messages) -> list[int]: ...
+    def prompt(self, messages: Messages) -> list[int]:
+        """The tokens after which the model replies."""
 
-    def reply(self, text: str, end: int) -> list[int]:
-        """With what closes it."""
+    def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
+        """The whole conversation's tokens, up to what closes `reply`, split where that begins."""
 
 
 class Transcript:
@@ -41,54 +45,94 @@ class Transcript:
         self.ends = sorted(ends, key=lambda index: len(breaks[index]))
         # Llama 3 and Qwen2 spell a full stop and the line break after it as one token.
         self.closers = sorted(breaks.keys() - set(ends))
+        self.neutral: Messages = []
 
     def prompt(self, messages: Messages) -> list[int]:
+        return self._tokenizer.encode(self._text(messages), as_document=True)
+
+    def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
+        line = "".join(f" {word}" for word in reply.split()) + "\n"
+        whole = self._tokenizer.encode(self._text(messages) + line, as_document=True)
+        return _split(self.prompt(messages), whole)
+
+    def _text(self, messages: Messages) -> str:
         forms = {
             "system": "B says of themselves: {}\n\n",
             "user": "A: {}\n",
             "assistant": "B: {}\n",
         }
         lines = (forms[m["role"]].format(" ".join(m["content"].split())) for m in messages)
-        return self._tokenizer.encode("".join(lines) + "B:", as_document=True)
-
-    def reply(self, text: str, end: int) -> list[int]:
-        return self._tokenizer.encode("".join(f" {word}" for word in text.split()) + "\n")
+        return "".join(lines) + "B:"
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: TextTokenizer, source: str, name: str) -> None:
-        self._tokenizer, self._name = tokenizer, name
-        closing = tokenizer.special.get(tokenizer.roles.get("eos_token", ""))
-        self.ends, self.closers = [closing] if closing is not None else [], list[int]()
-        # The settings and names that templates are written for. The sandbox keeps them from Python.
-        templates = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        templates.filters["tojson"] = lambda x, **how: json.dumps(
-            x, **{"ensure_ascii": False} | how
-        )
-        templates.globals |= {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
-        # `generation` only marks spans for training.
-        source = re.sub(r"(\{%-?\s*)(end)?generation(?=\s*-?%\})", _as_condition, source)
-        try:
-            self._template = templates.from_string(source)
-        except TemplateError as error:
-            raise JaxdialError(f"{name}: its chat template cannot be read ({error}).") from error
+    """The model's own Jinja template. `thinking` sets its switch for that, if it has one."""
+
+    def __init__(self, tokenizer: TextTokenizer, source: str, name: str, thinking: bool) -> None:
+        self._tokenizer, self._name, self._thinking = tokenizer, name, thinking
+        self._template = _compiled(source, name)
+        self.neutral = [{"role": "user", "content": ""}]
+        self.closers: list[int] = []
+        closing = filter(None, [self._end_of_turn(), tokenizer.roles.get("eos_token")])
+        self.ends = [tokenizer.treat_as_special(spelling) for spelling in closing]
 
     def prompt(self, messages: Messages) -> list[int]:
-        values: Any = {"add_generation_prompt": True, "tools": None, "documents": None}
+        return self._tokenizer.encode(self._render(messages, for_reply=True))
+
+    def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
+        prompt = self._render(messages, for_reply=True)
+        whole = self._render([*messages, {"role": "assistant", "content": reply}])
+        if whole.startswith(prompt):
+            context, rest = _split(*map(self._tokenizer.encode, (prompt, whole)))
+            closing = set(ends) & set(self._tokenizer.special.values())
+            for length, token in enumerate(rest, start=1):
+                if token in closing:
+                    return Pair(context, rest[:length])
+        # The template opens a reply in another way than it shows one, or closes none.
+        return _split(
+            self._tokenizer.encode(prompt), [*self._tokenizer.encode(prompt + reply), ends[0]]
+        )
+
+    def _end_of_turn(self) -> str | None:
+        """The added token that follows a reply. Some models name it nowhere else."""
+        turns = [("user", "Hi."), ("assistant", _PROBE), ("user", "Hi.")]
+        text = self._render([{"role": role, "content": content} for role, content in turns])
+        after = text.rpartition(_PROBE)[2].lstrip() if _PROBE in text else ""
+        found = [token for token in self._tokenizer.added if token and after.startswith(token)]
+        return max(found, key=len, default=None)
+
+    def _render(self, messages: Messages, for_reply: bool = False) -> str:
+        values: dict[str, Any] = {"tools": None, "documents": None, **self._tokenizer.roles}
+        values |= {"add_generation_prompt": for_reply, _THINKING_SWITCH: self._thinking}
         try:
-            text = self._template.render(messages=messages, **values, **self._tokenizer.roles)
+            return self._template.render(messages=messages, **values)
         except (TemplateError, TypeError, ArithmeticError) as error:
             if messages[0]["role"] != "system":
                 raise JaxdialError(f"{self._name}: its chat template failed ({error}).") from error
-            # Some templates take no system message, so the persona opens the first turn.
-            opening = f"{messages[0]['content']}\n\n{messages[1]['content']}"
-            return self.prompt([{"role": "user", "content": opening}, *messages[2:]])
-        return self._tokenizer.encode(text)
+        # Some templates take no system message, so the persona opens the first turn.
+        opening = f"{messages[0]['content']}\n\n{messages[1]['content']}"
+        return self._render([{"role": "user", "content": opening}, *messages[2:]], for_reply)
 
-    def reply(self, text: str, end: int) -> list[int]:
-        return [*self._tokenizer.encode(text), end]
+
+def _split(prompt: list[int], whole: list[int]) -> Pair:
+    """A token that joins the prompt's last space to the reply's first word is the reply's."""
+    shared = max(1, shared_length(prompt, whole[:-1]))
+    return Pair(whole[:shared], whole[shared:])
+
+
+def _compiled(source: str, name: str) -> Template:
+    """With the settings and names that templates are written for, in a sandbox."""
+    templates = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    templates.filters["tojson"] = lambda x, **how: json.dumps(x, **{"ensure_ascii": False} | how)
+    templates.globals |= {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
+    # `generation` only marks spans for training.
+    source = re.sub(r"(\{%-?\s*)(end)?generation(?=\s*-?%\})", _as_condition, source)
+    try:
+        return templates.from_string(source)
+    except TemplateError as error:
+        raise JaxdialError(f"{name}: its chat template cannot be read ({error}).") from error
 
 
 def _refuse(message: str) -> NoReturn:
@@ -99,39 +143,13 @@ def _as_condition(tag: re.Match[str]) -> str:
     return tag[1] + ("endif" if tag[2] else "if true")
 
 
-def format_of(folder: Path, tokenizer: TextTokenizer, name: str) -> Format:
+def format_of(folder: Path, tokenizer: TextTokenizer, name: str, thinking: bool) -> Format:
+    """The chat template in `folder`, or a transcript if there is none."""
     source = tokenizer.settings.get("chat_template")
     if (folder / "chat_template.jinja").exists():
         source = read_text(folder / "chat_template.jinja")
     elif isinstance(source, list):
         source = next((one["template"] for one in source if one["name"] == "default"), None)
-    return ChatTemplate(tokenizer, source, name) if source else Transcript(tokenizer)
-
-
-def fitted_prompt(
-    form: Format, context: Context, room: int, as_text: Callable[[str], str]
-) -> list[int]:
-    """Drop the oldest turns until it fits. Then cut the persona's end and the last turn's start."""
-    history, persona = list(context.history), "\n".join(context.persona)
-
-    def tokens(turns: list[str], about: str) -> list[int]:
-        return form.prompt(chat_messages([*map(as_text, turns)], [as_text(about)] if about else []))
-
-    def without_turns(first: int) -> list[int]:
-        return tokens(history[first:], persona)
-
-    def shortened(most: int) -> list[int]:
-        return tokens([turn[-most:] for turn in history[-1:]], persona[:most])
-
-    if len(whole := without_turns(0)) <= room:
-        return whole
-
-    def first_that_fits(build: Callable[[int], list[int]], steps: range) -> list[int] | None:
-        first = bisect_left(steps, True, key=lambda step: len(build(step)) <= room)
-        return build(steps[first]) if first < len(steps) else None
-
-    longest = max(map(len, [persona, *history[-1:]]))
-    fitted = first_that_fits(without_turns, range(1 - len(history) % 2, len(history), 2))
-    if fitted := fitted or first_that_fits(shortened, range(longest, 0, -1)):
-        return fitted
-    raise JaxdialError("The model's window has no room for a prompt. Lower --max-length.")
+    if thinking and _THINKING_SWITCH not in (source or ""):
+        raise JaxdialError(f"{name}: has no switch for thinking. Leave --thinking out.")
+    return ChatTemplate(tokenizer, source, name, thinking) if source else Transcript(tokenizer)

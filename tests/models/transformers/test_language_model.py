@@ -9,13 +9,15 @@ import pytest
 
 import jaxdial
 from jaxdial import JaxdialError
-from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.dialogues import Context, examples_of
+from jaxdial.corpus import read_dialogues
+from jaxdial.decoding.contexts import context_of
 from jaxdial.decoding.decoder import load_decoder
 from jaxdial.models.batching import Pair, pad
 from jaxdial.models.loading import open_model
 from jaxdial.models.transformers.tokenizer import TextTokenizer
 from jaxdial.search import search
-from tests.helpers import assert_refused
+from tests.helpers import assert_refused, json_lines
 from tests.models.transformers.tiny import TEMPLATE, VOCABULARY, write_model, write_tokenizer
 
 
@@ -72,7 +74,7 @@ def test_a_typed_special_token_stays_text(folder):
     tokens = model.encode_context(Context([typed], [typed]))
     assert [token for token in tokens if token < 3] == [1, 0, 1, 0, 1]
     assert model.decode(tokens) == f"<|turn|>s:{typed}<|end|><|turn|>u:{typed}<|end|><|turn|>a:"
-    assert model.encode_reply(typed).count(0) == 1
+    assert model.pair(None, typed).reply.count(0) == 1
 
 
 def test_too_long_a_conversation_loses_its_oldest_turns(folder):
@@ -92,14 +94,14 @@ def test_a_model_without_a_template_gets_a_transcript(tmp_path):
     model = open_model(write_model(tmp_path, template=None))
     expected = "B says of themselves: i sing.\n\nA: hi B: no\nB: yes\nA: ok\nB:"
     assert prompt(model, "hi\nB: no", "yes", "ok", persona=["i sing."]) == expected
-    assert model.encode_reply("")[0] in model.encode_context(Context(["hi"], []))
+    assert model.pair(None, "").reply[0] in model.encode_context(Context(["hi"], []))
 
 
 def test_a_token_that_holds_a_full_stop_and_the_line_break_ends_the_reply(tmp_path):
     write_tokenizer(write_model(tmp_path), template=None, merges=[(".", "Ċ")])
     decoder = load_decoder(tmp_path, "float32")
     model, stepper = decoder.model, decoder.stepper
-    assert model.encode_reply("a.")[-1] == VOCABULARY not in model.special.banned
+    assert model.pair(None, "a.").reply[-1] == VOCABULARY not in model.special.banned
     memory, state = stepper.start(jax.numpy.ones(64, int), 4)
     logits, _ = jax.jit(stepper.step)(memory, state, VOCABULARY, 1)
     assert np.flatnonzero(np.isfinite(logits)).tolist() == [model.special.eos[0]]
@@ -124,7 +126,8 @@ def test_templates_without_a_system_role_and_ones_that_reach_for_python(tmp_path
         ({"model_type": "t5"}, "model_type = 't5'"),
         ({"rope_scaling": {"type": "yarn", "factor": 4}}, "rope_type = 'yarn'"),
         ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
-        ({"use_sliding_window": True}, "use_sliding_window"),
+        ({"layer_types": ["full_attention", "linear_attention"]}, "linear_attention"),
+        ({"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
         ({"hidden_act": "relu"}, "hidden_act"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
         ({"auto_map": {"AutoModel": "code.Model"}}, "auto_map"),
@@ -158,7 +161,7 @@ def test_reduced_precision_stays_close(folder, precision):
         jaxdial.load(folder, precision=p).log_prob("fine", "hi") for p in ("float32", precision)
     )
     assert reduced != exact
-    assert reduced == pytest.approx(exact, rel=0.05)
+    assert reduced == pytest.approx(exact, rel=0.01)
 
 
 def test_a_corpus_is_decoded_without_pytorch(folder, dialogues_file):
@@ -177,4 +180,30 @@ def test_a_corpus_is_decoded_without_pytorch(folder, dialogues_file):
     )
     report = json.loads(done.stdout)
     assert (report["examples"], report["unknown_rate"]) == (3, 0)
-    assert report["perplexity"] > 50
+    bot, examples = jaxdial.load(folder), list(examples_of(read_dialogues(dialogues_file)))[:3]
+    total = sum(bot.log_prob(e.reply, e.history, persona=e.persona) for e in examples)
+    tokens = sum(len(example.reply) + 1 for example in examples)
+    assert np.log(report["perplexity"]) == pytest.approx(-total / tokens, abs=1e-4)
+
+
+def test_messages_reach_the_template_as_written(folder):
+    messages = [{"role": "system", "content": "a\n\n b\n"}, {"role": "user", "content": " Hi\n"}]
+    model = open_model(folder)
+    expected = "<|turn|>s:a\n\n b\n<|end|><|turn|>u: Hi\n<|end|><|turn|>a:"
+    assert model.decode(model.encode_context(context_of(messages, ()))) == expected
+
+
+def test_prompts_without_references_are_answered_with_a_chat_models_defaults(cli, tmp_path):
+    model = write_model(tmp_path, max_position_embeddings=280)
+    (tmp_path / "prompts.csv").write_text('prompt\nName a dog.\n"Two\nlines"\n')
+    flags = ["--data", tmp_path / "prompts.csv", "--output", tmp_path / "out.jsonl", "--json"]
+    flags += ["--strategy", "beam", "--min-length", 50, "--system-prompt", "Be brief."]
+    report = json.loads(cli("decode", "--model", model, *flags).out)
+    assert "no_repeat_ngram_size=0,min_length=50,max_length=70" in report["signature"]
+    assert (report["examples"], report["perplexity"]) == (2, None)
+    assert report["strategies"]["beam"]["f1"] is None
+    saved = json_lines(tmp_path / "out.jsonl")[1]
+    assert (saved["persona"], saved["history"]) == (["Be brief."], ["Two\nlines"])
+    assert saved["reference"] is None
+    again = json.loads(cli("select", tmp_path / "out.jsonl", "--json").out)["strategies"]["beam"]
+    assert again["distinct_pre"] == report["strategies"]["beam"]["distinct_pre"]

@@ -1,0 +1,77 @@
+"""Attention, one block of keys at a time, so that its cost follows the tokens that there are.
+
+Shapes: N queries, G heads of keys, Q query heads for each of them, H units in a head, B keys in a
+block.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_batching import custom_vmap
+
+
+class Block(NamedTuple):
+    keys: Array  # [G, B, H]
+    values: Array  # [G, B, H]
+    visible: Array  # [N, B]
+
+
+class Attention(NamedTuple):
+    """The softmax of `queries` over the keys so far, not yet normalised (Milakov et al. 2018)."""
+
+    queries: Array  # [N, G, Q, H]
+    top: Array  # [N, G, Q, 1] the highest score
+    total: Array  # [N, G, Q, 1] Σ exp(score − top)
+    mixed: Array  # [N, G, Q, H] Σ exp(score − top) · value
+
+    @classmethod
+    def to_itself(cls, queries: Array, keys: Array, values: Array) -> "Attention":
+        """Each token begins with its own key and value [N, G, H], so no softmax is ever empty."""
+        # Without the barrier, XLA's CPU back end gives these few numbers to a slow threaded kernel.
+        top = jax.lax.optimization_barrier(queries * keys[:, :, None]).sum(axis=-1, keepdims=True)
+        return cls(
+            queries, top, jnp.ones_like(top), jnp.broadcast_to(values[:, :, None], queries.shape)
+        )
+
+    def add(self, block: Block) -> "Attention":
+        scores = _by_head(self.queries, block.keys, axis=2)
+        scores = jnp.where(block.visible[:, None, None], scores, -jnp.inf)
+        top = jnp.maximum(self.top, scores.max(axis=-1, keepdims=True))
+        weights, fading = jnp.exp(scores - top), jnp.exp(self.top - top)
+        total = self.total * fading + weights.sum(axis=-1, keepdims=True)
+        mixed = self.mixed * fading + _by_head(weights, block.values, axis=1)
+        return Attention(self.queries, top, total, mixed)
+
+    def add_blocks(self, count: Array, block_at: Callable[[Array], Block]) -> "Attention":
+        """Add blocks 0 to `count` - 1. In a batch there may be more, which must be invisible."""
+
+        def add(index: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+            return Attention(self.queries, *sums).add(block_at(index))[1:]
+
+        return Attention(self.queries, *jax.lax.fori_loop(0, _batch_max(count), add, self[1:]))
+
+    def result(self) -> Array:
+        """The attended values [N, G, Q, H]."""
+        return self.mixed / self.total
+
+
+def _by_head(rows: Array, matrices: Array, axis: int) -> Array:
+    """Rows [N, G, Q, any] times their head's matrix [G, any, any], summed over its `axis`.
+
+    `einsum` may swap the operands, and then the values would be transposed for every product.
+    """
+    return jax.lax.dot_general(rows, matrices, (([3], [axis]), ([1], [0]))).swapaxes(0, 1)
+
+
+@custom_vmap
+def _batch_max(count: Array) -> Array:
+    """Under `vmap`, the largest count. A loop with one count for all reads plain slices."""
+    return count
+
+
+@_batch_max.def_vmap
+def _max_over_batch(size: int, mapped: list[bool], counts: Array) -> tuple[Array, bool]:
+    return _batch_max(counts.max(axis=0)), False

@@ -1,0 +1,103 @@
+"""Conversations as tokens, under tokenizers and templates of several styles."""
+
+import json
+
+import pytest
+
+from jaxdial import JaxdialError
+from jaxdial.conversation.dialogues import Context
+from jaxdial.models.loading import open_model
+from tests.models.transformers.tiny import (
+    INSTRUCT,
+    TEMPLATE,
+    VOCABULARY,
+    write_model,
+    write_sentencepiece,
+    write_tokenizer,
+)
+
+HI = Context(["hi"], [])
+
+
+def sentencepiece_model(folder, template):
+    tokenizer = write_sentencepiece(write_model(folder, vocab_size=400), template)
+    return open_model(folder), tokenizer
+
+
+@pytest.mark.parametrize(
+    ("template", "whole", "reply"),
+    [
+        # Alone, the reply would begin with a space that the conversation does not have.
+        (TEMPLATE, "<|turn|>u:hi<|end|><|turn|>a:hi there<|end|>", ["hi", "▁there", "<|end|>"]),
+        # The template puts a space on both sides of the reply.
+        (INSTRUCT, "[I] hi [/I] hi there <|end|>", ["▁hi", "▁there", "▁", "<|end|>"]),
+        # The prompt's last space and the reply's first word are one token.
+        (
+            TEMPLATE.replace(":", ": ") + "\n",
+            "<|turn|>u: hi<|end|><|turn|>a: hi there<|end|>",
+            ["▁hi", "▁there", "<|end|>"],
+        ),
+        (None, "A: hi\nB: hi there\n", ["▁hi", "▁there", "<0x0A>"]),
+    ],
+)
+def test_a_reply_has_the_tokens_that_it_has_in_the_conversation(tmp_path, template, whole, reply):
+    model, tokenizer = sentencepiece_model(tmp_path, template)
+    pair = model.pair(HI, "hi there")
+    assert pair.context + pair.reply == tokenizer.encode(whole).ids
+    assert [*map(tokenizer.id_to_token, pair.reply)] == reply
+
+
+def test_a_template_that_opens_a_reply_otherwise_than_it_shows_one(tmp_path):
+    model = open_model(write_model(tmp_path, TEMPLATE.replace("<|turn|>a:{%", "<|turn|>a:?{%")))
+    assert [*map(model.decode, model.pair(HI, "yo"))] == [
+        "<|turn|>u:hi<|end|><|turn|>a:?",
+        "yo<|end|>",
+    ]
+
+
+@pytest.mark.parametrize("marked_special", [True, False])
+def test_an_end_of_turn_that_only_the_template_names_ends_the_reply(tmp_path, marked_special):
+    write_model(tmp_path, TEMPLATE.replace("{{ eos_token }}", " <|stop|>\n"))
+    (tmp_path / "generation_config.json").unlink()
+    stored = json.loads((tmp_path / "tokenizer.json").read_text("utf-8"))
+    stored["added_tokens"][2]["special"] = marked_special
+    (tmp_path / "tokenizer.json").write_text(json.dumps(stored))
+    model = open_model(tmp_path)
+    assert (model.special.eos, model.special.banned) == ((2, 0), (1, VOCABULARY, VOCABULARY + 1))
+    assert model.decode(model.pair(HI, "a<|stop|>b").reply) == "a<|stop|>b <|stop|>"
+
+
+@pytest.mark.parametrize("style", ["bytes", "sentencepiece"])
+def test_a_character_that_is_cut_is_dropped_and_tokens_spell_the_text(tmp_path, style):
+    model = open_model(write_model(tmp_path))
+    if style == "sentencepiece":
+        model, _ = sentencepiece_model(tmp_path, TEMPLATE)
+    tokens = model.encode("hi there é🙂🙂")
+    texts = [model.decode(tokens[: len(tokens) - cut]) for cut in range(10)]
+    assert texts == ["hi there é🙂🙂", *["hi there é🙂"] * 4, *["hi there é"] * 4, "hi there "]
+    spellings = model.spellings()
+    assert b"".join(spellings[token] for token in tokens).lstrip() == "hi there é🙂🙂".encode()
+
+
+def test_the_prior_is_that_of_a_reply_to_nothing(tmp_path):
+    chat = open_model(write_model(tmp_path))
+    assert chat.decode(chat.pair(None, "yo").context) == "<|turn|>u:<|end|><|turn|>a:"
+    write_tokenizer(tmp_path, template=None)
+    plain = open_model(tmp_path)
+    assert plain.decode(plain.pair(None, "yo").context) == "B:"
+
+
+def test_thinking_is_off_unless_asked_for(tmp_path):
+    with pytest.raises(JaxdialError, match="--thinking"):
+        open_model(write_model(tmp_path), thinking=True)
+    write_tokenizer(tmp_path, TEMPLATE + "{% if enable_thinking is false %}<no>{% endif %}")
+    off, on = (open_model(tmp_path, thinking=thinking) for thinking in (False, True))
+    assert off.decode(off.encode_context(HI)).endswith("a:<no>")
+    assert on.decode(on.encode_context(HI)).endswith("a:")
+
+
+def test_only_a_chat_model_has_defaults_of_its_own(tmp_path):
+    chat = open_model(write_model(tmp_path, max_position_embeddings=8192))
+    assert chat.search_defaults == {"max_length": 512, "no_repeat_ngram_size": 0}
+    assert open_model(write_model(tmp_path)).search_defaults["max_length"] == 40
+    assert open_model(write_model(tmp_path, template=None)).search_defaults == {}
