@@ -10,12 +10,13 @@ import pytest
 
 import jaxdial
 from jaxdial import JaxdialError
+from jaxdial.corpus import read_dialogues
 from jaxdial.evaluation import candidates
 from jaxdial.models.lstm import folder as model_folder
 from jaxdial.search.strategies import STRATEGIES
 from jaxdial.study import config, database
 from jaxdial.study.records import read_records
-from jaxdial.support.formats import RecordFormat
+from jaxdial.support.formats import TRANSCRIPTS, RecordFormat
 from jaxdial.support.tensors import read_tensors, write_tensors
 from jaxdial.systems import config as systems
 from jaxdial.training import checkpoint
@@ -92,6 +93,15 @@ def test_candidates_and_a_studys_settings_are_upgraded(run, study, add_step):
     assert first.reference == "HELLO, HOW ARE YOU?"
     assert first.format_version == candidates.FORMAT.version
     assert config.read_config(study).title == "Chat."
+
+
+def test_transcripts_are_upgraded_and_newer_ones_refused(run, add_step):
+    path = run / "replay.jsonl"
+    add_step(TRANSCRIPTS, lambda old: old | {"system_persona": ["upgraded"]})
+    assert read_dialogues(path)[0].persona == ("upgraded",)
+    path.write_text(path.read_text().replace('version": 1', 'version": 99'))
+    with pytest.raises(JaxdialError, match=r"line 1: has format version 99.* Upgrade jaxdial"):
+        read_dialogues(path)
 
 
 def test_newer_files_are_refused_with_the_cure(run, study):

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,8 +13,15 @@ from typer import Argument, Option
 from jaxdial.cli import dialogue_flags, hosts, talking
 from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.options import given, only_with, with_settings
-from jaxdial.cli.search_flags import SEARCH_SETTINGS, SELECT_HELP, build_strategies
+from jaxdial.cli.search_flags import (
+    SEARCH_SETTINGS,
+    SELECT_HELP,
+    STRATEGY_HELP,
+    build_strategies,
+    check_strategies,
+)
 from jaxdial.conversation.dialogues import Context, Dialogue, Example, examples_of
+from jaxdial.corpus.messages import persona_lines
 from jaxdial.decoding.selection import selector_of
 from jaxdial.evaluation.journal import digest, journal_path, resumable_output, written_at_the_end
 from jaxdial.models.settings import Precision
@@ -43,27 +51,35 @@ def decode(
     ] = None,
     strategy: Annotated[
         list[str] | None,
-        Option(
-            help="greedy, beam, iter-beam, diverse-beam or sample. Repeat it to compare.",
-            show_default="iter-beam",
-        ),
+        Option(help=STRATEGY_HELP, show_default="iter-beam"),
     ] = None,
     select: Annotated[str, Option(help=SELECT_HELP)] = "score",
     persona: Annotated[
         list[str] | None, Option(help="A line of the model's persona. Repeat it for more.")
     ] = None,
+    system_prompt: Annotated[
+        str | None, Option(help="A chat model's system message. Any persona follows it.")
+    ] = None,
+    thinking: Annotated[
+        bool, Option("--thinking", help="Let a model such as Qwen3 think before it answers.")
+    ] = False,
     chat: Annotated[bool, Option("--chat", help="Talk with the model.")] = False,
     precision: Annotated[
         Precision, Option(help="Of the decoder's products. Only float32 is exact.")
     ] = "float32",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    data: Annotated[Path | None, _flag(_MANY, "Answer every turn of this dialogue file.")] = None,
+    data: Annotated[
+        Path | None, _flag(_MANY, "Answer every turn of these dialogues, or these prompts.")
+    ] = None,
     dataset: Annotated[
         str | None, _flag(_MANY, "In place of --data: convai2, or what `datasets` loads.")
     ] = None,
     dataset_config: dialogue_flags.DatasetConfig = None,
     split: dialogue_flags.Split = None,
     encoding: dialogue_flags.Encoding = None,
+    prompts: Annotated[
+        bool, _flag(_MANY, "Of a dialogue that ends with the user, answer only that.", "--prompts")
+    ] = False,
     replay: Annotated[
         bool, _flag(_MANY, "Let it see its own earlier replies.", "--replay")
     ] = False,
@@ -114,15 +130,16 @@ def decode(
     only_with("a message or --data", not chat, json=as_json)
     only_with("--data", many, output=output, plots=plots, batch_size=batch_size)
     only_with("--data", many, distributed=distributed, coordinator=coordinator)
-    only_with("--data and no --self-chat", recorded, limit=limit, replay=replay)
+    only_with("--data and no --self-chat", recorded, limit=limit, replay=replay, prompts=prompts)
     only_with("--self-chat", self_chat, conversations=conversations, exchanges=exchanges)
     only_with("--self-chat", self_chat, partner_model=partner_model, partner_select=partner_select)
     only_with("--output or --plots", output or plots, overwrite=overwrite)
     only_with("--output, on one host", output and not several_hosts, resume=resume)
-    strategies = build_strategies(strategy or ["iter-beam"], given(settings))
-    if chat and len(strategies) > 1:
+    names = strategy or ["iter-beam"]
+    different = check_strategies(names, given(settings))
+    if chat and different > 1:
         raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
-    if self_chat and len(strategies) > 2:
+    if self_chat and different > 2:
         raise JaxdialError("--self-chat has two sides. Pass one --strategy, or two.")
     selector = selector_of(select)
     partners_selector = selector_of(partner_select) if partner_select else selector
@@ -130,25 +147,31 @@ def decode(
         _refuse_finished(output)
     check_outputs(output, plots, overwrite, data)
     source = dialogue_flags.Source(data, encoding, dataset, dataset_config, split)
-    examples = _first_examples(source.dialogues(), limit) if recorded else []
-    personas = source.personas() if self_chat else []
+    opening = tuple(persona_lines(system_prompt or ""))
+    examples = _first_examples(source.dialogues(prompts), opening, limit) if recorded else []
+    personas = [(*opening, *lines) for lines in source.personas()] if self_chat else []
+    persona = [*opening, *(persona or [])]
 
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
-        decoder = _load(model, precision, everywhere=many)
+        decoder = _load(model, precision, thinking, everywhere=many)
+        strategies = build_strategies(names, given(settings), decoder.model.search_defaults)
         if message:
-            return talking.answer(
-                decoder, Context(message, persona or []), strategies, selector, as_json
-            )
+            return talking.answer(decoder, Context(message, persona), strategies, selector, as_json)
         if chat:
-            return talking.chat(decoder, persona or [], strategies[0], selector)
+            return talking.chat(decoder, persona, strategies[0], selector)
         from jaxdial.evaluation.recorded import evaluate
         from jaxdial.evaluation.self_chat import let_them_talk
         from jaxdial.evaluation.systems import System
 
         systems = {one.name: System(decoder, one, selector) for one in strategies}
         if self_chat:
-            other = _load(partner_model, precision, everywhere=True) if partner_model else decoder
-            sides = systems[strategies[0].name], System(other, strategies[-1], partners_selector)
+            other = (
+                _load(partner_model, precision, thinking, everywhere=True)
+                if partner_model
+                else decoder
+            )
+            partners = build_strategies(names, given(settings), other.model.search_defaults)[-1]
+            sides = systems[strategies[0].name], System(other, partners, partners_selector)
             conversations, exchanges = conversations or _CONVERSATIONS, exchanges or _EXCHANGES
             run = partial(let_them_talk, sides, personas, conversations, exchanges)
             signature = " || ".join(side.signature for side in sides)
@@ -186,16 +209,21 @@ def _refuse_finished(output: Path) -> None:
 
 
 def _content(example: Example) -> tuple[Any, ...]:
-    return example.episode, example.context, example.reply
+    return example.episode, example.context, example.reference
 
 
-def _load(model: str | None, precision: str, everywhere: bool) -> "Decoder":
+def _load(model: str | None, precision: str, thinking: bool, everywhere: bool) -> "Decoder":
     from jaxdial.decoding.decoder import load_decoder
     from jaxdial.support.devices import all_devices, one_device
 
     keep_compiled_programs()
-    return load_decoder(model, precision, all_devices() if everywhere else one_device())
+    mesh = all_devices() if everywhere else one_device()
+    return load_decoder(model, precision, mesh, thinking=thinking)
 
 
-def _first_examples(dialogues: list[Dialogue], limit: int | None) -> list[Example]:
-    return list(islice(examples_of(dialogues), limit and min(limit, sys.maxsize)))
+def _first_examples(
+    dialogues: list[Dialogue], opening: tuple[str, ...], limit: int | None
+) -> list[Example]:
+    """Each dialogue's persona begins with the lines of `opening`."""
+    opened = (replace(one, persona=(*opening, *one.persona)) for one in dialogues)
+    return list(islice(examples_of(opened), limit and min(limit, sys.maxsize)))

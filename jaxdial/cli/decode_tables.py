@@ -1,25 +1,36 @@
 """What `jaxdial decode` and `jaxdial select` print and draw."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxdial.cli.terminal import print_json, print_table, printable
-from jaxdial.conversation.replies import Reply
+from jaxdial.cli.terminal import print_json, print_table, printable, printable_lines
+from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.reporting.decoding_tables import FIGURES, Figure
 from jaxdial.reporting.tables import number
 from jaxdial.support.files import require_free
 
 
-def print_candidates(strategy: str, reply: Reply) -> None:
-    """Print the reply of the named strategy, and a table of its candidates."""
+def print_reply(strategy: str, reply: Reply) -> None:
+    """The selected text, then a table of all candidates."""
     if not reply.candidates:
         print(f"{strategy}: no reply meets these settings.\n")
         return
-    print(f"{strategy}: {printable(reply.text)}\n")
+    print(f"{strategy}: {printable_lines(reply.text)}\n")
+    print_candidates(reply.candidates)
+
+
+def print_candidates(candidates: Sequence[Candidate]) -> None:
+    """A table in which replies keep their lines. Where one has several, the rows stand apart."""
+    apart = any("\n" in one.text for one in candidates)
     rows = []
-    for rank, candidate in enumerate(reply.candidates, start=1):
-        text = f"{candidate.text} [cut off]" if candidate.truncated else candidate.text
-        rows.append((str(rank), number(candidate.score), number(candidate.log_prob), text))
+    for rank, one in enumerate(candidates, start=1):
+        text = f"{one.text} [cut off]" if one.truncated else one.text
+        first, *further = text.expandtabs(4).split("\n")
+        rows.append((str(rank), number(one.score), number(one.log_prob), first))
+        rows += [("", "", "", line) for line in further]
+        if apart and rank < len(candidates):
+            rows.append(("", "", "", ""))
     print_table(["#", "score", "log-prob", "candidate"], rows, text_columns=[3])
 
 
@@ -54,7 +65,7 @@ def show_report(report: dict[str, Any], as_json: bool, plots: Path | None) -> No
 
 def _print_report(report: dict[str, Any], columns: dict[str, Any]) -> None:
     fit = ""
-    if "perplexity" in report:
+    if report.get("perplexity") is not None:
         unknown = number(report["unknown_rate"] and 100 * report["unknown_rate"])
         fit = f", perplexity {Figure('perplexity', 2).text(report)}, {unknown}% unknown words"
     print(f"{report['examples']:,} replies{fit}")

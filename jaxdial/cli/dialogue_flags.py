@@ -38,9 +38,9 @@ class Source(NamedTuple):
     dataset_config: str | None
     split: str | None
 
-    def dialogues(self) -> list[Dialogue]:
-        """Its dialogues, or none if neither is named."""
-        reading = Reading(self.encoding)
+    def dialogues(self, as_prompts: bool = False) -> list[Dialogue]:
+        """Its dialogues or prompts, or none if neither is named."""
+        reading = Reading(self.encoding, prompts="always" if as_prompts else "auto")
         if self.dataset:
             return read_dataset_split(self.dataset, self.dataset_config, self.split, reading)
         return read_dialogues(self.data, reading) if self.data else []

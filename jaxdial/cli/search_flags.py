@@ -6,7 +6,9 @@ from dataclasses import fields
 from typing import Any
 
 from jaxdial.cli.options import Setting
-from jaxdial.search.strategies import STRATEGIES, Strategy, setting_descriptions
+from jaxdial.models.settings import CHAT_DEFAULTS
+from jaxdial.search.rules import MAX_LENGTH
+from jaxdial.search.strategies import STRATEGIES, Strategy, setting_descriptions, with_known
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import flag_name
 
@@ -29,6 +31,10 @@ def _setting(name: str) -> Setting:
         if field.default != usual.default
     ]
     description = setting_descriptions(first_kind).get(name, "")
+    if usual.default == ():
+        return Setting(name, list[str], f"{description} Repeat it for more.", "none", "Search")
+    if name in CHAT_DEFAULTS:
+        defaults.append(f"chat models {CHAT_DEFAULTS[name]}")
     return Setting(name, usual.type, description, "; ".join(defaults), "Search")
 
 
@@ -36,19 +42,26 @@ _NAMES = dict.fromkeys(field.name for kind in STRATEGIES.values() for field in f
 SEARCH_SETTINGS = [_setting(name) for name in _NAMES]
 
 
-def build_strategies(names: list[str], flags: dict[str, Any]) -> list[Strategy]:
-    """Each named strategy, with those of `flags` that it takes."""
-    strategies, unused = [], set(flags)
+def check_strategies(names: list[str], flags: dict[str, Any]) -> int:
+    """Refuse what no model could run, before one is loaded. Returns how many strategies differ."""
+    strategies = build_strategies(names, flags, {"max_length": MAX_LENGTH})
+    used = {field.name for strategy in strategies for field in fields(strategy)}
+    for setting in sorted(flags.keys() - used):
+        log.warning("%s has no effect on %s.", flag_name(setting), " or ".join(names))
+    return len(strategies)
+
+
+def build_strategies(
+    names: list[str], flags: dict[str, Any], defaults: dict[str, Any]
+) -> list[Strategy]:
+    """Each named strategy, with those of `flags` and of a model's `defaults` that it takes."""
+    strategies = []
     for name in dict.fromkeys(name.lower() for name in names):
         if name not in STRATEGIES:
             raise JaxdialError(f"--strategy {name}: is unknown. Use {', '.join(STRATEGIES)}.")
-        taken = flags.keys() & {field.name for field in fields(STRATEGIES[name])}
-        unused -= taken
         try:
-            strategies.append(STRATEGIES[name](**{setting: flags[setting] for setting in taken}))
+            strategies.append(with_known(name, defaults | flags))
         except ValueError as error:
             message = re.sub("|".join(_NAMES), lambda match: flag_name(match[0]), str(error))
             raise JaxdialError(f"{message}.") from error
-    for setting in sorted(unused):
-        log.warning("%s has no effect on %s.", flag_name(setting), " or ".join(names))
     return strategies

@@ -53,7 +53,7 @@ def _prior(model: str | None, signature: str, file: Path) -> Prior:
 
     keep_compiled_programs()
     stated = dict(part.partition(":")[::2] for part in signature.split("|"))
-    decoder = load_decoder(model, stated.get("precision", "float32"))
+    decoder = load_decoder(model, stated.get("precision", "float32"), thinking="thinking" in stated)
     if decoder.model.digest != stated.get("model"):
         raise JaxdialError(
             f"{file}: was made by another model, and mmi needs it. Pass its --model."

@@ -32,6 +32,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def printable_lines(text: str) -> str:
+    """`printable`, for a reply whose line breaks and indentation are part of it."""
+    return "\n".join(map(printable, text.expandtabs(4).split("\n")))
+
+
 def print_error(message: str) -> None:
     """Print the one line that says why a command failed."""
     print(f"error: {printable(message)}", file=sys.stderr, flush=True)

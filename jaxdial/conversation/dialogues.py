@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from jaxdial.conversation.text import SILENCE, tokenize
 
-TRANSCRIPTS_FORMAT_VERSION = 1
-
 # Chat models expect the user to speak first.
 _INSTEAD_OF_SILENCE = "Hi."
 

@@ -37,12 +37,13 @@ class _Turn:
     context_only: bool = False
 
 
-def from_messages(messages: list[Message], skipped: Counter[str]) -> Dialogue:
+def from_messages(messages: list[Message], skipped: Counter[str], trim: bool = True) -> Dialogue:
     """Turn messages into alternating turns, and system messages into the persona.
 
     Args:
         messages: Each has a `role` and a `content`, or ShareGPT's `from` and `value`.
         skipped: Counts what is left out, by its kind.
+        trim: Whether to take the white space off both ends of each message.
 
     Returns:
         A dialogue that may have no reply, and may end with the user's turn.
@@ -53,13 +54,15 @@ def from_messages(messages: list[Message], skipped: Counter[str]) -> Dialogue:
     for number, message in enumerate(messages, start=1):
         role = _role(message, number)
         text = _text(message, role, number, skipped)
+        if text and trim:
+            text = text.strip()
         if text is None:
             answered_by_tool = True
         elif role == "system":
-            persona += persona_lines(text)
+            persona += persona_lines(text) if trim else [text]
         else:
             context_only = role == "assistant" and _is_context_only(message, number)
-            if role == "assistant" and not text and not context_only:
+            if role == "assistant" and not text.strip() and not context_only:
                 raise MalformedError(f"message {number} is an empty reply. Complete or remove it")
             _append(turns, _Turn(role, [text], context_only))
             answered_by_tool = False
@@ -67,7 +70,7 @@ def from_messages(messages: list[Message], skipped: Counter[str]) -> Dialogue:
         turns.pop()
     return Dialogue(
         tuple(persona),
-        tuple(" ".join(turn.texts).strip() or SILENCE for turn in turns),
+        tuple(" ".join(filter(None, turn.texts)) or SILENCE for turn in turns),
         frozenset(index for index, turn in enumerate(turns) if turn.context_only),
     )
 
@@ -136,8 +139,8 @@ def _text(message: Message, role: str, number: int, skipped: Counter[str]) -> st
         else:
             texts.append(_part_text(part, kind, number))
     skipped.update(left_out)
-    text = " ".join(texts).strip()
-    return None if left_out and not text else text
+    text = " ".join(texts)
+    return None if left_out and not text.strip() else text
 
 
 def _part_text(part: Any, kind: str, number: int) -> str:

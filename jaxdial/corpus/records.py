@@ -13,6 +13,7 @@ from jaxdial.corpus.messages import MalformedError, Message, from_messages, pers
 from jaxdial.corpus.parlai import PERSONA_LINE
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import is_text
+from jaxdial.support.formats import TRANSCRIPTS
 
 Record = dict[str, Any]
 
@@ -33,6 +34,8 @@ def parse_record(record: Any, place: str, skipped: Counter[str]) -> list[Dialogu
     """
     try:
         if shape := shape_of(record):
+            if shape == "turns":
+                record = TRANSCRIPTS.read(record, place)
             return _SHAPES[shape](record, shape, skipped)
         found = f", and it has {listed(record, 8)}" if isinstance(record, dict) and record else ""
         raise MalformedError(

@@ -1,44 +1,45 @@
 """The search and the scorer at the level of text: token ids in, checked replies out."""
 
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from jaxdial import __version__
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Candidate, Reply
+from jaxdial.decoding.programs import Programs
 from jaxdial.decoding.selection import BY_SCORE, Selector
+from jaxdial.decoding.strings import cut_at_stop, stop_patterns, word_patterns
 from jaxdial.models.batching import Pair, length_batches, pad, rows_for
 from jaxdial.models.loading import DialogueModel, open_model
 from jaxdial.models.settings import PRECISIONS
-from jaxdial.search import SearchResult, Strategy, search
-from jaxdial.search.constraints import SpecialTokens
-from jaxdial.support.devices import on_each_device, one_device, replicate
+from jaxdial.search import SearchResult, Strategy
+from jaxdial.search.steering import Processor, Steering
+from jaxdial.search.strategies import is_switched_off
+from jaxdial.support.devices import one_device
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
-from jaxdial.support.progress import elapsed
 from jaxdial.support.tuning import tuning
 
-# A second batch fills the cores while the first is in a serial part. Several devices must meet
-# in the same order, so they take one at a time.
-_BATCHES_IN_FLIGHT = 2
+_KEPT_STRATEGIES = 64
 _NOT_A_NUMBER = "The model yields NaN. Its weights are damaged: restore them or train it again."
 
 
 def load_decoder(
-    name: PathLike | None, precision: str, mesh: Mesh | None = None, relative_to: Path = Path()
+    name: PathLike | None,
+    precision: str,
+    mesh: Mesh | None = None,
+    relative_to: Path = Path(),
+    thinking: bool = False,
 ) -> "Decoder":
-    return Decoder(open_model(name, relative_to), precision, mesh or one_device())
+    """The model that `open_model` finds under `name`, by default on one device."""
+    return Decoder(open_model(name, relative_to, thinking), precision, mesh or one_device())
 
 
 class Decoder:
@@ -49,29 +50,28 @@ class Decoder:
             raise JaxdialError(f"precision must be one of {', '.join(PRECISIONS)}: {precision!r}")
         self.model, self.precision, self.mesh = model, precision, mesh
         self.stepper = model.stepper(precision, mesh)
-        self._programs: dict[tuple[Strategy, int, int], Callable[..., SearchResult]] = {}
-        self._compiling = threading.Lock()
+        self._programs = lru_cache(_KEPT_STRATEGIES)(self._new_programs)
 
     def batch_rows(self, strategy: Strategy, contexts: int, batch_size: int | None) -> int:
         """How many of `contexts` to search at once: about `batch_size`, if it is given."""
         if batch_size is None:
-            fitting = tuning().hypotheses_per_batch // strategy.to_rules().hypotheses
-            batch_size = min(self.model.largest_batch, max(1, fitting)) * self.mesh.size
+            rules = strategy.to_rules()
+            fitting = tuning().hypotheses_per_batch // rules.hypotheses
+            batch_size = max(1, min(self.model.largest_batch(rules), fitting)) * self.mesh.size
         if batch_size < 1:
             raise JaxdialError(f"batch_size must be at least 1, not {batch_size}.")
         return rows_for(contexts, batch_size, self.mesh.size)
 
     def signature(self, strategies: Sequence[Strategy], selector: Selector = BY_SCORE) -> str:
         """One line that names everything behind a reported number."""
-        searches = [
-            f"{strategy.name}:"
-            + ",".join(f"{name}={value}" for name, value in asdict(strategy).items())
-            for strategy in strategies
-        ]
+        parts = [f"jaxdial:{__version__}", f"model:{self.model.digest}"]
+        parts += [f"max_context:{self.model.max_context}", f"precision:{self.precision}"]
+        if self.model.thinking:
+            parts.append("thinking:on")
+        parts += map(_signature_of, strategies)
         if selector != BY_SCORE:
-            searches.append(f"select:{selector.label}")
-        about = f"model:{self.model.digest}|max_context:{self.model.max_context}"
-        return "|".join([f"jaxdial:{__version__}", about, f"precision:{self.precision}", *searches])
+            parts.append(f"select:{selector.label}")
+        return "|".join(parts)
 
     def answer(
         self,
@@ -79,21 +79,26 @@ class Decoder:
         strategy: Strategy,
         rows: int,
         selector: Selector = BY_SCORE,
+        processors: tuple[Processor, ...] = (),
     ) -> list[Reply]:
-        replies = self.search(self.encode(contexts, strategy), strategy, rows)
+        """Encode, search `rows` contexts at a time, and select."""
+        replies = self.search(
+            self.encode(contexts, strategy), strategy, rows, processors=processors
+        )
         return selector.select(contexts, replies, self.priors)
 
     def priors(self, texts: list[str]) -> list[float]:
-        """log p(text | empty context) of each."""
-        return self.score([self.pair(Context((), ()), text) for text in texts]).tolist()
+        """log p(text) of each, in the model's neutral context."""
+        return self.score([self.model.pair(None, text) for text in texts]).tolist()
 
     def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
+        """Each context's tokens, cut to leave room for the strategy's longest reply."""
         room = strategy.to_rules().max_length
         return [self.model.encode_context(context, room) for context in contexts]
 
     def pair(self, context: Context, reply: str) -> Pair:
-        tokens = self.model.encode_reply(reply)
-        return Pair(self.model.encode_context(context, len(tokens)), tokens)
+        """What `score` takes."""
+        return self.model.pair(context, reply)
 
     def search(
         self,
@@ -101,25 +106,29 @@ class Decoder:
         strategy: Strategy,
         rows: int,
         on_progress: Callable[[int], object] = lambda count: None,
+        processors: tuple[Processor, ...] = (),
     ) -> list[Reply]:
         """A reply to each context, searched for in batches of `rows` contexts of like length."""
+        programs = self._programs(strategy, processors)
+
+        def width(indices: list[int]) -> int:
+            return self.model.width(max(len(contexts[index]) for index in indices))
 
         def run(indices: list[int]) -> SearchResult:
             chosen = [contexts[index] for index in indices]
             # Copies fill a short batch, since they add no steps.
             chosen += chosen[:1] * (rows - len(chosen))
-            padded = pad(chosen, rows, self.model.width(max(map(len, chosen))), self.model.padding)
-            program = self._program(strategy, *padded.shape)
-            return jax.device_get(program(self.stepper, replicate(padded, self.mesh)))
+            return programs.run(pad(chosen, rows, width(indices), self.model.padding))
 
         batches = length_batches([len(context) for context in contexts], rows)
         replies: dict[int, Reply] = {}
-        pool = ThreadPoolExecutor(_BATCHES_IN_FLIGHT if self.mesh.size == 1 else 1)
+        pool = ThreadPoolExecutor(programs.prepare(rows, set(map(width, batches))))
         try:
             for indices, found in zip(batches, pool.map(run, batches), strict=True):
-                replies.update(
-                    (index, self._reply(found, row)) for row, index in enumerate(indices)
-                )
+                if found.saw_nan.any():
+                    raise JaxdialError(_not_a_number(processors))
+                for row, index in enumerate(indices):
+                    replies[index] = self._reply(found, row, strategy)
                 on_progress(len(indices))
         finally:
             pool.shutdown(cancel_futures=True)
@@ -127,49 +136,52 @@ class Decoder:
 
     def prepare(self, contexts: Sequence[list[int]], strategy: Strategy, rows: int) -> None:
         """Compile now for the shapes that these contexts have."""
-        for width in {self.model.width(len(context)) for context in contexts}:
-            self._program(strategy, rows, width)
-
-    def _program(self, strategy: Strategy, rows: int, width: int) -> Callable[..., SearchResult]:
-        if (key := (strategy, rows, width)) not in self._programs:
-            blank = replicate(np.zeros((rows, width), np.int32), self.mesh)
-            # Whoever gets the lock second finds the program in JAX's own cache.
-            with self._compiling, elapsed(f"compiling {strategy.name}"):
-                traced = _search.lower(self.stepper, blank, strategy, self.model.special, self.mesh)
-                self._programs[key] = traced.compile()
-        return self._programs[key]
+        widths = {self.model.width(len(context)) for context in contexts}
+        self._programs(strategy, ()).prepare(rows, widths)
 
     def score(self, pairs: Sequence[Pair]) -> NDArray[np.float64]:
+        """log p(reply | context) of each pair, the end token included."""
         log_probs = self.model.score(self.stepper, pairs, self.mesh)
         if np.isnan(log_probs).any():
             raise JaxdialError(_NOT_A_NUMBER)
         return log_probs
 
-    def _reply(self, found: SearchResult, row: int) -> Reply:
-        if found.saw_nan[row]:
-            raise JaxdialError(_NOT_A_NUMBER)
+    def _new_programs(self, strategy: Strategy, processors: tuple[Processor, ...]) -> Programs:
+        model = self.model
+        spellings = model.spellings() if strategy.stop or strategy.banned_words else []
+        stop = stop_patterns([model.as_written(string) for string in strategy.stop], spellings)
+        banned = word_patterns(
+            [model.as_written(word) for word in strategy.banned_words], spellings
+        )
+        steering = Steering(processors, stop, banned)
+        return Programs(self.stepper, model.special, model.padding, strategy, steering, self.mesh)
+
+    def _reply(self, found: SearchResult, row: int, strategy: Strategy) -> Reply:
         fields = (found.tokens, found.lengths, found.log_probs, found.scores)
         valid = (field[row][found.valid[row]].tolist() for field in fields)
+        stop = [self.model.as_written(string) for string in strategy.stop]
         by_text: dict[str, Candidate] = {}
         for ids, length, log_prob, score in zip(*valid, strict=True):
+            written = self.model.decode(ids[:length])
+            kept = cut_at_stop(written, stop)
+            truncated = length == len(ids) and kept == written
+            candidate = Candidate(kept.strip(), log_prob, score, truncated, tuple(ids[:length]))
             # Other tokens, or another end token, can spell the same reply. The best one stays.
-            text = self.model.decode(ids[:length])
-            by_text.setdefault(text, Candidate(text, log_prob, score, length == len(ids)))
+            by_text.setdefault(candidate.text, candidate)
         candidates = tuple(by_text.values())
         return Reply(candidates[0].text if candidates else "", candidates)
 
 
-@partial(jax.jit, static_argnames=("strategy", "special", "mesh"))
-def _search(
-    model: Any, contexts: Array, strategy: Strategy, special: SpecialTokens, mesh: Mesh
-) -> SearchResult:
-    def run(model: Any, contexts: Array) -> SearchResult:
-        return search(model, contexts, strategy, **special._asdict(), seeds=_fingerprints(contexts))
+def _signature_of(strategy: Strategy) -> str:
+    settings = (
+        f"{name}={value}".replace("|", r"\x7c")  # which parts a signature
+        for name, value in asdict(strategy).items()
+        if not is_switched_off(name, value)
+    )
+    return f"{strategy.name}:{','.join(settings)}"
 
-    return on_each_device(run, mesh, model, contexts)
 
-
-def _fingerprints(contexts: Array) -> Array:
-    """A hash of each context, for sampling. Padding is at most 0, and adds nothing to it."""
-    factors = np.random.RandomState(0).randint(2**32, size=contexts.shape[1], dtype=np.uint32)
-    return (contexts.clip(0).astype(np.uint32) * factors).sum(axis=1, dtype=np.uint32)
+def _not_a_number(processors: tuple[Processor, ...]) -> str:
+    if processors:
+        return "A processor returned NaN or +inf, or the model did. Bar a token with -inf."
+    return _NOT_A_NUMBER

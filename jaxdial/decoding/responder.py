@@ -1,40 +1,42 @@
 """A conversation in, ranked replies out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any, overload
 
-from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Reply
+from jaxdial.decoding.contexts import History, Texts, as_list, context_of
 from jaxdial.decoding.decoder import Decoder, load_decoder
 from jaxdial.decoding.selection import Function, selector_of
-from jaxdial.search import IterativeBeam, Strategy
-from jaxdial.search.strategies import require_strategy
+from jaxdial.search import Strategy
+from jaxdial.search.steering import Processor, checked_processors
+from jaxdial.search.strategies import require_strategy, with_known
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
-Texts = str | Sequence[str]
-_DEFAULT_STRATEGY = IterativeBeam()
 
-
-def load(model: PathLike | None = None, *, precision: str = "float32") -> "Responder":
+def load(
+    model: PathLike | None = None, *, precision: str = "float32", thinking: bool = False
+) -> "Responder":
     """Load a model that replies to conversations.
 
     Args:
         model: A model folder, or a name on the Hugging Face Hub (`NAME@REVISION` pins a
             revision). By default, the bundled model.
         precision: Of the products with the weights: `float32`, `bfloat16` or `int8`.
+        thinking: Whether a model that has this switch, such as Qwen3, thinks before it answers.
 
     Returns:
         A `Responder`.
     """
-    return Responder(load_decoder(model, precision))
+    return Responder(load_decoder(model, precision, thinking=thinking))
 
 
 class Responder:
     """A model, as `jaxdial.load` returns it. It keeps no conversation of its own.
 
-    A `history` is the turns so far, oldest first. They alternate, and the last is the partner's.
-    A `persona` is the lines that describe the model's side. One string counts as a list of one.
-    `select` names a selector, or is a function of (context, candidates) that returns one of them.
+    Args:
+        decoder: What `load` has read.
     """
 
     def __init__(self, decoder: Decoder) -> None:
@@ -42,25 +44,57 @@ class Responder:
 
     def reply(
         self,
-        history: Texts,
+        history: History,
         *,
         persona: Texts = (),
-        strategy: Strategy = _DEFAULT_STRATEGY,
+        strategy: Strategy | str = "iter-beam",
         select: str | Function = "score",
+        processors: Iterable[Processor] = (),
     ) -> Reply:
-        """Search for the next turn of one conversation."""
-        return self.reply_batch([history], personas=[persona], strategy=strategy, select=select)[0]
+        """Search for the next turn of one conversation.
+
+        Args:
+            history: The conversation so far, which ends with the partner's turn. It is one
+                string, a list of turns that alternate, or a list of messages such as
+                `{"role": "user", "content": "Hi!"}`.
+            persona: Lines that describe the model's side. A chat model gets them as its system
+                message, after any in `history`.
+            strategy: Such as `PhraseBeam(iterations=5)`. A name, such as `"phrase-beam"`, takes
+                the model's own defaults: a chat model gets room to finish, and no n-gram blocking.
+            select: How the reply is chosen among the candidates: `score`, `log-prob`, `mmi`,
+                `mbr`, `fresh`, or a function of (context, candidates) that returns one of them.
+            processors: JAX functions `(logits [V], tokens [max_length], length)` of one
+                hypothesis, which return the logits [V] to choose by. Each new function compiles.
+
+        Returns:
+            The selected text, and all candidates.
+        """
+        how: dict[str, Any] = {"strategy": strategy, "select": select, "processors": processors}
+        return self.reply_batch([history], personas=[persona], **how)[0]
 
     def reply_batch(
         self,
-        histories: Sequence[Texts],
+        histories: Sequence[History],
         *,
         personas: Sequence[Texts] | None = None,
-        strategy: Strategy = _DEFAULT_STRATEGY,
+        strategy: Strategy | str = "iter-beam",
         select: str | Function = "score",
+        processors: Iterable[Processor] = (),
         batch_size: int | None = None,
     ) -> list[Reply]:
-        """Search for the next turn of each conversation, `batch_size` of them at a time."""
+        """Search for the next turn of many conversations, each as if it were alone.
+
+        Args:
+            histories: One for each conversation, as `reply` takes it.
+            personas: One for each conversation. By default none has any.
+            strategy: As for `reply`.
+            select: As for `reply`.
+            processors: As for `reply`.
+            batch_size: How many to search at once. By default, what suits the device.
+
+        Returns:
+            A reply for each conversation, in their order.
+        """
         personas = [()] * len(histories) if personas is None else personas
         if isinstance(histories, str) or isinstance(personas, str):
             raise JaxdialError("histories and personas must be lists, one item per conversation.")
@@ -69,28 +103,65 @@ class Responder:
                 f"There are {len(histories)} histories and {len(personas)} personas. "
                 "Pass one persona per history."
             )
-        require_strategy(strategy, JaxdialError)
-        contexts = [_context(*given) for given in zip(histories, personas, strict=True)]
+        strategy = self._strategy(strategy)
+        functions = checked_processors(processors, JaxdialError)
+        contexts = [context_of(*given) for given in zip(histories, personas, strict=True)]
         rows = self._decoder.batch_rows(strategy, len(contexts), batch_size)
-        return self._decoder.answer(contexts, strategy, rows, selector_of(select))
+        return self._decoder.answer(contexts, strategy, rows, selector_of(select), functions)
 
-    def log_prob(self, reply: str, history: Texts, *, persona: Texts = ()) -> float:
-        """log p(reply | context), with the end token, and unknown words as the unknown token."""
-        pair = self._decoder.pair(_context(history, persona), reply)
-        return float(self._decoder.score([pair])[0])
+    @overload
+    def log_prob(self, reply: str, history: History, *, persona: Texts = ()) -> float: ...
+    @overload
+    def log_prob(
+        self, reply: list[str] | tuple[str, ...], history: History, *, persona: Texts = ()
+    ) -> list[float]: ...
+    def log_prob(
+        self, reply: Texts, history: History, *, persona: Texts = ()
+    ) -> float | list[float]:
+        """Score a given reply: log p(reply | context), with the end token.
 
+        Args:
+            reply: A text, or a list of texts, which are scored as one batch. Words that the
+                bundled model does not know are scored as its unknown token.
+            history: The conversation before it, as `reply` takes it.
+            persona: As for `reply`.
 
-def _context(history: Texts, persona: Texts) -> Context:
-    return Context(_as_list(history, "history"), _as_list(persona, "persona"))
+        Returns:
+            The natural logarithm of the probability, or a list of them.
+        """
+        context = context_of(history, persona)
+        pairs = [self._decoder.pair(context, text) for text in as_list(reply, "reply")]
+        log_probs: list[float] = self._decoder.score(pairs).tolist()
+        return log_probs[0] if isinstance(reply, str) else log_probs
 
+    def tokenize(self, text: str) -> list[int]:
+        """The model's token ids for a text, with no template and no end token.
 
-def _as_list(texts: Texts | None, name: str) -> list[str]:
-    if texts is None:
-        return []
-    if isinstance(texts, str):
-        return [texts]
-    if isinstance(texts, Iterable) and not isinstance(texts, Mapping):
-        items = list(texts)
-        if all(isinstance(item, str) for item in items):
-            return items
-    raise JaxdialError(f"A {name} must be a string or a list of strings.")
+        Args:
+            text: Any text. The spelling of a special token in it stays text.
+        """
+        if not isinstance(text, str):
+            raise JaxdialError(f"tokenize takes one string, not {text!r:.60}.")
+        return self._decoder.model.encode(text)
+
+    def detokenize(self, ids: Iterable[int]) -> str:
+        """The text of token ids, such as a candidate's `tokens`.
+
+        Args:
+            ids: A list or an array of whole numbers.
+        """
+        size = self._decoder.model.vocabulary_size
+        tokens = ids.tolist() if hasattr(ids, "tolist") else ids
+        tokens = list(tokens) if isinstance(tokens, Iterable) else [tokens]
+        if not all(isinstance(token, Integral) and 0 <= int(token) < size for token in tokens):
+            raise JaxdialError(f"Token ids must be whole numbers from 0 to {size - 1:,}.")
+        return self._decoder.model.decode([int(token) for token in tokens])
+
+    def _strategy(self, strategy: Strategy | str) -> Strategy:
+        if not isinstance(strategy, str):
+            require_strategy(strategy, JaxdialError)
+            return strategy
+        try:
+            return with_known(strategy.lower(), self._decoder.model.search_defaults)
+        except ValueError as error:
+            raise JaxdialError(f"{error}.") from None

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import IO, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jaxdial.conversation.dialogues import Context, Example
-from jaxdial.conversation.replies import Reply
+from jaxdial.conversation.replies import Reply, reply_record
 from jaxdial.decoding.selection import Prior, Selector
 from jaxdial.evaluation.tally import Tally, Turn, comparison
 from jaxdial.support.errors import JaxdialError
@@ -22,7 +21,7 @@ FORMAT = RecordFormat(upgrades={})
 
 
 class SavedTurn(BaseModel):
-    """One line of the file: a context, its recorded reply, and each strategy's candidates."""
+    """One line of the file: a context, any recorded reply, and each strategy's candidates."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -31,7 +30,7 @@ class SavedTurn(BaseModel):
     turn: int
     persona: list[str]
     history: list[str]
-    reference: str
+    reference: str | None
     strategies: dict[str, Reply] = Field(min_length=1)
     signature: str
 
@@ -45,8 +44,8 @@ def candidate_line(example: Example, replies: dict[str, Reply], signature: str) 
             "turn": example.turn // 2,
             "persona": example.persona,
             "history": example.history,
-            "reference": example.reply,
-            "strategies": {name: asdict(reply) for name, reply in replies.items()},
+            "reference": example.reference,
+            "strategies": {name: reply_record(reply) for name, reply in replies.items()},
             "signature": signature,
         }
     )
@@ -143,6 +142,5 @@ def _lines_with(
     turns: list[SavedTurn], selections: dict[str, list[Reply]], signature: str
 ) -> Iterator[bytes]:
     for index, turn in enumerate(turns):
-        chosen = {name: replies[index] for name, replies in selections.items()}
-        saved = turn.model_copy(update={"strategies": chosen, "signature": signature})
-        yield json_line(saved.model_dump())
+        chosen = {name: reply_record(replies[index]) for name, replies in selections.items()}
+        yield json_line(turn.model_dump() | {"strategies": chosen, "signature": signature})

@@ -64,14 +64,17 @@ def evaluate(
                 replies = {name: found[name][number] for name in runners}
                 for name, runner in runners.items():
                     answered = zip(replies[name], conversation, strict=True)
-                    runner.tally.add([Turn(reply, example.reply) for reply, example in answered])
+                    runner.tally.add(
+                        [Turn(reply, example.reference) for reply, example in answered]
+                    )
                 if output:
                     output.writelines(lines(conversation, replies, signature))
     values = fit.resampled()
     values["perplexity"] = np.exp(np.minimum(values["perplexity"], MAX_LOSS))
     compared = comparison({name: runner.tally for name, runner in runners.items()})
     about = {"examples": len(examples), **with_intervals(values), "signature": signature}
-    return about | compared | {"references": summary(people)}
+    recorded = {"references": summary(people)} if people.turns else {}
+    return about | compared | recorded
 
 
 def _as_recorded(runner: Runner, chunk: Conversations) -> list[list[Reply]]:
@@ -101,6 +104,7 @@ def _score_references(
     decoder: Decoder, chunk: Conversations, journal: Journal, people: Tally, fit: Tally
 ) -> None:
     """`people` gets the recorded replies as a system's, and `fit` the model's loss on them."""
+    chunk = [[one for one in conversation if one.reference is not None] for conversation in chunk]
     pairs = [[decoder.pair(e.context, e.reply) for e in conversation] for conversation in chunk]
     all_pairs = [pair for own in pairs for pair in own]
     scored = iter(journal.numbers(all_pairs, lambda: decoder.score(all_pairs).tolist()))

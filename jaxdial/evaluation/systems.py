@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
 from jaxdial.conversation.dialogues import Context, is_silence
-from jaxdial.conversation.replies import Reply
+from jaxdial.conversation.replies import Reply, reply_record
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.evaluation.journal import Journal, Result
@@ -83,7 +83,9 @@ class Runner:
             part = slice(done, done + at_once)
             found, seconds_each = self._search(batches[part])
             self.journal.save(
-                Result(key, {"replies": [*map(asdict, own)], "seconds": seconds_each}, len(own))
+                Result(
+                    key, {"replies": [*map(reply_record, own)], "seconds": seconds_each}, len(own)
+                )
                 for key, own in zip(keys[part], found, strict=True)
             )
             yield from found
@@ -122,7 +124,8 @@ def transcript(
         **more,
         "system_persona": persona,
         "turns": [
-            {"speaker": speaker} | (asdict(said) if isinstance(said, Reply) else {"text": said})
+            {"speaker": speaker}
+            | (reply_record(said) if isinstance(said, Reply) else {"text": said})
             for speaker, said in turns
             if isinstance(said, Reply) or not is_silence(said)
         ],

@@ -7,9 +7,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from jaxdial.conversation.display import displayed
 from jaxdial.corpus.personas import Persona
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.display import displayed
 from jaxdial.support.files import is_text
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import asdict
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.conversation.replies import Reply
+from jaxdial.conversation.replies import Reply, reply_record
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.decoding.selection import Selector
 from jaxdial.systems.bots import BotReply, ReplyFailedError
@@ -64,7 +64,7 @@ class ModelBot:
         reply = await asyncio.wrap_future(promise)
         if not reply.chosen:
             raise ReplyFailedError("no reply meets the search settings")
-        candidates = [asdict(candidate) for candidate in reply.candidates]
+        candidates = reply_record(reply)["candidates"]
         details = {"log_prob": reply.chosen.log_prob, "candidates": candidates}
         return BotReply(reply.text, details | {"signature": self._signature})
 

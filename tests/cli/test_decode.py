@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 import jaxdial
+from jaxdial import Candidate, Reply
+from jaxdial.cli.decode_tables import print_reply
+from jaxdial.conversation.display import displayed
 from jaxdial.conversation.metrics import content_words, distinct_n, overlap_f1
 from jaxdial.conversation.text import tokenize
 from jaxdial.decoding.decoder import Decoder
@@ -28,6 +31,37 @@ def test_a_message_shows_every_candidate(decode):
         assert f"{candidate['log_prob']:.2f}   {candidate['text']}" in shown
 
 
+def test_a_chat_lists_the_other_candidates_on_request(decode):
+    found = json.loads(decode("--strategy", "beam", "--json", "hi !").out)["strategies"]["beam"]
+    done = decode("--chat", "--strategy", "beam", stdin="/more\nhi !\n/more\n")
+    assert "no other candidates" in done.err
+    reply, _, _, *rows = done.out.strip().splitlines()
+    expected = [displayed(candidate["text"]) for candidate in found["candidates"]]
+    assert len(expected) > 1
+    assert [reply.removeprefix("bot: "), *(row.split(None, 3)[3] for row in rows)] == expected
+
+
+def test_a_long_answer_keeps_its_lines_and_cannot_steer_the_terminal(capsys):
+    texts = ["Steps:\n\n\t1. Mix \x1b[2J", "[b]No[/b]"]
+    print_reply("beam", Reply(texts[0], tuple(Candidate(text, -1, -1, False) for text in texts)))
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:3] == ["beam: Steps:", "", "    1. Mix \\x1b[2J"]
+    column = lines[4].index("candidate")
+    shown = [line[column:] for line in lines[6:11]]
+    assert shown == ["Steps:", "", "    1. Mix \\x1b[2J", "", "[b]No[/b]"]
+
+
+def test_only_the_last_message_is_answered_with_prompts(decode, tmp_path):
+    roles = ["user", "assistant", "user"]
+    (tmp_path / "asked.json").write_text(
+        json.dumps({"messages": [{"role": r, "content": "hi"} for r in roles]})
+    )
+    flags = "--data", tmp_path / "asked.json", "--strategy", "greedy", "--output", tmp_path / "out"
+    assert "perplexity" not in decode(*flags, "--prompts").out
+    (saved,) = json_lines(tmp_path / "out")
+    assert (saved["history"], saved["reference"]) == (["hi"] * 3, None)
+
+
 def test_a_chat_remembers_its_turns_until_reset(decode, monkeypatch):
     asked, answer = [], Decoder.answer
 
@@ -39,7 +73,7 @@ def test_a_chat_remembers_its_turns_until_reset(decode, monkeypatch):
     typed = "hi !\n\nany pets ?\n/reset\nhey !\n/quit\nunread\n"
     done = decode("--chat", "--strategy", "greedy", "--persona", "cat lover.", stdin=typed)
     hello = "hello , how are you ?"
-    assert done.out.splitlines()[::2] == [f"bot: {hello}"] * 2
+    assert done.out.splitlines()[::2] == ["bot: Hello, how are you?"] * 2
     histories = [["hi !"], ["hi !", hello, "any pets ?"], ["hey !"]]
     assert asked == [(history, ["cat lover."]) for history in histories]
 

@@ -1,5 +1,6 @@
 """The search's promises, on the really trained model."""
 
+import re
 import subprocess
 import sys
 
@@ -7,8 +8,9 @@ import numpy as np
 import pytest
 
 import jaxdial
-from jaxdial import Beam, Greedy, IterativeBeam
+from jaxdial import Beam, Greedy, IterativeBeam, PhraseBeam
 from jaxdial.conversation.text import END, NEVER_IN_A_REPLY, START
+from jaxdial.decoding import programs
 from jaxdial.models.batching import pad
 from jaxdial.models.lstm.text import encode_context
 from jaxdial.search import search
@@ -21,6 +23,12 @@ HISTORIES = [
     ["hello", "hi , how are you ?", "tired. " * 30 + "what is your job?"],
     ["<end> <pad> zyzzyva 🙂"],
 ]
+MESSAGES = [
+    {"role": "system", "content": "i have two dogs."},
+    {"role": "user", "content": "hi!"},
+    {"role": "assistant", "content": "hello ."},
+    {"role": "user", "content": "any pets?"},
+]
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +37,7 @@ def bot():
 
 
 def assert_alike(reply, other):
+    assert reply.candidates
     assert [c.text for c in reply.candidates] == [c.text for c in other.candidates]
     log_probs = [[c.log_prob for c in r.candidates] for r in (reply, other)]
     np.testing.assert_allclose(*log_probs, atol=1e-3)
@@ -66,7 +75,10 @@ def test_width_one_without_constraints_is_greedy(bot):
 
 
 def test_no_control_token_stands_inside_a_reply_so_ended_ones_are_not_extended(bot):
-    reply = bot.reply(HISTORIES[3])
+    def loves_control_tokens(logits, tokens, length):
+        return logits.at[np.array(NEVER_IN_A_REPLY)].add(50)
+
+    reply = bot.reply(HISTORIES[3], strategy=Beam(), processors=[loves_control_tokens])
     ids = bot._decoder.model.vocabulary.ids
     used = {ids[word] for candidate in reply.candidates for word in candidate.text.split()}
     assert used
@@ -98,29 +110,72 @@ def test_a_reply_cut_off_says_so(bot):
 
 
 @pytest.mark.parametrize(
-    "call",
+    ("call", "cause"),
     [
-        lambda bot: bot.reply([{"role": "user"}]),
-        lambda bot: bot.reply("hi", strategy="beam"),
-        lambda bot: bot.reply({"role": "user", "content": "hi"}),
-        lambda bot: bot.reply(5),
-        lambda bot: bot.reply_batch("hi"),
-        lambda bot: jaxdial.load(precision="int4"),
-        lambda bot: bot.reply_batch([["hi"]], personas=[]),
-        lambda bot: bot.reply_batch([["hi"]], batch_size=0),
-        lambda bot: bot.log_prob("hi " * 9000, "hi"),
+        (lambda bot: bot.reply([{"role": "user"}]), '"content" of message 1'),
+        (lambda bot: bot.reply(MESSAGES[:3]), "end with the user"),
+        (lambda bot: bot.reply([*MESSAGES, "hi"]), "list of messages"),
+        (lambda bot: bot.reply("hi", strategy="bean"), "'bean' is unknown"),
+        (lambda bot: bot.reply("hi", strategy=Beam), "strategy must be"),
+        (lambda bot: bot.reply("hi", processors=["no_digits"]), "must be functions"),
+        (lambda bot: bot.reply({"role": "user", "content": "hi"}), "list of messages"),
+        (lambda bot: bot.reply(5), "history must be"),
+        (lambda bot: bot.reply_batch("hi"), "must be lists"),
+        (lambda bot: bot.reply_batch([["hi"]], personas=[]), "one persona per history"),
+        (lambda bot: bot.reply_batch([["hi"]], batch_size=0), "batch_size"),
+        (lambda bot: bot.log_prob("hi " * 9000, "hi"), "9,001 tokens"),
+        (lambda bot: bot.detokenize([-1]), "from 0 to 8,447"),
+        (lambda bot: bot.tokenize(["hi"]), "one string"),
+        (lambda bot: jaxdial.load(precision="int4"), "precision"),
+        (lambda bot: jaxdial.load(thinking=True), "thinking"),
     ],
 )
-def test_wrong_arguments_are_refused(bot, call):
-    with pytest.raises(jaxdial.JaxdialError):
+def test_wrong_arguments_are_refused(bot, call, cause):
+    with pytest.raises(jaxdial.JaxdialError, match=cause):
         call(bot)
+
+
+def test_messages_and_a_name_are_turns_and_a_class(bot):
+    turns, persona = [message["content"] for message in MESSAGES[1:]], MESSAGES[0]["content"]
+    reply = bot.reply(MESSAGES, strategy="beam")
+    assert reply == bot.reply(turns, persona=persona, strategy=Beam())
+    texts = [candidate.text for candidate in reply.candidates]
+    expected = [candidate.log_prob for candidate in reply.candidates]
+    assert bot.log_prob(texts, MESSAGES) == pytest.approx(expected, abs=1e-3)
+    assert [bot.detokenize(np.array(c.tokens)) for c in reply.candidates] == texts
+    assert bot.tokenize(reply.text) == list(reply.chosen.tokens)
+
+
+def test_stop_strings_and_banned_words(bot):
+    def texts(**settings):
+        strategy = PhraseBeam(6, max_length=30, **settings)
+        return bot.reply(HISTORIES[0], persona=PERSONAS[0], strategy=strategy).candidates
+
+    plain = " | ".join(candidate.text for candidate in texts())
+    assert all(word in plain for word in (" dogs", "i like", " ."))
+    for candidate in texts(stop=[".", "?"], banned_words=["Dogs", "I like"]):
+        assert not re.search(r"\bdogs\b|\bi like\b|[.?]", candidate.text)
+        written = bot.detokenize(candidate.tokens)
+        assert written in (candidate.text, f"{candidate.text} .", f"{candidate.text} ?")
+        # The stop string took the end token's place, and the end token costs something.
+        with_end = bot.log_prob(written, HISTORIES[0], persona=PERSONAS[0])
+        assert with_end - 1e-3 < candidate.log_prob < 0
+        assert (candidate.log_prob > with_end + 1e-3) == (written != candidate.text)
+
+
+def test_a_search_that_cannot_fit_is_refused_before_it_runs(bot, monkeypatch):
+    monkeypatch.setattr(programs, "free_bytes", lambda device: 10**6)
+    with pytest.raises(jaxdial.JaxdialError, match=r"Lower --iterations \(now 15\) or --beam-size"):
+        bot.reply("hi")
+    with pytest.raises(jaxdial.JaxdialError, match=r"GB of memory.* Lower --batch-size \(now 4\)"):
+        bot.reply_batch(HISTORIES, batch_size=4)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 def test_reduced_precision_stays_close(bot, precision):
     reply = jaxdial.load(precision=precision).reply(HISTORIES[0], strategy=Greedy())
     (candidate,) = reply.candidates
-    assert 1e-5 < abs(candidate.log_prob - bot.log_prob(reply.text, HISTORIES[0])) < 0.3
+    assert 1e-5 < abs(candidate.log_prob - bot.log_prob(reply.text, HISTORIES[0])) < 0.1
 
 
 def test_an_empty_batch(bot):

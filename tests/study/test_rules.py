@@ -8,11 +8,11 @@ from contextlib import closing
 import pytest
 
 from jaxdial import JaxdialError
+from jaxdial.conversation.display import displayed
 from jaxdial.conversation.text import tokenize
 from jaxdial.study.config import read_config, study_personas
 from jaxdial.study.conversations import RefusedError
 from jaxdial.study.database import open_for_writing, pin_settings
-from jaxdial.study.display import displayed
 from jaxdial.study.lobby import Lobby
 from jaxdial.study.records import read_records
 from tests.helpers import assert_refused

@@ -28,7 +28,16 @@ def out(tmp_path):
 
 @pytest.fixture
 def train(cli, dialogues_file, out):
-    return lambda *more: cli("train", "--train", dialogues_file, "--out", out, *TINY, *more)
+    """Train the tiny model. A flag in `more` takes the place of its usual value."""
+    usual = ["--train", dialogues_file, "--out", out, *TINY]
+
+    def run(*more):
+        pairs = zip(usual[::2], usual[1::2], strict=True)
+        return cli(
+            "train", *(part for pair in pairs if pair[0] not in more for part in pair), *more
+        )
+
+    return run
 
 
 def assert_same_run(folder, other):

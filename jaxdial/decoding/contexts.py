@@ -1,0 +1,42 @@
+"""What Python programs pass as a conversation, checked: text, turns, or chat messages."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.corpus.messages import MalformedError, from_messages
+from jaxdial.support.errors import JaxdialError
+
+Texts = str | Sequence[str]
+History = Texts | Sequence[Mapping[str, Any]]
+
+
+def context_of(history: History, persona: Texts) -> Context:
+    """The context of the next reply. A system message in `history` opens the persona."""
+    lines = as_list(persona, "persona")
+    turns: Any = list(history) if _is_list(history) else history
+    if not (_is_list(turns) and turns and all(isinstance(turn, Mapping) for turn in turns)):
+        return Context(as_list(turns, "history"), lines)
+    try:
+        dialogue = from_messages(turns, Counter(), trim=False)
+    except MalformedError as error:
+        raise JaxdialError(f"In the history, {error}.") from None
+    if not dialogue.ends_with_prompt and any(turn.get("role") != "system" for turn in turns):
+        raise JaxdialError("The messages must end with the user's, which is the one to reply to.")
+    return Context(dialogue.turns, [*dialogue.persona, *lines])
+
+
+def as_list(texts: Any, name: str) -> list[str]:
+    """One string, or several, as a list. An error calls them `name`."""
+    if texts is None:
+        return []
+    items = list(texts) if _is_list(texts) else [texts]
+    if not all(isinstance(item, str) for item in items):
+        or_messages = ", or a list of messages" if name == "history" else ""
+        raise JaxdialError(f"A {name} must be a string or a list of strings{or_messages}.")
+    return items
+
+
+def _is_list(given: Any) -> bool:
+    return isinstance(given, Iterable) and not isinstance(given, str | Mapping)

@@ -1,0 +1,99 @@
+"""Stop strings and banned words, as the patterns that the search checks in each step."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdial.search.constraints import NO_TOKEN
+from jaxdial.search.patterns import ANY_BYTE, Patterns
+
+# Banned words are looked for in text in which this stands on both sides of every space and mark.
+_EDGE = b"\0"
+_NOT_A_LETTER = re.compile(r"[^\w\udc80-\udcff]|_")
+
+
+def stop_patterns(strings: Sequence[str], spellings: Sequence[bytes]) -> Patterns | None:
+    """Patterns for `strings` exactly as they are. `spellings` are the tokens' bytes, by id."""
+    if not strings:
+        return None
+    return _patterns(dict.fromkeys((s.encode(errors="replace") for s in strings), False), spellings)
+
+
+def word_patterns(words: Sequence[str], spellings: Sequence[bytes]) -> Patterns | None:
+    """Patterns for `words` as whole words, in any letter case.
+
+    A token that ends with the word's last letter counts, though a later one could add letters.
+    """
+    if not words:
+        return None
+    wanted = {}
+    for word in filter(None, (" ".join(word.split()) for word in words)):
+        # A capital beyond ASCII can be spelt across tokens, where folding does not reach it.
+        for form in (_folded(word.encode(errors="replace")), *_with_capitals(word)):
+            wanted[_EDGE + form if _is_spaced(word[0]) else form] = _is_spaced(word[-1])
+    return _patterns(wanted, [_folded(spelling) for spelling in spellings])
+
+
+def cut_at_stop(text: str, strings: Sequence[str]) -> str:
+    """`text` up to the first of `strings`."""
+    return text[: min((text.find(s) for s in strings if s in text), default=len(text))]
+
+
+def _folded(text: bytes, lower: Callable[[str], str] = str.lower) -> bytes:
+    """Lower case, with edges marked. The bytes of a partial character count as letters."""
+    marked = _NOT_A_LETTER.sub("\0\\g<0>\0", lower(text.decode(errors="surrogateescape")))
+    return marked.encode(errors="surrogateescape")
+
+
+def _with_capitals(word: str) -> list[bytes]:
+    forms = word.capitalize(), word.upper()
+    return [_folded(form.encode(errors="replace"), str).lower() for form in forms]
+
+
+def _is_spaced(character: str) -> bool:
+    """Whether an edge shows where a word begins or ends, which in Chinese or Japanese none does."""
+    return character.isalnum() and unicodedata.east_asian_width(character) not in "WF"
+
+
+def _patterns(wanted: dict[bytes, bool], spellings: Sequence[bytes]) -> Patterns:
+    """`wanted` says of each string whether an edge, or the token's end, must follow it."""
+    beginnings: dict[bytes, int] = {b"": 0}
+    # The first entry never matches. It keeps the arrays from being empty.
+    ways = {(0, NO_TOKEN)}
+    for beginning, token in _completions(wanted, spellings):
+        ways.add((beginnings.setdefault(beginning, len(beginnings)), token))
+    width = max(1, *map(len, beginnings))
+    after, tokens = np.array(sorted(ways), np.int32).T
+    sizes = np.array([len(spelling) for spelling in spellings], np.int32)
+    parts = _backwards(spellings, width), sizes, _backwards(list(beginnings), width), after, tokens
+    return Patterns(*map(jnp.asarray, parts))
+
+
+def _completions(
+    wanted: dict[bytes, bool], spellings: Sequence[bytes]
+) -> Iterator[tuple[bytes, int]]:
+    """Each (beginning of a string, token that holds the rest of it)."""
+    ordered = sorted((spelling, token) for token, spelling in enumerate(spellings))
+    whole = [re.escape(s) + (rb"(?![^\0])" if edge else b"") for s, edge in wanted.items()]
+    holds_one = re.compile(b"|".join(whole) or b"(?!)").search
+    yield from ((b"", token) for spelling, token in ordered if holds_one(spelling))
+    for string, needs_edge in wanted.items():
+        for split in range(1, len(string)):
+            rest = string[split:]
+            for index in range(bisect_left(ordered, (rest,)), len(ordered)):
+                spelling, token = ordered[index]
+                if not spelling.startswith(rest):
+                    break
+                if not needs_edge or spelling[len(rest) :][:1] in (b"", _EDGE):
+                    yield string[:split], token
+
+
+def _backwards(strings: Sequence[bytes], width: int) -> np.ndarray:
+    rows = np.full((len(strings), width), ANY_BYTE, np.int16)
+    for row, string in zip(rows, strings, strict=True):
+        row[: len(string)] = list(string[::-1][:width])
+    return rows
