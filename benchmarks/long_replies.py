@@ -1,0 +1,243 @@
+"""Fifteen long replies from SmolLM2-135M, beside transformers, CTranslate2 and llama.cpp.
+
+Every reply has exactly the stated number of tokens. Times include the prompt. The peers sample in
+their cheapest way, with neither top-k nor top-p, and each runs with the fastest of its settings.
+"""
+
+import argparse
+import math
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+
+from benchmarks import llama_cpp
+from benchmarks.measuring import Result, race, seconds
+from benchmarks.presentation import table
+from benchmarks.pretrained import MODEL
+from jaxdial import Greedy, PhraseBeam, Sample
+from jaxdial.conversation.dialogues import Context, examples_of
+from jaxdial.corpus import read_dialogues
+from jaxdial.decoding.decoder import Decoder, load_decoder
+from jaxdial.models.precision import as_numbers
+from jaxdial.models.settings import PRECISIONS
+
+REPLIES, LENGTHS = 15, (128, 256)
+CONTEXT = Context(["Write a long story about a girl and her dog, who find a door in a tree."], [])
+_TUNING_LENGTH, _SCORED_REPLIES = 24, 400
+
+# Writes the replies at a given length, and returns the seconds that it took.
+Generator = Callable[[int], float]
+
+
+def _ours(decoder: Decoder, prompt: list[int], kind: Callable) -> Generator:
+    def generate(tokens: int) -> float:
+        # The end token takes the last step.
+        strategy = kind(min_length=tokens - 1, max_length=tokens - 1)
+        decoder.prepare([prompt], strategy, 1)
+        return seconds(partial(decoder.search, [prompt], strategy, 1))
+
+    return generate
+
+
+def _transformers(prompt: list[int], precision: str) -> dict[str, Generator]:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    torch.set_num_threads(os.cpu_count())
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=getattr(torch, precision))
+
+    def generate(cache: str, tokens: int) -> float:
+        settings = {"min_new_tokens": tokens, "max_new_tokens": tokens, "top_k": 0}
+        settings |= {"do_sample": True, "num_return_sequences": REPLIES}
+        return seconds(
+            partial(model.generate, torch.tensor([prompt]), cache_implementation=cache, **settings)
+        )
+
+    return {f"{cache} cache": partial(generate, cache) for cache in ("dynamic", "static")}
+
+
+def _ctranslate2(prompt: list[int], precision: str, folder: Path) -> dict[str, Generator]:
+    import ctranslate2
+    from transformers import AutoTokenizer
+
+    if not folder.exists():
+        ctranslate2.converters.TransformersConverter(MODEL).convert(str(folder))
+    words = AutoTokenizer.from_pretrained(MODEL).convert_ids_to_tokens(prompt)
+
+    def generate(generator: ctranslate2.Generator, workers: int, tokens: int) -> float:
+        settings = {"min_length": tokens, "max_length": tokens, "sampling_topk": 0}
+        # Leaving the prompt out of the result is what has it read in one pass.
+        settings |= {"include_prompt_in_result": False, "max_batch_size": 1}
+        share = math.ceil(REPLIES / workers)
+        return seconds(
+            partial(generator.generate_batch, [words] * workers, num_hypotheses=share, **settings)
+        )
+
+    found = {}
+    for workers in {1, os.cpu_count()}:
+        threads = {"inter_threads": workers, "intra_threads": os.cpu_count() // workers}
+        generator = ctranslate2.Generator(str(folder), compute_type=precision, **threads)
+        found[f"{workers} workers"] = partial(generate, generator, workers)
+    return found
+
+
+def _llama_cpp(prompt: list[int], precision: str, path: Path) -> dict[str, Generator]:
+    llama_cpp.write_gguf(MODEL, precision, path)
+    settings = [["-fa", flash, *cache] for flash in ("on", "off") for cache in ([], ["-kvu"])]
+    run = partial(llama_cpp.seconds_for, path, len(prompt), REPLIES)
+    return {" ".join(flags): partial(run, flags=flags) for flags in settings}
+
+
+def _fastest(peer: str, settings: dict[str, Generator]) -> Generator:
+    next(iter(settings.values()))(2)  # warms up
+    best = min(settings, key=lambda name: settings[name](_TUNING_LENGTH))
+    print(f"{peer} is fastest with {best}", file=sys.stderr)
+    return settings[best]
+
+
+def beside_peers(decoders: dict[str, Decoder], prompt: list[int], rounds: int) -> list[Result]:
+    """Each precision of ours beside each peer in the like one, and transformers in float32."""
+    with tempfile.TemporaryDirectory() as scratch:
+        peers = {("transformers", p): partial(_transformers, prompt, p) for p in PRECISIONS[:2]}
+        for precision in ("float32", "int8"):
+            peers["CTranslate2", precision] = partial(
+                _ctranslate2, prompt, precision, Path(scratch, "ct2")
+            )
+        for precision in PRECISIONS:
+            peers["llama.cpp", precision] = partial(
+                _llama_cpp, prompt, precision, Path(scratch, precision)
+            )
+        runs = {key: _fastest(" in ".join(key), made()) for key, made in peers.items()}
+        runs |= {("phrase-beam", p): _ours(d, prompt, PhraseBeam) for p, d in decoders.items()}
+        runs["sample", "float32"] = _ours(decoders["float32"], prompt, Sample)
+        results = []
+        for tokens in LENGTHS:
+            times = [{key: run(tokens) for key, run in runs.items()} for _ in range(rounds)]
+            took = {key: statistics.median(each[key] for each in times) for key in runs}
+            results += [
+                Result(
+                    f"{ours[0]}, {tokens} tokens, {ours[1]}",
+                    took[ours],
+                    " ".join(peer),
+                    took[peer],
+                    "s",
+                )
+                for ours in runs
+                for peer in peers
+                if ours not in peers and (peer[1] == ours[1] or peer == ("transformers", "float32"))
+            ]
+    return results
+
+
+def step_costs(decoder: Decoder, prompt: list[int], rounds: int) -> list[Result]:
+    """A step of 15 rows beside a step of one and beside its bare products, and `max_length`."""
+    steps, end = LENGTHS[0], decoder.model.special.eos[0]
+
+    def end_after(tokens: int) -> Callable:
+        def processor(logits: jax.Array, _: jax.Array, length: jax.Array) -> jax.Array:
+            return jnp.where(
+                (jnp.arange(len(logits)) == end) == (length == tokens), logits, -jnp.inf
+            )
+
+        return partial(decoder.search, [prompt], rows=1, processors=(processor,))
+
+    runs = {
+        "one row": partial(end_after(steps - 1), Greedy(steps)),
+        "15 rows": partial(end_after(steps - 1), PhraseBeam(max_length=steps)),
+        "floor": partial(_bare_products, decoder.stepper.network, steps),
+        "under 64": partial(end_after(60), PhraseBeam(max_length=64)),
+        "under 1,024": partial(end_after(60), PhraseBeam(max_length=1024)),
+    }
+    runs["floor"] = lambda floor=runs["floor"]: jax.block_until_ready(floor())
+    race(runs, 1)  # compiles
+    ms, name = race(runs, rounds), decoder.precision
+    step = ms["15 rows"] / steps
+    return [
+        Result(f"a step of 15 rows, {name}", step, "one row", ms["one row"] / steps, "ms"),
+        Result(f"a step of 15 rows, {name}", step, "floor", ms["floor"] / steps, "ms"),
+        Result(
+            f"60 tokens under max_length 1,024, {name}",
+            ms["under 1,024"],
+            "under 64",
+            ms["under 64"],
+            "ms",
+        ),
+    ]
+
+
+@partial(jax.jit, static_argnums=1)
+def _bare_products(network, steps: int) -> jax.Array:
+    """Only the products with the weights, for 15 rows. Each feeds the next, as in a real step."""
+
+    def product(matrix, rows: jax.Array) -> jax.Array:
+        matrix = matrix._replace(values=as_numbers(matrix.values, network.precision))
+        inputs = jnp.resize(rows[:, : network.shape.width], (REPLIES, matrix.values.shape[-1]))
+        return jnp.tanh(
+            matrix.apply(jax.lax.optimization_barrier(inputs))[:, : network.shape.width]
+        )
+
+    def layer(rows: jax.Array, own) -> tuple[jax.Array, None]:
+        for part in (own.attention_in, own.attention_out, own.mlp_in, own.mlp_out):
+            rows = product(part.weight, rows)
+        return rows, None
+
+    def step(_: jax.Array, rows: jax.Array) -> jax.Array:
+        return product(network.output, jax.lax.scan(layer, rows, network.layers)[0])
+
+    return jax.lax.fori_loop(0, steps, step, jnp.ones((REPLIES, network.shape.width)))
+
+
+def scoring(decoders: dict[str, Decoder], data: Path | None) -> list[Result]:
+    """15 replies as a batch beside one at a time, and each precision's perplexity on `data`."""
+    exact = decoders["float32"]
+    long_context = Context([CONTEXT.history[0] * 10], [])
+    pairs = [exact.pair(long_context, f"{n}. {CONTEXT.history[0]}") for n in range(REPLIES)]
+    runs = {"batch": partial(exact.score, pairs), "each": lambda: [exact.score([p]) for p in pairs]}
+    race(runs, 1)  # compiles
+    ms = race(runs, 1)
+    results = [
+        Result("scoring 15 replies to one prompt", ms["batch"], "one at a time", ms["each"], "ms")
+    ]
+    if data:
+        examples = islice(examples_of(read_dialogues(data)), _SCORED_REPLIES)
+        pairs = [exact.pair(example.context, example.reply) for example in examples]
+        tokens = sum(len(pair.reply) for pair in pairs)
+        found = {name: math.exp(-d.score(pairs).sum() / tokens) for name, d in decoders.items()}
+        results += [
+            Result(f"perplexity, {name}", found[name], "float32", found["float32"], "")
+            for name in PRECISIONS[1:]
+        ]
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["peers", "steps", "scoring"], action="append")
+    parser.add_argument("--data", type=Path, help="dialogues, for the perplexities")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each is timed")
+    arguments = parser.parse_args()
+    parts = arguments.only or ["peers", "steps", "scoring"]
+    if "peers" in parts and not shutil.which(llama_cpp.PROGRAM):
+        parser.error(f"{llama_cpp.PROGRAM} is not on the PATH. Install llama.cpp.")
+    decoders = {precision: load_decoder(MODEL, precision) for precision in PRECISIONS}
+    prompt, results = decoders["float32"].model.encode_context(CONTEXT), []
+    if "peers" in parts:
+        results += beside_peers(decoders, prompt, arguments.rounds)
+    if "steps" in parts:
+        results += step_costs(decoders["float32"], prompt, arguments.rounds)
+    if "scoring" in parts:
+        results += scoring(decoders, arguments.data)
+    print(table(results))
+
+
+if __name__ == "__main__":
+    main()
