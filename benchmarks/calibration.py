@@ -45,7 +45,19 @@ def _write(path: Path, systems: int, annotators: int, each: int, binary: bool = 
     return path
 
 
+def write_many_systems(path: Path) -> Path:
+    """200 systems, the limit, whose 2,000 annotators give from 1 to 100 ratings each."""
+    rng = np.random.default_rng(0)
+    annotator = np.repeat(np.arange(2000), 1 + np.arange(2000) % 100)
+    design = simulate.Design(rng.integers(0, 200, len(annotator)), annotator)
+    ratings, _ = simulate.rounded(design, rng)
+    columns = {"system": design.system, "annotator": annotator, "score": ratings.score}
+    pd.DataFrame(columns).to_csv(path, index=False)
+    return path
+
+
 def measure(ratings: Path, scratch: Path) -> list[Result]:
+    """Time `ratings` beside the baseline, then simulated files, which are written to `scratch`."""
     baseline = _checked(["-m", "benchmarks.plain_numpyro", ratings])
     first, second = (_calibrate(ratings, cache=str(scratch)) for _ in range(2))
     what = f"{ratings.name}, per 1,000 effective draws"
@@ -59,6 +71,8 @@ def measure(ratings: Path, scratch: Path) -> list[Result]:
         done, what = _calibrate(large, "--method", method), f"100,000 ratings, {method}"
         results.append(Result(what, done.seconds, "baseline, small file", baseline.seconds, "s"))
         results.append(Result.alone(f"{what}, memory", done.megabytes, "MB"))
+    widest = _calibrate(write_many_systems(scratch / "many.csv"), "--method", "fitted")
+    results.append(Result.alone("200 systems, 101,000 ratings, fitted", widest.seconds, "s"))
     for model, flags in {"binary": [], "ordinal": ["--method", "ordinal"]}.items():
         few, many = (
             _calibrate(_write(scratch / "some.csv", 10, rows // 10, 10, model == "binary"), *flags)

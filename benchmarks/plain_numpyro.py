@@ -13,6 +13,7 @@ from numpyro.infer import MCMC, NUTS
 
 
 def model(system: np.ndarray, annotator: np.ndarray, score: np.ndarray) -> None:
+    """μ_i ~ U(1, 4), M_i ~ N(μ_i, 1), B_j ~ N(0, 1), S_ij ~ N(M_i + B_j, 1), from three columns."""
     mu = numpyro.sample("mu", dist.Uniform(1, 4).expand([system.max() + 1]))
     quality = numpyro.sample("M", dist.Normal(mu, 1))
     bias = numpyro.sample("B", dist.Normal().expand([annotator.max() + 1]))

@@ -34,7 +34,7 @@ def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Cali
     Returns:
         The scores, the differences between them and the audit.
     """
-    from jaxdial.calibration.methods import fit, sampler_settings
+    from jaxdial.calibration.methods import describe_sampler, fit, sampler_settings
 
     settings = sampler_settings(ratings, method, draws)
     posterior = fit(ratings, method, settings, seed)
@@ -50,7 +50,7 @@ def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Cali
         scale=ratings.scale,
         signature=f"jaxdial:{__version__}|method:{method}|model:{posterior.model}|"
         f"scale:{low:g}..{high:g}{direction}|ratings:{len(ratings.score)}|"
-        f"nuts:{settings.chains}x{settings.draws}|seed:{seed}",
+        f"{describe_sampler(ratings, method, settings)}|seed:{seed}",
         warnings=warnings,
         diagnostics=posterior.diagnostics._asdict(),
         skipped=ratings.skipped,

@@ -9,7 +9,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jaxdial.calibration.evidence import estimate_spreads, integrate_out_biases, scale_factor
+from jaxdial.calibration.confounding import unchecked
+from jaxdial.calibration.contrasts import Contrasts, find_contrasts
+from jaxdial.calibration.evidence import Floats, Spreads, scale_factor
 from jaxdial.ratings import Ratings
 from jaxdial.support.errors import listed
 
@@ -51,9 +53,14 @@ def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) 
     Returns:
         A sentence or two for each finding.
     """
-    found = [*_uninformative(ratings, annotators), *_extremes(annotators, unit)]
+    contrasts, found = find_contrasts(ratings), list[str]()
+    if method == "paper":
+        found.extend(_confounded(ratings, contrasts))
+    found.extend(_weak_links(ratings, contrasts))
+    found.extend(_uninformative(ratings, annotators))
+    found.extend(_extremes(annotators, unit))
     if not ratings.binary and method == "paper":
-        found.extend(_suggest_fitted(ratings))
+        found.extend(_suggest_fitted(ratings, contrasts.spreads))
     if not ratings.binary and method != "ordinal":
         found.extend(_suggest_ordinal(ratings))
     return found
@@ -114,6 +121,37 @@ def _separate_groups(ratings: Ratings) -> Iterator[str]:
         )
 
 
+def _confounded(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:
+    if not contrasts.contradict_assumption():
+        return
+    # Each system's estimate between annotators minus that within them, weighted by the former's
+    # share: how far the annotators' means pull its score.
+    shares = contrasts.within_share
+    pull = -contrasts.directions @ (contrasts.disagreement * np.sqrt((1 - shares) / shares))
+    favoured, disfavoured = _ends(ratings, pull)
+    yield (
+        "The ratings contradict the paper's model, which assumes that an annotator's generosity "
+        f"is unrelated to the systems they rate. Those who rated {favoured} were more generous "
+        f"than those who rated {disfavoured}, and part of that bias stays in these scores. "
+        "Use --method fitted, which allows for it."
+    )
+
+
+def _weak_links(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:
+    if unchecked(contrasts).any():
+        one, other = sorted(_ends(ratings, contrasts.directions[:, unchecked(contrasts).argmax()]))
+        yield (
+            f"Few annotators link some systems, such as {one} and {other}. Their comparison "
+            "assumes that both met equally generous annotators, which holds if annotators were "
+            "assigned at random. If they were not, have more of them rate both."
+        )
+
+
+def _ends(ratings: Ratings, values: Floats) -> tuple[str, str]:
+    """The quoted names of the systems with the highest and the lowest of `values` [systems]."""
+    return repr(ratings.system_names[values.argmax()]), repr(ratings.system_names[values.argmin()])
+
+
 def _uninformative(ratings: Ratings, annotators: pd.DataFrame) -> Iterator[str]:
     by_count = annotators.sort_values(["n", "name"], ascending=[False, True])
     if len(single := by_count[by_count["n"] == 1]):
@@ -151,11 +189,10 @@ def _suggest_ordinal(ratings: Ratings) -> Iterator[str]:
         )
 
 
-def _suggest_fitted(ratings: Ratings) -> Iterator[str]:
-    evidence = integrate_out_biases(ratings)
-    if evidence.repeats < _REPEATS_TO_JUDGE_NOISE:
+def _suggest_fitted(ratings: Ratings, spreads: Spreads) -> Iterator[str]:
+    if len(ratings.score) - len(ratings.annotator_names) < _REPEATS_TO_JUDGE_NOISE:
         return
-    noise, bias = estimate_spreads(evidence)
+    noise, bias = spreads
     factor = scale_factor(ratings.scale)
     usual_noise = _USUAL_NOISE[0] < noise < _USUAL_NOISE[1]
     if not (usual_noise and _USUAL_BIAS[0] < bias < _USUAL_BIAS[1]):

@@ -2,7 +2,8 @@
 
     M_i, B_j, T_k ~ N(0, 1)      S_ijk ~ Bernoulli(sigmoid(M_i + B_j + T_k))
 
-A system's score is sigmoid(M_i). The fitted model gives the spreads of B and T half-normal priors.
+A system's score is sigmoid(M_i). The fitted model estimates all three spreads, and lets B_j
+depend on the systems that j met, as `confounding` explains.
 """
 
 from typing import Any, NamedTuple
@@ -13,7 +14,15 @@ import numpyro
 import numpyro.distributions as dist
 from scipy.special import expit, logit
 
-from jaxdial.calibration.effects import INFORMATION, normal_effects
+from jaxdial.calibration.effects import (
+    INFORMATION,
+    POPULATION_SPREAD,
+    Effects,
+    Mixes,
+    annotator_mixes,
+    confounded_biases,
+    normal_effects,
+)
 from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.posterior import Posterior
 from jaxdial.calibration.sampler import BIASES, Problem, SamplerSettings, free_coordinates, sample
@@ -34,20 +43,30 @@ class Flags(NamedTuple):
 
 def paper_model(flags: Flags) -> None:
     """M_i, B_j, T_k ~ N(0, 1) and S_ijk ~ Bernoulli(sigmoid(M_i + B_j + T_k))."""
-    _model(flags, dict.fromkeys(flags.members, 1.0))
+    effects = {name: normal_effects(name, 1.0, flags.counts[name]) for name in flags.members}
+    _observe(flags, effects, quality_spread=1.0)
 
 
-def fitted_model(flags: Flags) -> None:
-    """The paper's model, with the spreads of B and T drawn from |N(0, 1)|."""
-    prior = dist.HalfNormal()
-    _model(flags, {name: numpyro.sample(_SPREAD_NAMES[name], prior) for name in flags.members})
+def fitted_model(data: tuple[Flags, Mixes]) -> None:
+    """The paper's likelihood, with M_i ~ N(0, spread²), B_j ~ N(x_j · γ, bias²), T_k ~ N(0, turn²).
+
+    The priors are bias, turn ~ |N(0, 1)| and spread ~ 1 + |N(0, 1)|. A spread held at 1 would pull
+    systems that differ widely together, and their intervals would miss.
+    """
+    flags, mixes = data
+    bias = numpyro.sample("bias", dist.HalfNormal())
+    effects = {BIASES: confounded_biases(bias, flags.counts[BIASES], mixes)}
+    if "T" in flags.members:
+        turn = numpyro.sample("turn", dist.HalfNormal())
+        effects["T"] = normal_effects("T", turn, flags.counts["T"])
+    _observe(flags, effects, 1 + numpyro.sample("excess spread", dist.HalfNormal()))
 
 
-def _model(flags: Flags, spreads: dict[str, Any]) -> None:
-    effects = {name: normal_effects(name, sd, flags.counts[name]) for name, sd in spreads.items()}
+def _observe(flags: Flags, effects: dict[str, Effects], quality_spread: Any) -> None:
+    """Add M and the flags' likelihood to the effects of annotators and turns."""
     level = sum(effect.level for effect in effects.values())
     quality = free_coordinates("_M", len(flags.counts["M"])) - level
-    numpyro.factor("prior of M", dist.Normal().log_prob(quality).sum())
+    numpyro.factor("prior of M", dist.Normal(0, quality_spread).log_prob(quality).sum())
     offsets = sum(effect.values[flags.members[name]] for name, effect in effects.items())
     logits = quality[flags.system] + offsets
     numpyro.factor("S", (flags.yeses * logits - flags.trials * jax.nn.softplus(logits)).sum())
@@ -76,11 +95,17 @@ def fit_binary(ratings: Ratings, fitted: bool, settings: SamplerSettings, seed: 
         guess[f"_{name}"] = np.zeros_like(flags.counts[name]), 1.0
         if fitted:
             guess[_SPREAD_NAMES[name]] = 0.0, 2 * (len(flags.counts[name]) + 8) ** -0.5
-    problem = Problem(fitted_model if fitted else paper_model, flags, guess, 0.9 if fitted else 0.8)
+    if fitted:
+        guess["excess spread"] = -1.0, 0.7
+        mixes, confounding_guess = annotator_mixes(ratings)
+        problem = Problem(fitted_model, (flags, mixes), guess | confounding_guess)
+    else:
+        problem = Problem(paper_model, flags, guess, acceptance=0.8)
     draws, biases, diagnostics = sample(problem, settings, seed)
     assert biases is not None
-    names = [_SPREAD_NAMES[name] for name in flags.members]
-    spreads = {name: float(np.mean(draws.get(name, 1))) for name in names}
+    spreads = {"bias": float(draws[POPULATION_SPREAD].mean()) if fitted else 1.0}
+    if ratings.turn is not None:
+        spreads["turn"] = float(draws["turn"].mean()) if fitted else 1.0
     return Posterior("binary", expit(draws["M"]), biases, spreads, diagnostics)
 
 

@@ -16,7 +16,7 @@ from scipy import optimize, sparse
 from jaxdial.ratings import Ratings
 
 LOW, HIGH = 1.0, 4.0
-# The moments of the prior of M, for the approximations that steer the sampler.
+# The moments of the paper's prior of M.
 PRIOR_MEAN, PRIOR_VARIANCE = (LOW + HIGH) / 2, 1 + (HIGH - LOW) ** 2 / 12
 # Without a floor, ratings that fit perfectly would have no proper posterior.
 LEAST_NOISE = 0.01
@@ -53,8 +53,11 @@ class Evidence(NamedTuple):
 
     def form(self, spreads: Spreads) -> Floats:
         """[I + 1, I + 1] Q, where the log-likelihood is −xᵀQx / 2 and a term without M."""
-        between = np.tensordot(1 / self.variances(spreads), self.between, 1)
-        return self.within / spreads.noise**2 + between
+        return self.within / spreads.noise**2 + self.between_form(spreads)
+
+    def between_form(self, spreads: Spreads) -> Floats:
+        """[I + 1, I + 1] the part of Q that comes from the annotators' mean scores."""
+        return np.tensordot(1 / self.variances(spreads), self.between, 1)
 
     def gaussian(self, spreads: Spreads) -> tuple[Floats, Floats]:
         """The mean [I] and precision [I, I] of M's posterior, were its prior Gaussian."""
@@ -68,6 +71,11 @@ def scale_factor(scale: tuple[float, float]) -> float:
     return (scale[1] - scale[0]) / (HIGH - LOW)
 
 
+def paper_scores(ratings: Ratings) -> Floats:
+    """[ratings] the scores, mapped linearly to the paper's scale of 1 to 4."""
+    return LOW + (ratings.score - ratings.scale[0]) / scale_factor(ratings.scale)
+
+
 def annotator_means(ratings: Ratings) -> sparse.csr_array:
     """[annotators, I + 1]: each one's share of ratings per system, then mean score."""
     rows = np.arange(len(ratings.score))
@@ -78,9 +86,8 @@ def annotator_means(ratings: Ratings) -> sparse.csr_array:
 def _design(ratings: Ratings) -> sparse.csr_array:
     """[ratings, I + 1]: a 1 in the column of the rating's system, then its score."""
     rows = np.arange(len(ratings.score))
-    scores = LOW + (ratings.score - ratings.scale[0]) / scale_factor(ratings.scale)
     chosen = sparse.csr_array((np.ones(len(rows)), (rows, ratings.system)))
-    return sparse.hstack([chosen, sparse.csr_array(scores[:, None])], format="csr")
+    return sparse.hstack([chosen, sparse.csr_array(paper_scores(ratings)[:, None])], format="csr")
 
 
 def integrate_out_biases(ratings: Ratings) -> Evidence:

@@ -3,10 +3,16 @@
 import math
 
 from jaxdial.calibration.binary_model import fit_binary
+from jaxdial.calibration.confounding import confounding_prior
+from jaxdial.calibration.contrasts import find_contrasts
+from jaxdial.calibration.diagnostics import Diagnostics
+from jaxdial.calibration.evidence import integrate_out_biases
+from jaxdial.calibration.fitted_star_model import draw_fitted
 from jaxdial.calibration.ordinal_model import fit_ordinal
+from jaxdial.calibration.paper_star_model import draw_paper
 from jaxdial.calibration.posterior import Posterior
 from jaxdial.calibration.sampler import SamplerSettings
-from jaxdial.calibration.star_model import fit_stars
+from jaxdial.calibration.star_posterior import star_posterior
 from jaxdial.ratings import Ratings
 
 _CHAINS, _WARMUP = 4, 300
@@ -48,4 +54,18 @@ def fit(ratings: Ratings, method: str, settings: SamplerSettings, seed: int) -> 
         return fit_binary(ratings, method != "paper", settings, seed)
     if method == "ordinal":
         return fit_ordinal(ratings, settings, seed)
-    return fit_stars(ratings, method == "fitted", settings, seed)
+    evidence = integrate_out_biases(ratings)
+    if method == "paper":
+        return star_posterior(ratings, *draw_paper(evidence, settings, seed))
+    prior = confounding_prior(ratings, find_contrasts(ratings))
+    count = settings.chains * settings.draws
+    # The draws are independent, so there is no chain that could fail to converge.
+    diagnostics = Diagnostics(r_hat=1.0, ess=float(count), divergences=0)
+    return star_posterior(ratings, draw_fitted(evidence, prior.factor, count, seed), diagnostics)
+
+
+def describe_sampler(ratings: Ratings, method: str, settings: SamplerSettings) -> str:
+    """The part of a signature that says how `fit` draws, such as "nuts:4x3000"."""
+    if method == "fitted" and not ratings.binary:
+        return f"exact:{settings.chains * settings.draws}"
+    return f"nuts:{settings.chains}x{settings.draws}"

@@ -1,9 +1,10 @@
 """Scores as ordered categories with learned thresholds c, for system i and annotator j:
 
-    M_i ~ N(0, 2²)      B_j ~ N(0, bias²)      bias ~ |N(0, 2²)|      c ~ sorted N(0, 3²)
+    M_i ~ N(0, 2²)      B_j ~ N(x_j · γ, bias²)      bias ~ |N(0, 2²)|      c ~ sorted N(0, 3²)
     P(S_ij is above level k) = sigmoid(M_i + B_j − c_k)
 
-A system's score is the mean that it would get from the whole population of annotators.
+`confounding` explains x and γ. A system's score is the mean that it would get from the whole
+population of annotators, whose biases are taken to be normal.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +18,13 @@ from jax.scipy.special import logit
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import expit
 
-from jaxdial.calibration.effects import normal_effects
+from jaxdial.calibration.effects import (
+    POPULATION_SPREAD,
+    Mixes,
+    annotator_mixes,
+    confounded_biases,
+    normal_effects,
+)
 from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.posterior import Posterior
 from jaxdial.calibration.sampler import BIASES, Problem, SamplerSettings, sample
@@ -42,13 +49,13 @@ class Cells(NamedTuple):
     counts: tuple[Floats, ...]  # the ratings of each system, annotator and level
 
 
-def ordinal_model(cells: Cells) -> None:
+def ordinal_model(data: tuple[Cells, Mixes]) -> None:
     """P(S_ij is above level k) = sigmoid(M_i + B_j − c_k), with the priors given above."""
+    cells, mixes = data
     per_system, per_annotator, per_level = cells.counts
     quality = normal_effects("M", QUALITY_SPREAD, per_system)
-    bias = normal_effects(
-        BIASES, numpyro.sample("bias", dist.HalfNormal(BIAS_PRIOR)), per_annotator
-    )
+    spread = numpyro.sample("bias", dist.HalfNormal(BIAS_PRIOR))
+    bias = confounded_biases(spread, per_annotator, mixes)
     thresholds = _thresholds(len(per_level), quality.level + bias.level)
     bounds = jnp.concatenate([jnp.array([-_INFINITE]), thresholds, jnp.array([_INFINITE])])
     logits = quality.values[cells.system] + bias.values[cells.annotator]
@@ -96,10 +103,13 @@ def fit_ordinal(ratings: Ratings, settings: SamplerSettings, seed: int) -> Poste
     }
     system, annotator, level = distinct.astype(np.int32)
     cells = Cells(system, annotator, level, repeats.astype(float), counts)
-    draws, biases, diagnostics = sample(Problem(ordinal_model, cells, guess), settings, seed)
+    mixes, confounding_guess = annotator_mixes(ratings)
+    problem = Problem(ordinal_model, (cells, mixes), guess | confounding_guess)
+    draws, biases, diagnostics = sample(problem, settings, seed)
     assert biases is not None
-    scores = expected_scores(levels, draws["M"], draws["thresholds"], draws["bias"])
-    return Posterior("ordinal", scores, biases, {"bias": float(draws["bias"].mean())}, diagnostics)
+    spread = draws[POPULATION_SPREAD]
+    scores = expected_scores(levels, draws["M"], draws["thresholds"], spread)
+    return Posterior("ordinal", scores, biases, {"bias": float(spread.mean())}, diagnostics)
 
 
 def _levels(ratings: Ratings) -> Floats:

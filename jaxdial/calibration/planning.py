@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from scipy.special import ndtr, stdtrit
 
+from jaxdial.calibration.confounding import USUAL_STRENGTH, variance_ratio
 from jaxdial.calibration.evidence import Spreads
 from jaxdial.support.errors import JaxdialError
 
@@ -63,23 +64,25 @@ def plan_study(
 def _power(
     design: Design, annotators: int, true: Spreads, assumed: Spreads | None, difference: float
 ) -> float:
-    believed = assumed or true
-    stated, actual = (
-        math.sqrt(_variance(design, believed, spreads) / annotators) for spreads in (believed, true)
-    )
+    stated, actual = (math.sqrt(each / annotators) for each in _variances(design, true, assumed))
     # Spreads that are fitted are uncertain too, which widens a small study's interval.
     degrees_of_freedom = annotators * max(design.per_annotator - 1, 1) - design.systems + 1
     critical = stdtrit(math.inf if assumed else max(degrees_of_freedom, 1), 0.975)
     return float(ndtr((difference - critical * stated) / actual))
 
 
-def _variance(design: Design, believed: Spreads, true: Spreads) -> float:
-    """The variance of a difference from one annotator's ratings, weighted as by `believed`."""
+def _variances(design: Design, true: Spreads, assumed: Spreads | None) -> tuple[float, float]:
+    """The variance of a difference from one annotator's ratings: as stated, and as it is."""
     systems, count = design
     left_over = count % systems
     # How much of a comparison lies between annotators, and not within one.
     between = left_over * (systems - left_over) / (systems * (systems - 1) * count)
     within = count / systems - between
+    believed = assumed or true
     weight = believed.noise**2 / (believed.noise**2 + count * believed.bias**2)
+    if not assumed:
+        # The fitted model allows for confounding, which takes weight from the annotators' means.
+        weight /= 1 + variance_ratio(USUAL_STRENGTH, within / (within + weight * between))
+    precision = within + weight * between
     scatter = true.noise**2 * within + weight**2 * (true.noise**2 + count * true.bias**2) * between
-    return float(2 * scatter / (within + weight * between) ** 2)
+    return float(2 * believed.noise**2 / precision), float(2 * scatter / precision**2)

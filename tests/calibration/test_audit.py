@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks import simulated_ratings as simulate
+from benchmarks.coverage import Size, studies_of
 from jaxdial.calibration import audit
 from jaxdial.calibration.results import annotators_table
 from jaxdial.ratings import Request, read_ratings
@@ -60,3 +63,24 @@ def test_the_ordinal_method_is_suggested_at_a_ceiling():
     assert "--method" not in remarks(ratings, "ordinal")
     spread_out = read([("a", n, "", 1 + n % 4) for n in range(12)])
     assert "--method ordinal" not in remarks(spread_out)
+
+
+@pytest.mark.parametrize("kind", ["points", "flags"])
+def test_confounding_is_named_with_its_direction_and_its_cure(kind):
+    ((ratings, _),) = studies_of(kind, Size(10, 300, 4), confounded=True, studies=1)
+    generous_then_harsh = r"rated 's00[6-9]' were more generous than those who rated 's00[0-3]'"
+    assert re.search(f"contradict.*{generous_then_harsh}.*Use --method fitted", remarks(ratings))
+    assert "contradict" not in remarks(ratings, "fitted")
+    ((ratings, _),) = studies_of(kind, Size(10, 300, 4), confounded=False, studies=1)
+    assert "contradict" not in remarks(ratings)
+
+
+@pytest.mark.parametrize(("links", "named"), [(1, True), (60, False)])
+def test_systems_that_few_annotators_link_are_named(links, named):
+    rng = np.random.default_rng(0)
+    annotator = np.repeat(np.arange(200), 2)
+    system = np.where(annotator < links, np.arange(400) % 2, annotator % 2)
+    ratings, _ = simulate.rate(
+        "points", simulate.Design(system, annotator), rng.normal(0, 8, 200), rng
+    )
+    assert ("link some systems, such as 's000' and 's001'" in remarks(ratings, "fitted")) == named

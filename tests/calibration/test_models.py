@@ -11,6 +11,7 @@ from benchmarks import simulated_ratings as simulate
 from benchmarks.coverage import SHORT, coverage, power
 from jaxdial.calibration.effects import normal_effects
 from jaxdial.calibration.evidence import Spreads, estimate_spreads, integrate_out_biases
+from jaxdial.calibration.fitted_star_model import draw_fitted
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.planning import Design, plan_study
 
@@ -28,24 +29,49 @@ def test_integrating_out_the_biases_equals_the_full_gaussian():
     assert -(x @ evidence.form(spreads) @ x + volume) / 2 == pytest.approx(expected)
 
 
+def test_the_fitted_star_model_agrees_with_its_definition_by_brute_force():
+    rng = np.random.default_rng(0)
+    annotator, system = np.repeat(np.arange(5), [1, 2, 2, 3, 4]), rng.permutation(12) % 3
+    scores, factor = rng.uniform(1, 4, 12), rng.normal(0, 0.7, (3, 2))
+    met, same = np.eye(3)[system], annotator[:, None] == annotator
+    confounding = same / same.sum(axis=1, keepdims=True) @ met @ factor
+    fixed = 1.75 * met @ met.T + confounding @ confounding.T
+    # Spreads from their prior, weighted by the likelihood of all ratings as one Gaussian.
+    noise, bias = 0.01 + np.abs(rng.normal(size=40_000)), np.abs(rng.normal(size=40_000))
+    covariances = fixed + noise[:, None, None] ** 2 * np.eye(12) + bias[:, None, None] ** 2 * same
+    precisions = np.linalg.inv(covariances)
+    solved = precisions @ (scores - 2.5)
+    weights = np.exp(-(solved @ (scores - 2.5) + np.linalg.slogdet(covariances)[1]) / 2)
+    means = 2.5 + 1.75 * solved @ met
+    squares = means**2 + 1.75 - 1.75**2 * np.einsum("ri,nrs,si->ni", met, precisions, met)
+    expected = np.average(np.column_stack([means, squares, noise, bias]), 0, weights)
+
+    evidence = integrate_out_biases(simulate.Design(system, annotator).ratings(scores))
+    drawn = draw_fitted(evidence, factor, 100_000, 0)
+    found = np.column_stack([drawn.qualities, drawn.qualities**2, *drawn.spreads]).mean(axis=0)
+    np.testing.assert_allclose(found, expected, rtol=0.015)
+
+
 @pytest.mark.parametrize("counts", [[7.0], [1.0, 40, 3, 900]])
 def test_effects_have_their_normal_prior_in_the_samplers_coordinates(counts):
+    mean = np.linspace(-1, 2, len(counts))
+
     def effects():
-        return normal_effects("B", 1.7, np.array(counts)).values
+        return normal_effects("B", 1.7, np.array(counts), mean).values
 
     def values(free):
         return substitute(seed(effects, 0), {"_B": free})()
 
     free = np.random.default_rng(0).normal(size=len(counts)).astype("f")
     volume = np.linalg.slogdet(jax.jit(jax.jacfwd(values))(free))[1]
-    expected = norm(0, 1.7).logpdf(jax.jit(values)(free)).sum() + volume
+    expected = norm(mean, 1.7).logpdf(jax.jit(values)(free)).sum() + volume
     found = jax.jit(lambda free: -potential_energy(effects, (), {}, {"_B": free}))(free)
     assert found == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("model", ["paper", "fitted", "binary", "ordinal"])
 def test_intervals_of_differences_cover_the_truth(model):
-    assert 0.92 <= coverage(model, own_model=True, studies=25) <= 0.98
+    assert 0.92 <= coverage(model, own_model=True, studies=25).mean() <= 0.98
 
 
 def test_the_fitted_model_finds_the_spreads_and_the_biases():

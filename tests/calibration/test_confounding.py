@@ -1,0 +1,96 @@
+"""Calibration where an annotator's generosity goes with the systems that they rate."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtr
+
+from benchmarks import simulated_ratings as simulate
+from benchmarks.coverage import LARGE, SHORT, Size, alarm_rate, assignment_coverage, studies_of
+from examples import simulate_ratings as example
+from jaxdial.calibration.confounding import confounding_prior
+from jaxdial.calibration.contrasts import find_contrasts, unevenly_assigned
+from jaxdial.calibration.methods import fit
+from jaxdial.ratings import Request, read_ratings
+from tests.helpers import ROOT
+
+TEN_SYSTEMS = Size(10, 300, 4)
+
+
+def crowds_gap(scores):
+    """The mean of the systems that only generous annotators met, minus that of the harsh's."""
+    each = round(0.4 * scores.shape[-1])
+    return scores[..., -each:].mean(axis=-1) - scores[..., :each].mean(axis=-1)
+
+
+def test_no_bias_is_left_in_a_large_study_of_two_crowds():
+    ((ratings, truth),) = studies_of("points", LARGE, confounded=True, studies=1)
+    raw = np.bincount(ratings.system, ratings.score) / np.bincount(ratings.system)
+    posterior = fit(ratings, "fitted", SHORT, 0)
+    assert crowds_gap(raw - truth) == pytest.approx(12.8, abs=0.5)
+    assert crowds_gap(posterior.scores - truth).mean() == pytest.approx(0, abs=0.35)
+    assert posterior.spreads == pytest.approx({"noise": 9, "bias": 8}, rel=0.03)
+
+
+@pytest.mark.parametrize("kind", ["points", "stars", "flags"])
+def test_intervals_cover_the_truth_when_each_of_two_crowds_rates_four_systems(kind):
+    shares, _ = assignment_coverage(kind, TEN_SYSTEMS, confounded=True, studies=8).T
+    assert shares.mean() > 0.88  # under 0.5 if the confounding is ignored
+
+
+def test_a_random_assignment_costs_little_precision():
+    for ratings, _ in studies_of("flags", Size(50, 300, 4), confounded=False, studies=3):
+        contrasts = find_contrasts(ratings)
+        shares, factor = contrasts.within_share, confounding_prior(ratings, contrasts).factor
+        variances = (np.linalg.pinv(contrasts.directions) @ factor).diagonal() ** 2
+        precisions = shares + 1 / (1 / (1 - shares) + variances)
+        assert np.mean(precisions**-0.5) < 1.04
+
+
+def test_annotators_who_meet_one_system_give_the_intervals_of_a_two_sample_test():
+    rng = np.random.default_rng(0)
+    annotator = np.repeat(np.arange(200), 3)
+    design = simulate.Design(annotator % 2, annotator)
+    ratings, _ = simulate.rate("points", design, rng.normal(0, 8, 200), rng)
+    means = ratings.score.reshape(100, 2, 3).mean(axis=2)
+    difference = simulate.differences(fit(ratings, "fitted", SHORT, 0).scores)
+    assert difference.std() == pytest.approx(np.sqrt(means.var(axis=0).sum() / 100), rel=0.1)
+
+
+def test_the_disagreement_is_hausmans_statistic():
+    rng = np.random.default_rng(0)
+    annotator, system = np.repeat(np.arange(2000), 2), rng.integers(0, 2, 4000)
+    mix = system.reshape(-1, 2).mean(axis=1)
+    scores = rng.normal(2.5 + rng.normal(0.3 * mix, 0.5)[annotator], 0.5)
+    first, second = scores.reshape(-1, 2).T
+    within = ((second - first) * (system[1::2] - system[::2]))[mix == 0.5]
+    (between, _), covariance = np.polyfit(mix, (first + second) / 2, 1, cov=True)
+    expected = (between - within.mean()) / np.sqrt(covariance[0, 0] + within.var() / len(within))
+    (found,) = find_contrasts(simulate.Design(system, annotator).ratings(scores)).disagreement
+    assert abs(found) == pytest.approx(expected, rel=0.05)
+
+
+def test_the_alarm_sounds_for_two_crowds_and_seldom_by_chance():
+    assert alarm_rate("points", TEN_SYSTEMS, confounded=True, studies=10) == 1
+    assert alarm_rate("points", TEN_SYSTEMS, confounded=False, studies=40) <= 0.05
+
+
+@pytest.mark.parametrize("confounded", [False, True])
+def test_two_crowds_show_in_the_assignment_alone(confounded):
+    ((ratings, _),) = studies_of("flags", TEN_SYSTEMS, confounded, studies=1)
+    assert unevenly_assigned(ratings, find_contrasts(ratings)).sum() == int(confounded)
+
+
+def test_studies_like_the_readmes_example_are_calibrated_to_their_truth():
+    shipped = pd.read_csv(ROOT / "examples/simulated_ratings.csv")
+    assert shipped.to_numpy().tolist() == example.simulate(0).to_numpy().tolist()
+    # The truth is each system's mean stars over all annotators.
+    quality, spread = np.array([*example.QUALITY.values()]), np.hypot(example.BIAS, example.NOISE)
+    truth = 1 + ndtr((quality[:, None] - [1.5, 2.5, 3.5]) / spread).sum(axis=1)
+    errors = []
+    for seed in range(12):
+        (ratings,) = read_ratings(example.simulate(seed), Request())
+        scores = fit(ratings, "fitted", SHORT, seed).scores.mean(axis=0)
+        assert scores[0] < scores[1] < scores[2]
+        errors.append(simulate.differences(scores - truth))
+    np.testing.assert_allclose(np.mean(errors, axis=0), 0, atol=0.07)  # the paper's model: 0.21
