@@ -9,13 +9,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jaxdial.calibration.confounding import unchecked
 from jaxdial.calibration.contrasts import Contrasts, find_contrasts
 from jaxdial.calibration.evidence import Floats, Spreads, scale_factor
 from jaxdial.ratings import Ratings
 from jaxdial.support.errors import listed
 
 _FEW_RATINGS = 10
+_LEAST_WITHIN_SHARE = 0.05
 _RATINGS_TO_BE_CONSTANT = 3
 _REPEATS_TO_JUDGE_NOISE = 30
 _USUAL_NOISE, _USUAL_BIAS = (0.8, 1.25), (0.5, 2)
@@ -62,7 +62,7 @@ def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) 
     if not ratings.binary and method == "paper":
         found.extend(_suggest_fitted(ratings, contrasts.spreads))
     if not ratings.binary and method != "ordinal":
-        found.extend(_suggest_ordinal(ratings))
+        found.extend(_suggest_ordinal(ratings, contrasts))
     return found
 
 
@@ -138,12 +138,12 @@ def _confounded(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:
 
 
 def _weak_links(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:
-    if unchecked(contrasts).any():
-        one, other = sorted(_ends(ratings, contrasts.directions[:, unchecked(contrasts).argmax()]))
+    if np.any(contrasts.within_share < _LEAST_WITHIN_SHARE):
+        one, other = sorted(_ends(ratings, contrasts.directions[:, 0]))
         yield (
-            f"Few annotators link some systems, such as {one} and {other}. Their comparison "
-            "assumes that both met equally generous annotators, which holds if annotators were "
-            "assigned at random. If they were not, have more of them rate both."
+            f"Few annotators link some systems, such as {one} and {other}, so the ratings can "
+            "hardly show whether both met equally generous annotators. Unless annotators were "
+            "assigned at random, have more of them rate both."
         )
 
 
@@ -176,16 +176,20 @@ def _extremes(annotators: pd.DataFrame, unit: str) -> Iterator[str]:
             yield f"{label} annotators, with their bias in {unit}: {names}."
 
 
-def _suggest_ordinal(ratings: Ratings) -> Iterator[str]:
+def _suggest_ordinal(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:
+    # An end of the scale squeezes the differences of the generous or of the harsh. That matters
+    # sooner where they rated different systems.
+    share = _CROWDED_END / 2 if contrasts.contradict_assumption() else _CROWDED_END
     counts = np.bincount(ratings.system)
     lowest, highest = (np.bincount(ratings.system, ratings.score == end) for end in ratings.scale)
     at_an_end = np.maximum(lowest, highest)
-    crowded = np.flatnonzero((at_an_end > _CROWDED_END * counts) & (counts >= _FEW_RATINGS))
+    crowded = np.flatnonzero((at_an_end > share * counts) & (counts >= _FEW_RATINGS))
     few_levels = len(np.unique(ratings.score)) <= _MOST_LEVELS_TO_SUGGEST
     if few_levels and len(crowded):
+        names = listed(ratings.system_names[index] for index in crowded)
         yield (
-            f"Most scores of {listed(ratings.system_names[index] for index in crowded)} are at an "
-            "end of the scale, which this model does not know to be one. Try --method ordinal."
+            f"Over {share:.0%} of the scores of {names} are at an end of the scale, which this "
+            "model does not know to be one. Try --method ordinal."
         )
 
 

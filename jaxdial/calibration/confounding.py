@@ -22,9 +22,6 @@ from jaxdial.calibration.contrasts import Contrasts, unevenly_assigned
 from jaxdial.calibration.evidence import Floats
 from jaxdial.ratings import Ratings
 
-# Below this within share, doing without the estimate between annotators would make an interval
-# over 4 times as wide. It is then kept unless the ratings contradict it, and the audit says so.
-_LEAST_WITHIN_SHARE = 0.05
 # The median of the half-Cauchy prior on the strength of confounding, and points of equal mass.
 USUAL_STRENGTH = 2.0
 _STRENGTHS = stats.halfcauchy.ppf((np.arange(400) + 0.5) / 400, scale=USUAL_STRENGTH)
@@ -51,19 +48,13 @@ def confounding_prior(ratings: Ratings, contrasts: Contrasts) -> ConfoundingPrio
         The prior.
     """
     shares = contrasts.within_share
-    uneven = unevenly_assigned(ratings, contrasts) & ~unchecked(contrasts)
-    suspect = contrasts.contradicted | uneven
+    suspect = contrasts.contradicted | unevenly_assigned(ratings, contrasts)
     strength = _common_strength(shares[~suspect], contrasts.disagreement[~suspect])
     # At this ratio, one contrast could explain all differences among the annotators' means.
     widest = len(ratings.annotator_names)
     ratios = np.where(suspect, widest, np.minimum(variance_ratio(strength, shares), widest))
     factor = contrasts.directions * np.sqrt(ratios / (1 - shares))
     return ConfoundingPrior(factor, widths=(1 + ratios * shares) ** -0.5)
-
-
-def unchecked(contrasts: Contrasts) -> Floats:
-    """[K] whether a contrast is taken on trust, since it is hardly seen within annotators."""
-    return (contrasts.within_share < _LEAST_WITHIN_SHARE) & ~contrasts.contradicted
 
 
 def population_variance(variance: Any, expected: Any, biases: Any) -> Any:

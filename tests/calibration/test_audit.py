@@ -84,3 +84,8 @@ def test_systems_that_few_annotators_link_are_named(links, named):
         "points", simulate.Design(system, annotator), rng.normal(0, 8, 200), rng
     )
     assert ("link some systems, such as 's000' and 's001'" in remarks(ratings, "fitted")) == named
+
+
+def test_the_ordinal_method_is_suggested_sooner_for_confounded_stars():
+    ((ratings, _),) = studies_of("stars", Size(10, 300, 4), confounded=True, studies=1)
+    assert re.search("Over 25% of the scores .* Try --method ordinal", remarks(ratings, "fitted"))

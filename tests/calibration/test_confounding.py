@@ -57,6 +57,17 @@ def test_annotators_who_meet_one_system_give_the_intervals_of_a_two_sample_test(
     assert difference.std() == pytest.approx(np.sqrt(means.var(axis=0).sum() / 100), rel=0.1)
 
 
+def test_two_crowds_that_hardly_overlap_get_an_interval_as_wide_as_the_doubt():
+    rng = np.random.default_rng(0)
+    biases, (system, annotator, _) = rng.normal(0, 8, 300), simulate.some_of_each(rng, 5, 300, 4)
+    second_half = np.where(annotator < 2, system % 2, biases[annotator] > 0)
+    design = simulate.Design(system + 5 * second_half, annotator)
+    ratings, truth = simulate.rate("points", design, biases, rng)
+    errors = crowds_gap(fit(ratings, "fitted", SHORT, 0).scores - truth)
+    assert errors.std() > 4  # under 1 if the crowds are taken to be equally generous
+    assert abs(errors.mean()) < 2.5 * errors.std()
+
+
 def test_the_disagreement_is_hausmans_statistic():
     rng = np.random.default_rng(0)
     annotator, system = np.repeat(np.arange(2000), 2), rng.integers(0, 2, 4000)
