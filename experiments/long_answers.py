@@ -38,7 +38,7 @@ def answers_of(bot: jaxdial.Responder, prompts: list, name: str, folder: Path) -
     path, strategy = folder / f"{name}.json", SYSTEMS[name]
     asked = {"strategy": repr(strategy), "prompts": prompts}
     if not path.exists() or json.loads(path.read_bytes())["asked"] != asked:
-        replies = bot.reply_batch(prompts, strategy=strategy)
+        replies = bot.reply_batch(prompts, strategy=strategy, batch_size=5)
         answers = [[*map(asdict, reply.candidates)] for reply in replies]
         write_bytes(path, json.dumps({"asked": asked, "answers": answers}).encode())
     return json.loads(path.read_bytes())["answers"]

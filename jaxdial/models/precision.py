@@ -40,15 +40,27 @@ class Matrix(NamedTuple):
 def _product(matrix: Array, rows: Array) -> Array:
     """Rows [..., inputs] to [..., outputs], in the order of operands that suits their number."""
     dtype = jnp.int32 if matrix.dtype == jnp.int8 else jnp.float32
-    if math.prod(rows.shape[:-1]) > _FEW_ROWS:
+    count = math.prod(rows.shape[:-1])
+    if count > _FEW_ROWS:
         return jnp.inner(rows, matrix, preferred_element_type=dtype)
-    flat = rows.reshape(-1, rows.shape[-1])
-    if len(flat) > _VECTOR // 2:
-        flat = jnp.pad(flat, ((0, -len(flat) % _VECTOR), (0, 0)))
-    # The CPU kernel repacks its right operand on every call, which for a few rows costs more than
-    # the product. So the weights go on the left, and the barrier keeps XLA from swapping back.
-    swapped = jax.lax.optimization_barrier(jnp.inner(matrix, flat, preferred_element_type=dtype))
-    return swapped.T[: math.prod(rows.shape[:-1])].reshape(*rows.shape[:-1], -1)
+    padded = jnp.pad(rows.reshape(count, -1), ((0, _fastest_count(count, matrix) - count), (0, 0)))
+    if matrix.dtype == jnp.int8:  # as fast as the other order, and with no transposition
+        product = jnp.inner(padded, matrix, preferred_element_type=dtype)
+    else:
+        # The CPU kernel repacks its right operand on every call, which for a few rows costs more
+        # than the product. So the weights go on the left. The barrier keeps XLA from swapping back.
+        swapped = jnp.inner(matrix, padded, preferred_element_type=dtype)
+        product = jax.lax.optimization_barrier(swapped).T
+    return product[:count].reshape(*rows.shape[:-1], -1)
+
+
+def _fastest_count(count: int, matrix: Array) -> int:
+    """The number of rows, from `count` up, that XLA's CPU kernels multiply fastest."""
+    if count == 1 and matrix.dtype != jnp.float32:
+        return 2  # for one row, the matrix would first be widened to 32 bits
+    if count > _VECTOR // 2 and matrix.dtype != jnp.int8:
+        return count + -count % _VECTOR
+    return count
 
 
 @_product.def_vmap

@@ -4,7 +4,6 @@ Shapes: I iterations of one hypothesis each, L tokens at most in each, V tokens 
 """
 
 import math
-from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,7 @@ from jaxdial.search.constraints import NO_TOKEN
 from jaxdial.search.rules import Rules
 from jaxdial.search.top_k import top_k
 
-PHRASE_SIZES = (2, 3)
+_LONGEST_PHRASE = 3
 # Stands before every reply, so that an opening word is a phrase too.
 _START = -1
 
@@ -30,10 +29,8 @@ def choose_new_phrases(
 
     def choose_one(said: Array, i: Array) -> tuple[Array, Kept]:
         logits, normalizer = options.allowed_logits(rows[i, 0]), options.normalizers[rows[i, 0]]
-        values = _plausible(logits, rules.min_p)
-        for followers in _followers(said, said[i], length):
-            values = _penalize(values, followers, rules.phrase_penalty)
-        token = top_k(values, 1)[1][0]
+        penalties = rules.phrase_penalty * _phrase_costs(said, said[i], length, len(logits))
+        token = top_k(_plausible(logits, rules.min_p) - penalties, 1)[1][0]
         total = jnp.where(
             jnp.isfinite(normalizer), totals[i] + (logits[token] - normalizer), -jnp.inf
         )
@@ -47,20 +44,20 @@ def choose_new_phrases(
     return jax.lax.scan(choose_one, _said(beams, length), jnp.arange(len(rows)))[1]
 
 
-def _followers(said: Array, own: Array, length: Array) -> Iterator[Array]:
-    """For each size of phrase, list the tokens [I, L] that follow `own`'s last ones in `said`."""
+def _phrase_costs(said: Array, own: Array, length: Array, vocabulary: int) -> Array:
+    """log(1 + n₂) + log(1 + n₃) for each token [V] that could follow `own` [L].
+
+    nₖ is how often `said` [I, L] holds the phrase of k tokens that the token would complete.
+    """
+    product = jnp.ones(vocabulary, jnp.float32)
+    # Where `said` has the same tokens before it as the token to be chosen has.
     same_lead = jnp.ones(said.shape, bool)
-    for back in range(1, max(PHRASE_SIZES)):
+    for back in range(1, _LONGEST_PHRASE):
         before = jnp.pad(said, ((0, 0), (back, 0)), constant_values=_START)[:, :-back]
         same_lead &= before == jnp.where(length >= back, own[length - back], _START)
-        if back + 1 in PHRASE_SIZES:
-            yield jnp.where(same_lead, said, NO_TOKEN)
-
-
-def _penalize(values: Array, followers: Array, penalty: float) -> Array:
-    """Take `penalty` × log(1 + n) off each token [V] that is listed n times."""
-    uses = jnp.zeros_like(values).at[followers].add(1, mode="drop")
-    return values - penalty * jnp.log1p(uses)
+        followers = jnp.where(same_lead, said, NO_TOKEN)
+        product *= jnp.ones_like(product).at[followers].add(1, mode="drop")
+    return jnp.log(product)
 
 
 def _plausible(logits: Array, min_p: float) -> Array:

@@ -149,12 +149,14 @@ def pin_settings(
 
 
 def _changed(name: str, old: Settings, new: Settings) -> JaxdialError:
-    keys = [key for key in old | new if old.get(key) != new.get(key)]
+    keys = [key for key in old if old[key] != new.get(key)]
+    # A pin that today's classes cannot read may also lack later settings, which is no change.
+    keys = keys or [key for key in new if key not in old]
     changes = "; ".join(f"{key} was {old.get(key)!r} and is {new.get(key)!r}" for key in keys)
     cure = "Restore it, or give it a new name, which keeps the old ratings under the old one."
     if "weights" in keys:
         cure += " An upgrade may have replaced the bundled model: point `model` at the old folder."
-    elif old.keys() > new.keys():
+    elif old.keys() - new.keys():
         cure += " If a newer jaxdial has served this study, upgrade jaxdial."
     return JaxdialError(f"The system {name!r} has ratings, and has changed: {changes}. {cure}")
 

@@ -30,19 +30,18 @@ class Attention(NamedTuple):
     @classmethod
     def to_itself(cls, queries: Array, keys: Array, values: Array) -> "Attention":
         """Each token begins with its own key and value [N, G, H], so no softmax is ever empty."""
-        # Without the barrier, XLA's CPU back end gives these few numbers to a slow threaded kernel.
-        top = jax.lax.optimization_barrier(queries * keys[:, :, None]).sum(axis=-1, keepdims=True)
+        top = queries @ keys[..., None]
         return cls(
             queries, top, jnp.ones_like(top), jnp.broadcast_to(values[:, :, None], queries.shape)
         )
 
     def add(self, block: Block) -> "Attention":
-        scores = _by_head(self.queries, block.keys, axis=2)
+        scores = _scores(self.queries, block.keys)
         scores = jnp.where(block.visible[:, None, None], scores, -jnp.inf)
         top = jnp.maximum(self.top, scores.max(axis=-1, keepdims=True))
         weights, fading = jnp.exp(scores - top), jnp.exp(self.top - top)
         total = self.total * fading + weights.sum(axis=-1, keepdims=True)
-        mixed = self.mixed * fading + _by_head(weights, block.values, axis=1)
+        mixed = self.mixed * fading + _mix(weights, block.values)
         return Attention(self.queries, top, total, mixed)
 
     def add_blocks(self, count: Array, block_at: Callable[[Array], Block]) -> "Attention":
@@ -58,12 +57,18 @@ class Attention(NamedTuple):
         return self.mixed / self.total
 
 
-def _by_head(rows: Array, matrices: Array, axis: int) -> Array:
-    """Rows [N, G, Q, any] times their head's matrix [G, any, any], summed over its `axis`.
+def _scores(queries: Array, keys: Array) -> Array:
+    """Queries [N, G, Q, H] times keys [G, B, H], as [N, G, Q, B].
 
-    `einsum` may swap the operands, and then the values would be transposed for every product.
+    In a batch of products XLA wants to sum over the left operand's last axis, and over the right
+    one's first. `einsum` may choose the order in which a whole block is transposed for that.
     """
-    return jax.lax.dot_general(rows, matrices, (([3], [axis]), ([1], [0]))).swapaxes(0, 1)
+    return jax.lax.dot_general(keys, queries, (([2], [3]), ([0], [1]))).transpose(2, 0, 3, 1)
+
+
+def _mix(weights: Array, values: Array) -> Array:
+    """Weights [N, G, Q, B] times values [G, B, H], as [N, G, Q, H]."""
+    return jax.lax.dot_general(weights, values, (([3], [1]), ([1], [0]))).swapaxes(0, 1)
 
 
 @custom_vmap

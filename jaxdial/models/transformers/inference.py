@@ -12,9 +12,10 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
+from jaxdial.models.precision import as_numbers
 from jaxdial.models.transformers.attention import Attention, Block
 from jaxdial.models.transformers.network import Transformer
-from jaxdial.models.transformers.reading import Tree, cached_block, read
+from jaxdial.models.transformers.reading import Tree, as_cached, cached_block, read
 from jaxdial.support.tuning import tuning
 
 PADDING = -1
@@ -50,7 +51,7 @@ class Stepper(NamedTuple):
         cache = sequential_vmap(_read_prompt)(self.network, jnp.maximum(context, 0), length)
         block = min(max_length, tuning().prompt_chunk)
         steps = max_length + -max_length % block
-        blank = jnp.zeros((*cache.shape[:3], steps, cache.shape[-1]), jnp.float32)
+        blank = jnp.zeros((*cache.shape[:3], steps, cache.shape[-1]), cache.dtype)
         return Prompt(cache, length, context[length]), blank
 
     def step(
@@ -90,7 +91,7 @@ class Stepper(NamedTuple):
         if self.closing:
             closed = self.closing.closes[token] & (position > 0)
             logits = jnp.where(closed, self.closing.logits, logits)
-        return logits, entries[:, :, :, 0]
+        return logits, as_cached(self.network, entries[:, :, :, 0])
 
 
 def _read_prompt(network: Transformer, tokens: Array, length: Array) -> Array:
@@ -108,4 +109,4 @@ def _along_path(cache: Array, layer: Array, rows: Array, steps: Array) -> tuple[
         )
         for part in (0, 1)
     )
-    return keys, values
+    return as_numbers(keys, "float32"), as_numbers(values, "float32")

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import dynamic_slice_in_dim, dynamic_update_slice_in_dim
 
+from jaxdial.models.precision import as_numbers, as_stored
 from jaxdial.models.transformers.attention import Attention, Block
 from jaxdial.models.transformers.network import Transformer
 from jaxdial.support.tuning import tuning
@@ -66,13 +67,20 @@ def read(network: Transformer, tree: Tree) -> tuple[Array, Array]:
 
         hidden, entries = network(dynamic_slice_in_dim(tokens, first, chunk), own_places, attend)
         return (
-            dynamic_update_slice_in_dim(cache, entries, first, 3),
+            dynamic_update_slice_in_dim(cache, as_cached(network, entries), first, 3),
             dynamic_update_slice_in_dim(states, hidden, first, 0),
         )
 
-    cache = jnp.zeros((shape.layers, 2, shape.key_heads, len(tokens), shape.head_size), jnp.float32)
+    cache = as_cached(
+        network, jnp.zeros((shape.layers, 2, shape.key_heads, len(tokens), shape.head_size))
+    )
     states = jnp.zeros((len(tokens), shape.width), jnp.float32)
     return jax.lax.fori_loop(0, -(-tree.size // chunk), read_chunk, (cache, states))
+
+
+def as_cached(network: Transformer, entries: Array) -> Array:
+    """Keys and values as a cache holds them. Reduced precision halves what each step reads."""
+    return as_stored(entries.astype("float32" if network.precision == "float32" else "bfloat16"))
 
 
 def cached_block(cache: Array, layer: Array, start: Array, size: int) -> tuple[Array, Array]:
@@ -82,4 +90,4 @@ def cached_block(cache: Array, layer: Array, start: Array, size: int) -> tuple[A
         jax.lax.dynamic_slice(cache, (layer, part, 0, start, 0), (1, 1, heads, size, width))[0, 0]
         for part in (0, 1)
     )
-    return keys, values
+    return as_numbers(keys, "float32"), as_numbers(values, "float32")
