@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from jaxdial import Greedy, IterativeBeam
 from jaxdial.conversation.dialogues import Context, examples_of
@@ -18,8 +16,9 @@ from jaxdial.decoding.decoder import load_decoder
 from jaxdial.models.batching import pad
 from jaxdial.search import search
 from peer_tests.comparing import assert_same_logits, forced_log_prob
+from peer_tests.conftest import SMOLLM2
 
-SMOLLM2, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
+GPT2 = "distilbert/distilgpt2"
 CONTEXTS = [
     Context(["what do you do for fun?"], ["i have two dogs."]),
     Context(["Hi!", "Hello, zoë. It's 12:30.", "Any pets? 🐕"], []),
@@ -47,11 +46,8 @@ class Models(NamedTuple):
 
 @pytest.fixture(scope="module", params=[SMOLLM2, GPT2])
 def models(request):
-    if request.param == SMOLLM2:  # which not every mirror of the Hub holds
-        try:
-            hf_hub_download(SMOLLM2, "config.json")
-        except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-            pytest.skip(f"{SMOLLM2} could not be fetched: {type(error).__name__}")
+    if request.param == SMOLLM2:
+        request.getfixturevalue("smollm2")
     return Models(
         load_decoder(request.param, "float32"),
         transformers.AutoModelForCausalLM.from_pretrained(request.param, dtype=torch.float32),

@@ -15,6 +15,7 @@ DECIMAL = re.compile(r"(?<![<>] )(?<![\d.])-?\d+\.\d+")
 # These commands' figures come from Markov chains, which take other paths on other processors.
 SAMPLING_COMMANDS = ("calibrate", "plan")
 MONTE_CARLO_ERROR = 0.025
+ON_THE_HUB = "HuggingFaceTB/"
 CODE = r"(?:(?!```).)*"
 PYTHON_EXAMPLE = re.compile(rf"```python\n({CODE})```(?:\s*```text\n({CODE})```)?", re.DOTALL)
 
@@ -71,6 +72,8 @@ def test_an_outdated_example_is_noticed(output):
 
 @pytest.mark.parametrize("block", blocks("console"))
 def test_commands_print_what_is_shown(block, cli):
+    if ON_THE_HUB in block:
+        pytest.skip("it downloads a model, so `make test-peers` runs it")
     before, *commands = re.split(r"^\$ jaxdial ", block, flags=re.MULTILINE)
     assert before == ""
     for command in commands:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,12 +15,16 @@ from jaxdial.search.patterns import ANY_BYTE, Patterns
 _EDGE = b"\0"
 _NOT_A_LETTER = re.compile(r"[^\w\udc80-\udcff]|_")
 
+# Each string, and whether an edge or the token's end must follow it.
+Wanted = dict[bytes, bool]
+
 
 def stop_patterns(strings: Sequence[str], spellings: Sequence[bytes]) -> Patterns | None:
     """Patterns for `strings` exactly as they are. `spellings` are the tokens' bytes, by id."""
     if not strings:
         return None
-    return _patterns(dict.fromkeys((s.encode(errors="replace") for s in strings), False), spellings)
+    wanted = dict.fromkeys((string.encode(errors="replace") for string in strings), False)
+    return _patterns(_completions(wanted, spellings), spellings)
 
 
 def word_patterns(words: Sequence[str], spellings: Sequence[bytes]) -> Patterns | None:
@@ -35,7 +39,15 @@ def word_patterns(words: Sequence[str], spellings: Sequence[bytes]) -> Patterns 
         # A capital beyond ASCII can be spelt across tokens, where folding does not reach it.
         for form in (_folded(word.encode(errors="replace")), *_with_capitals(word)):
             wanted[_EDGE + form if _is_spaced(word[0]) else form] = _is_spaced(word[-1])
-    return _patterns(wanted, [_folded(spelling) for spelling in spellings])
+    folded = [_folded(spelling) for spelling in spellings]
+    # Denied "is Paris", a model writes "isParis". So a token's capital begins a word too.
+    holds_one = _finder(wanted)
+    glued = [
+        (b"", token)
+        for token, spelling in enumerate(spellings)
+        if spelling[:1].isupper() and holds_one(_EDGE + folded[token])
+    ]
+    return _patterns([*_completions(wanted, folded), *glued], folded)
 
 
 def cut_at_stop(text: str, strings: Sequence[str]) -> str:
@@ -59,12 +71,17 @@ def _is_spaced(character: str) -> bool:
     return character.isalnum() and unicodedata.east_asian_width(character) not in "WF"
 
 
-def _patterns(wanted: dict[bytes, bool], spellings: Sequence[bytes]) -> Patterns:
-    """`wanted` says of each string whether an edge, or the token's end, must follow it."""
+def _finder(wanted: Wanted) -> Callable[[bytes], object]:
+    """A function that tells whether one token's bytes hold a whole string."""
+    whole = [re.escape(s) + (rb"(?![^\0])" if edge else b"") for s, edge in wanted.items()]
+    return re.compile(b"|".join(whole) or b"(?!)").search
+
+
+def _patterns(completions: Iterable[tuple[bytes, int]], spellings: Sequence[bytes]) -> Patterns:
     beginnings: dict[bytes, int] = {b"": 0}
     # The first entry never matches. It keeps the arrays from being empty.
     ways = {(0, NO_TOKEN)}
-    for beginning, token in _completions(wanted, spellings):
+    for beginning, token in completions:
         ways.add((beginnings.setdefault(beginning, len(beginnings)), token))
     width = max(1, *map(len, beginnings))
     after, tokens = np.array(sorted(ways), np.int32).T
@@ -73,13 +90,10 @@ def _patterns(wanted: dict[bytes, bool], spellings: Sequence[bytes]) -> Patterns
     return Patterns(*map(jnp.asarray, parts))
 
 
-def _completions(
-    wanted: dict[bytes, bool], spellings: Sequence[bytes]
-) -> Iterator[tuple[bytes, int]]:
+def _completions(wanted: Wanted, spellings: Sequence[bytes]) -> Iterator[tuple[bytes, int]]:
     """Each (beginning of a string, token that holds the rest of it)."""
     ordered = sorted((spelling, token) for token, spelling in enumerate(spellings))
-    whole = [re.escape(s) + (rb"(?![^\0])" if edge else b"") for s, edge in wanted.items()]
-    holds_one = re.compile(b"|".join(whole) or b"(?!)").search
+    holds_one = _finder(wanted)
     yield from ((b"", token) for spelling, token in ordered if holds_one(spelling))
     for string, needs_edge in wanted.items():
         for split in range(1, len(string)):

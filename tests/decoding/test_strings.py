@@ -25,7 +25,7 @@ def random_case(seed, letters):
     return vocabulary, texts
 
 
-def assert_like_regex(patterns, regex, vocabulary, texts):
+def assert_like_regex(patterns, regex, vocabulary, texts, barred_anywhere="(?!)"):
     hits = 0
     for text, found in zip(texts, completing(patterns, texts, 8), strict=True):
         before = "".join(vocabulary[token] for token in text)
@@ -33,6 +33,7 @@ def assert_like_regex(patterns, regex, vocabulary, texts):
             token
             for token, piece in enumerate(vocabulary)
             if any(match.end(1) > len(before) for match in re.finditer(regex, before + piece))
+            or re.match(barred_anywhere, piece)
         }
         assert found == expected, before
         hits += len(expected)
@@ -50,7 +51,7 @@ def test_stop_strings_in_random_texts(seed):
 def test_banned_words_in_random_texts(seed):
     vocabulary, texts = random_case(seed, "aAbÉ ’")
     patterns = word_patterns(["ab", "É a"], [piece.encode() for piece in vocabulary])
-    assert_like_regex(patterns, r"(?i)(?=\b(ab|é a)\b)", vocabulary, texts)
+    assert_like_regex(patterns, r"(?i)(?=\b(ab|é a)\b)", vocabulary, texts, r"Ab\b")
 
 
 @pytest.mark.parametrize(("word", "text"), [("été", "L'Été"), ("猫", "我的猫"), ("c++", "in C++")])
@@ -58,6 +59,11 @@ def test_a_word_that_is_spelt_byte_by_byte(word, text):
     patterns = word_patterns([word], [bytes([byte]) for byte in range(256)])
     *before, last = text.encode()
     assert [last in found for found in completing(patterns, [before, before[:-1]], 12)] == [1, 0]
+
+
+def test_a_word_cannot_be_glued_to_the_one_before():
+    patterns = word_patterns(["paris"], [b" is", b" Paris", b"Paris", b"paris", b"Parish"])
+    assert completing(patterns, [[0]], 4) == [{1, 2}]
 
 
 def test_the_text_is_cut_at_the_earliest_string():
