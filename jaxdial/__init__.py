@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
     from jaxdial.evaluation.calibrating import calibrate
+    from jaxdial.training.api import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Sample",
     "calibrate",
     "load",
+    "train",
 ]
 
 # These import JAX or pandas, so they are loaded on first use.
@@ -35,6 +37,7 @@ _HOMES = {
     "calibrate": "evaluation.calibrating",
     "Responder": "decoding.responder",
     "load": "decoding.responder",
+    "train": "training.api",
 }
 
 

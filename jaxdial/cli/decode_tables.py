@@ -68,6 +68,8 @@ def _print_report(report: dict[str, Any], columns: dict[str, Any]) -> None:
     if report.get("perplexity") is not None:
         unknown = number(report["unknown_rate"] and 100 * report["unknown_rate"])
         fit = f", perplexity {Figure('perplexity', 2).text(report)}, {unknown}% unknown words"
+        if report["perplexity_per_word"] != report["perplexity"]:
+            fit += f", perplexity per word {Figure('perplexity_per_word', 2).text(report)}"
     print(f"{report['examples']:,} replies{fit}")
     print("Brackets hold 95% bootstrap intervals over conversations.\n")
     counts = [

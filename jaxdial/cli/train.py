@@ -1,6 +1,5 @@
 """`jaxdial train`."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,22 +10,48 @@ from jaxdial.cli import dialogue_flags, hosts
 from jaxdial.cli.options import Setting, given, only_with, with_settings
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
-from jaxdial.training.settings import PAPER, PRESETS
+from jaxdial.training.settings import FULL, PAPER, PRESETS, TUNING_PRESETS, usable_settings
 
-log = logging.getLogger(__name__)
+_FITTED_TO_THE_RUN = {"decay_steps": "the rest", "max_epochs": "1 without --max-steps"}
 
 
 def _settings() -> Iterator[Setting]:
-    for panel, part in vars(PAPER).items():
+    parts = {"Model": PAPER.model, "Pretrained model": FULL.model}
+    panels = parts | {"Training": PAPER.training, "Limits": PAPER.limits}
+    declared: dict[str, Setting] = {}
+    for panel, part in panels.items():
         for name, field in type(part).model_fields.items():
-            values = {preset: settings.as_flags()[name] for preset, settings in PRESETS.items()}
-            shown = ", ".join(f"{preset} {value}" for preset, value in values.items())
-            default = str(values["paper"]) if len(set(values.values())) == 1 else shown
-            yield Setting(name, field.annotation, field.description, default, panel.capitalize())
+            setting = Setting(name, field.annotation, field.description or "", _shown(name), panel)
+            declared.setdefault(name, setting)
+    yield from declared.values()
+
+
+def _shown(name: str) -> str:
+    """A setting's default, or each preset's where they differ."""
+    presets = {**PRESETS, **TUNING_PRESETS}
+    labels = {"lstm": "--init LSTM", "full": "--init pretrained", "lora": "--lora"}
+    by_value: dict[str, list[str]] = {}
+    for preset, settings in presets.items():
+        if name in usable_settings(preset):
+            value = str(settings.as_flags()[name])
+            if settings.is_pretrained:
+                value = _FITTED_TO_THE_RUN.get(name, value)
+            by_value.setdefault(value, []).append(labels.get(preset, preset))
+    if len(by_value) == 1:
+        return next(iter(by_value))
+    return "; ".join(f"{', '.join(names)}: {value}" for value, names in by_value.items())
 
 
 @with_settings(_settings())
 def train(
+    init: Annotated[
+        str | None,
+        Option(
+            metavar="MODEL",
+            help="Fine-tune this model: a folder, a name on the Hugging Face Hub, or bundled.",
+            show_default="a new LSTM",
+        ),
+    ] = None,
     dataset: Annotated[
         str | None,
         Option(help="convai2, or a name or path for `datasets` to load.", show_default="convai2"),
@@ -56,55 +81,34 @@ def train(
     process_id: hosts.ProcessId = None,
     **settings: Any,
 ) -> None:
-    """Train the LSTM encoder-decoder. With no flags this is the paper's run."""
+    """Train the LSTM, or fine-tune a model with --init. With no flags this is the paper's run."""
     flags = given(settings)
-    _check(dataset, train, preset, resume and overwrite)
+    if dataset and train:
+        raise JaxdialError("--dataset and --train both name training data. Pass one of them.")
     only_with("--dataset, not --train", not train, dataset_config=dataset_config, split=split)
     only_with("--dataset, not --train or --valid", not (train or valid), valid_split=valid_split)
     only_with("--train or --valid", train or valid or resume, encoding=encoding)
-    PRESETS[preset or "paper"].changed(flags)
+    only_with("a new LSTM, not --init", not init, glove=glove)
 
     from jaxdial.training.data import Sources
-    from jaxdial.training.run import has_checkpoint, resume_run, start_run
+    from jaxdial.training.run import run
 
     keep_compiled_programs()
     sources = Sources(
         dataset,
         train,
         valid,
-        _glove(glove, dataset, train, preset),
+        None if init else _glove(glove, dataset, train, preset),
         dataset_config,
         split,
         valid_split,
         encoding,
+        init,
     )
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
-        if resume and has_checkpoint(out):
-            best = resume_run(out, sources, preset, flags).best
-        else:
-            if resume:
-                _resume_from_nothing(out, data_named=bool(dataset or train))
-            best = start_run(out, sources, preset or "paper", flags, overwrite).best
+        best = run(out, sources, preset, flags, resume=resume, overwrite=overwrite).best
     if reports:
         print(f"{out} holds the model of step {best.step}: perplexity {best.valid_perplexity:.5g}")
-
-
-def _resume_from_nothing(out: Path, data_named: bool) -> None:
-    if not data_named:
-        raise JaxdialError(
-            f"{out}: has no checkpoint to resume from. Check --out, or repeat the run's flags, "
-            "with its --train or --dataset, to begin at step 0."
-        )
-    log.info("%s has no checkpoint yet: resuming from step 0", out)
-
-
-def _check(dataset: str | None, train: Path | None, preset: str | None, clash: bool) -> None:
-    if dataset and train:
-        raise JaxdialError("--dataset and --train both name training data. Pass one of them.")
-    if preset and preset not in PRESETS:
-        raise JaxdialError(f"--preset {preset}: is unknown. Use {' or '.join(PRESETS)}.")
-    if clash:
-        raise JaxdialError("--resume keeps a run and --overwrite replaces it. Pass one of them.")
 
 
 def _glove(

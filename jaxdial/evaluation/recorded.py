@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxdial.conversation.dialogues import Context, Example
 from jaxdial.conversation.replies import Candidate, Reply
+from jaxdial.conversation.text import tokenize
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.evaluation.candidates import candidate_line
 from jaxdial.evaluation.journal import Journal
@@ -70,7 +71,8 @@ def evaluate(
                 if output:
                     output.writelines(lines(conversation, replies, signature))
     values = fit.resampled()
-    values["perplexity"] = np.exp(np.minimum(values["perplexity"], MAX_LOSS))
+    for name in ("perplexity", "perplexity_per_word"):
+        values[name] = np.exp(np.minimum(values[name], MAX_LOSS))
     compared = comparison({name: runner.tally for name, runner in runners.items()})
     about = {"examples": len(examples), **with_intervals(values), "signature": signature}
     recorded = {"references": summary(people)} if people.turns else {}
@@ -115,7 +117,14 @@ def _score_references(
         unknown = sum(token == decoder.model.unknown for token in tokens)
         loss = -sum(one.log_prob for one in said)
         without_ends = len(tokens) - len(own)
-        fit.add_parts({"perplexity": (loss, len(tokens)), "unknown_rate": (unknown, without_ends)})
+        words_and_ends = sum(len(tokenize(one.text)) + 1 for one in said)
+        fit.add_parts(
+            {
+                "perplexity": (loss, len(tokens)),
+                "perplexity_per_word": (loss, words_and_ends),
+                "unknown_rate": (unknown, without_ends),
+            }
+        )
 
 
 def _replayed(example: Example, own: Sequence[Reply]) -> list[str | Reply]:

@@ -78,9 +78,8 @@ def open_model(
     name: PathLike | None, relative_to: Path = Path(), thinking: bool = False
 ) -> DialogueModel:
     """The model that `name` stands for. A folder is looked for from `relative_to`."""
-    folder = BUNDLED if name is None else relative_to / Path(name).expanduser()
-    remote = isinstance(name, str) and hub.could_be_on_the_hub(name, relative_to)
-    if not remote and not _is_pretrained(folder):
+    folder, remote = _folder(name, relative_to), is_remote(name, relative_to)
+    if not is_pretrained(name, relative_to):
         if thinking:
             raise JaxdialError("Only chat models have a switch for thinking. Leave --thinking out.")
         return load_model(folder)
@@ -93,9 +92,24 @@ def open_model(
 
     if remote:
         return LanguageModel.from_hub(str(name), thinking)
+    if (folder / hub.ADAPTER_CONFIG).is_file():
+        return LanguageModel.from_adapter(folder, str(folder), thinking)
     return LanguageModel(folder, str(folder), thinking)
 
 
-def _is_pretrained(folder: Path) -> bool:
+def is_remote(name: PathLike | None, relative_to: Path = Path()) -> bool:
+    """Whether `name` is looked for on the Hub."""
+    return isinstance(name, str) and hub.could_be_on_the_hub(name, relative_to)
+
+
+def is_pretrained(name: PathLike | None, relative_to: Path = Path()) -> bool:
+    """Whether `name` stands for a transformer. Nothing is downloaded to tell."""
+    folder = _folder(name, relative_to)
+    if is_remote(name, relative_to) or (folder / hub.ADAPTER_CONFIG).is_file():
+        return True
     config = folder / hub.CONFIG
     return config.is_file() and '"model_type"' in hub.read_text(config)
+
+
+def _folder(name: PathLike | None, relative_to: Path) -> Path:
+    return BUNDLED if name is None else relative_to / Path(name).expanduser()

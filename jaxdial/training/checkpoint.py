@@ -24,7 +24,8 @@ class StoredRun(NamedTuple):
     tensors: Tensors  # named `part/weight`, for each part of a `TrainState`
 
 
-FORMAT: Format[StoredRun] = Format(upgrades={})
+# Version 2 can also hold a run that began with `--init`. All that it adds has a default.
+FORMAT: Format[StoredRun] = Format(upgrades={2: lambda stored: stored})
 
 
 class Metrics(BaseModel):
@@ -45,6 +46,7 @@ class RunRecord(BaseModel):
     settings: Settings
     sources: Sources
     data_digest: str
+    init_digest: str | None = None
     history: list[Metrics] = []
 
     @property
@@ -84,9 +86,10 @@ def load_checkpoint(folder: Path) -> tuple[RunRecord, TrainState]:
         FORMAT.require_readable(version, path)
         stored = StoredRun(json.loads(metadata["run"]), tensors)
         record, tensors = FORMAT.upgrade(stored, version, path)
-        for key, tensor in tensors.items():
+        # One by one, so that a large model is not in memory twice.
+        for key in list(tensors):
             part, _, name = key.partition("/")
-            parts[part][name] = jnp.array(tensor)
+            parts[part][name] = jnp.array(tensors.pop(key))
         return RunRecord.model_validate(record), TrainState(**parts)
     except (KeyError, json.JSONDecodeError, ValidationError) as error:
         raise JaxdialError(

@@ -2,21 +2,28 @@
 
 import hashlib
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxdial.conversation.dialogues import Dialogue, examples_of, texts_of
 from jaxdial.conversation.text import Vocabulary
 from jaxdial.corpus import CONVAI2, Reading, read_dataset, read_dialogues, read_splits
+from jaxdial.corpus.dialogue_files import Splits
 from jaxdial.models.batching import Pair
+from jaxdial.models.loading import is_remote
 from jaxdial.models.lstm.text import encode_examples
 from jaxdial.support.errors import JaxdialError
 from jaxdial.training.settings import Settings
 
 log = logging.getLogger(__name__)
+
+
+BUNDLED = "bundled"
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Sources:
         split: The part of the data set to train on, as `datasets` writes it.
         valid_split: The part of it to validate on.
         encoding: That of `train` and `valid`, if it is not UTF-8.
+        init: The model to start from: `bundled`, a folder, or a name on the Hub.
+        in_memory: Whether the training dialogues were passed from Python.
     """
 
     dataset: str | None = None
@@ -42,20 +51,30 @@ class Sources:
     split: str | None = None
     valid_split: str | None = None
     encoding: str | None = None
+    init: str | None = None
+    in_memory: bool = False
+
+    @property
+    def model(self) -> str | None:
+        """`init` as `load` takes it."""
+        return None if self.init == BUNDLED and not Path(BUNDLED).is_dir() else self.init
 
     def absolute(self) -> "Sources":
-        """The same dialogues, as a resumed run finds them from any working directory."""
+        """The same sources, as a resumed run finds them from any working directory."""
         local = self.dataset and self.dataset != CONVAI2 and Path(self.dataset).exists()
         return replace(
             self,
             dataset=str(Path(self.dataset).absolute()) if self.dataset and local else self.dataset,
             train=self.train and self.train.absolute(),
             valid=self.valid and self.valid.absolute(),
+            init=_absolute(self.model) if self.model else self.init,
         )
 
     def with_dialogues_of(self, given: "Sources") -> "Sources":
         """These sources, with whatever `given` says of the training and validation data."""
         kept = self
+        if given.dataset or given.train:
+            kept = replace(kept, in_memory=False)
         if given.dataset:
             kept = replace(kept, train=None)
         if given.train:
@@ -64,6 +83,20 @@ class Sources:
             kept = replace(kept, valid=None, valid_split=None)
         changes = {name: value for name, value in vars(given).items() if value and name != "glove"}
         return replace(kept, **changes)
+
+
+def _absolute(model: str) -> str:
+    return model if is_remote(model) else str(Path(model).expanduser().absolute())
+
+
+class Given(NamedTuple):
+    """Dialogues that were passed from Python. They take the place of the `Sources`' own."""
+
+    train: list[Dialogue] | None = None
+    valid: list[Dialogue] | None = None
+
+
+NOT_GIVEN = Given()
 
 
 @dataclass(frozen=True)
@@ -81,32 +114,45 @@ class TrainingData:
         ).hexdigest()
 
 
-def load_data(sources: Sources, settings: Settings, digest: str | None = None) -> TrainingData:
-    """Read and encode a run's dialogues.
+def load_data(
+    sources: Sources,
+    settings: Settings,
+    digest: str | None = None,
+    given: Given = NOT_GIVEN,
+    vocabulary: Vocabulary | None = None,
+) -> TrainingData:
+    """Read a run's dialogues, and encode them for the LSTM.
 
     Args:
         sources: Where they are. Without validation data, some episodes are set aside.
         settings: The run's limits on the vocabulary and on lengths, and its seed.
         digest: That of the data that a resumed run began with. If jaxdial then read the same
             files otherwise, they are read in that way again.
+        given: Dialogues that were passed from Python.
+        vocabulary: That of the model to start from. By default it is made from the dialogues.
 
     Returns:
         The same data whenever the arguments and the files are the same.
     """
+
+    def load(as_first_read: bool) -> TrainingData:
+        splits = read_dialogues_of(sources, settings, given, as_first_read)
+        return _encoded(splits, settings, vocabulary)
+
     try:
-        data = _load(sources, settings, Reading(sources.encoding))
+        data = load(as_first_read=False)
     except JaxdialError:
-        if digest and (earlier := _as_first_read(sources, settings, digest)):
+        if digest and (earlier := _as_first_read(load, digest)):
             return earlier
         raise
     if digest and data.digest() != digest:
-        return _as_first_read(sources, settings, digest) or data
+        return _as_first_read(load, digest) or data
     return data
 
 
-def _as_first_read(sources: Sources, settings: Settings, digest: str) -> TrainingData | None:
+def _as_first_read(load: Callable[[bool], TrainingData], digest: str) -> TrainingData | None:
     with suppress(JaxdialError):
-        data = _load(sources, settings, Reading(sources.encoding, as_first_read=True))
+        data = load(True)
         if data.digest() == digest:
             log.warning(
                 'This run began when jaxdial trained on reasoning and on "weight": 0, and dropped '
@@ -116,18 +162,32 @@ def _as_first_read(sources: Sources, settings: Settings, digest: str) -> Trainin
     return None
 
 
-def _load(sources: Sources, settings: Settings, reading: Reading) -> TrainingData:
-    if sources.train:
+def read_dialogues_of(
+    sources: Sources, settings: Settings, given: Given, as_first_read: bool = False
+) -> Splits:
+    """A run's training and validation dialogues. The arguments are those of `load_data`."""
+    reading = Reading(sources.encoding, as_first_read=as_first_read)
+    if given.train:
+        train, valid = Splits(given.train, [])
+    elif sources.train:
         train, valid = read_splits(sources.train, reading)
     else:
         name, config = sources.dataset or CONVAI2, sources.dataset_config
         train, valid = read_dataset(name, config, sources.split, sources.valid_split, reading)
-    if sources.valid:
+    if given.valid:
+        valid = given.valid
+    elif sources.valid:
         valid = read_dialogues(sources.valid, reading)
     if not valid:
         train, valid = set_aside(train, settings.training.valid_fraction, settings.training.seed)
         log.info("no validation data: set aside %d of the episodes", len(valid))
-    vocabulary = Vocabulary.from_texts(texts_of(train), settings.training.max_vocabulary)
+    return Splits(train, valid)
+
+
+def _encoded(splits: Splits, settings: Settings, vocabulary: Vocabulary | None) -> TrainingData:
+    train, valid = splits
+    if vocabulary is None:
+        vocabulary = Vocabulary.from_texts(texts_of(train), settings.training.max_vocabulary)
     max_context = settings.model.max_context
     # A reply that is cut loses its end token too, so the model is not taught to stop there.
     cut = [

@@ -1,31 +1,26 @@
-"""The training loop: steps, validation, checkpoints and stopping."""
+"""The training loop of every kind of model: steps, validation, checkpoints and stopping."""
 
 import logging
 import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh
 
-from jaxdial.conversation.text import PAD
-from jaxdial.models.batching import length_batches
-from jaxdial.models.lstm.inference import Stepper
-from jaxdial.models.lstm.scoring import mean_loss, perplexity
-from jaxdial.models.lstm.text import Batch, collate
-from jaxdial.models.lstm.weights import assemble
-from jaxdial.support.devices import all_devices, is_writer, replicate
+from jaxdial.models.lstm.scoring import perplexity
+from jaxdial.support.devices import is_writer, replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.progress import ProgressBar, progress_bar
 from jaxdial.training.checkpoint import Metrics, RunRecord, save_checkpoint
-from jaxdial.training.data import TrainingData
+from jaxdial.training.learner import Batch, Learner
 from jaxdial.training.run_folder import publish
-from jaxdial.training.update import TrainState, train_step
+from jaxdial.training.update import TrainState
 
 log = logging.getLogger(__name__)
 
@@ -38,26 +33,27 @@ class Trainer:
 
     Attributes:
         folder: Gets the checkpoint and the model.
-        data: The encoded training and validation examples.
+        learner: The model and its data.
         record: The settings, and a history that grows by one line per checkpoint.
         state: The weights and Adam's moments after `record.step` steps.
-        mesh: The devices that share each batch.
     """
 
     folder: Path
-    data: TrainingData
+    learner: Learner
     record: RunRecord
     state: TrainState
-    mesh: Mesh = field(default_factory=all_devices)
 
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(len(self.data.train) / self.record.settings.training.batch_size)
+        return self.learner.steps_per_epoch
 
     def run(self) -> None:
         """Train from the record's step until a limit is reached."""
         self._save()
-        self.state = replicate(self.state, self.mesh)
+        self.state = replicate(self.state, self.learner.mesh)
+        if self.record.init_digest and self.record.step == 0:
+            before = perplexity(self.learner.validation_loss(self.state.model_weights))
+            log.info("before training: validation perplexity %.5g", before)
         batches = self._batches(self.record.step)
         with progress_bar("training", self._last_step(), "step", self.record.step) as bar:
             while (stop := self._last_step()) > self.record.step:
@@ -69,7 +65,8 @@ class Trainer:
 
     def _next_checkpoint(self, step: int) -> int:
         """The first regular checkpoint at or after `step`."""
-        default = max(self.steps_per_epoch, _SHORTEST_DEFAULT_INTERVAL)
+        usual = math.ceil(self.steps_per_epoch / self.learner.checkpoints_per_epoch)
+        default = max(usual, _SHORTEST_DEFAULT_INTERVAL)
         every = self.record.settings.limits.checkpoint_every or default
         return math.ceil(step / every) * every
 
@@ -78,21 +75,16 @@ class Trainer:
         limits = self.record.settings.limits
         ends = [
             self._next_checkpoint(self.record.best_step + limits.patience * self.steps_per_epoch),
-            limits.max_steps,
-            limits.max_epochs and limits.max_epochs * self.steps_per_epoch,
+            limits.last_step(self.steps_per_epoch, self.learner.usual_epochs),
         ]
         return min(end for end in ends if end)
 
     def _batches(self, step: int) -> Iterator[Batch]:
         """The batches from `step` on. The seed and the step number alone decide each."""
-        settings, pairs = self.record.settings.training, self.data.train
-        lengths = [len(pair.context) for pair in pairs]
-        rows = min(settings.batch_size, len(pairs))
         first_epoch, done = divmod(step, self.steps_per_epoch)
         for epoch in count(first_epoch):
-            rng = np.random.default_rng([settings.seed, epoch])
-            for indices in length_batches(lengths, rows, rng)[done:]:
-                yield collate([pairs[index] for index in indices], rows)
+            rng = np.random.default_rng([self.record.settings.training.seed, epoch])
+            yield from self.learner.batches(rng, done)
             done = 0
 
     def _advance(self, batches: Iterator[Batch], bar: ProgressBar) -> tuple[float, float]:
@@ -112,21 +104,17 @@ class Trainer:
 
     def _steps(self, batches: Iterator[Batch]) -> Iterator[tuple[int, Array, int]]:
         """Yield (step, loss, tokens) one step late, so that the device always has work queued."""
-        settings = self.record.settings
         queued: deque[tuple[int, Array, int]] = deque()
         for done, batch in enumerate(batches, self.record.step):
-            inputs = replicate((np.int32(done), batch), self.mesh)
-            self.state, loss = train_step(
-                self.state, *inputs, settings.model, settings.training, self.mesh
-            )
-            queued.append((done + 1, loss, int(np.sum(batch.targets != PAD))))
+            inputs: tuple[Any, Any] = replicate((np.int32(done), batch.arrays), self.learner.mesh)
+            self.state, loss = self.learner.step(self.state, *inputs)
+            queued.append((done + 1, loss, batch.targets))
             if len(queued) > 1:
                 yield queued.popleft()
         yield from queued
 
     def _validate(self, step: int, train_loss: float, speed: float) -> Metrics:
-        model = assemble(self.record.settings.model, self.state.model_weights)
-        loss = mean_loss(Stepper.of(model), self.data.valid, self.mesh)
+        loss = self.learner.validation_loss(self.state.model_weights)
         self._require_finite(loss, "validation loss", step)
         metrics = Metrics(
             step=step,
@@ -156,4 +144,4 @@ class Trainer:
     def _save(self) -> None:
         if is_writer():
             save_checkpoint(self.folder, self.record, self.state)
-            publish(self.folder, self.record, self.state, self.data.vocabulary)
+            publish(self.folder, self.record, self.state, self.learner)

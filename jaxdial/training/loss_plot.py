@@ -15,7 +15,8 @@ def plot_losses(record: RunRecord, path: Path) -> None:
     axes = figure.subplots()
     history, best = record.history, record.best
     steps = [metrics.step for metrics in history]
-    axes.plot(steps, [m.train_loss for m in history], ".-", label="training, with dropout")
+    training = "training" if record.settings.is_pretrained else "training, with dropout"
+    axes.plot(steps, [m.train_loss for m in history], ".-", label=training)
     axes.plot(steps, [m.valid_loss for m in history], ".-", label="validation")
     kept = f"kept: step {best.step:,}, perplexity {best.valid_perplexity:.4g}"
     axes.plot(best.step, best.valid_loss, "ko", fillstyle="none", markersize=10, label=kept)

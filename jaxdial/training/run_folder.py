@@ -4,30 +4,54 @@ The checkpoint is always written first and the other files follow from it, so a 
 complete them whenever the last one was killed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from jaxdial.conversation.text import Vocabulary
-from jaxdial.models.lstm.folder import CONFIG, VOCABULARY, WEIGHTS, save_model
+from jaxdial.models.loading import is_pretrained
+from jaxdial.models.lstm.folder import CONFIG, VOCABULARY, WEIGHTS
+from jaxdial.models.transformers import hub
 from jaxdial.support.devices import is_writer
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import remove_partial_files, write_bytes
 from jaxdial.support.tensors import read_tensors
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord
+from jaxdial.training.learner import Learner
 from jaxdial.training.loss_plot import plot_losses
+from jaxdial.training.settings import Settings
 from jaxdial.training.update import TrainState
 
-METRICS, PLOT = "metrics.jsonl", "loss.png"
+METRICS, PLOT, ADAPTER = "metrics.jsonl", "loss.png", "adapter"
 # The checkpoint is deleted first, so that a half-cleared folder cannot be resumed.
 _RUN_FILES = (CHECKPOINT, CONFIG, WEIGHTS, VOCABULARY, METRICS, PLOT)
+# What another model left of these would be read as part of a new one.
+_PRETRAINED_FILES = (
+    *(f"{ADAPTER}/{name}" for name in (hub.ADAPTER_CONFIG, hub.ADAPTER_WEIGHTS)),
+    *(hub.ADAPTER_CONFIG, hub.WEIGHTS_INDEX, *hub.TEXT_FILES),
+)
 
 
-def refuse_to_overwrite(folder: Path) -> None:
+def _files_of_a_run(folder: Path, settings: Settings) -> tuple[str, ...]:
+    if settings.is_pretrained or is_pretrained(folder):
+        return _RUN_FILES + _PRETRAINED_FILES
+    return _RUN_FILES
+
+
+def refuse_to_write_into(folder: Path, sources: Iterable[Path]) -> None:
+    """Raise `JaxdialError` if a run in `folder` would write into one of the folders `sources`."""
+    for source in sources:
+        if any(own.exists() and own.samefile(source) for own in (folder, folder / ADAPTER)):
+            raise JaxdialError(
+                f"{folder}: holds the model that --init starts from, which is never written to. "
+                "Pass another --out."
+            )
+
+
+def refuse_to_overwrite(folder: Path, settings: Settings) -> None:
     """Raise `JaxdialError` if `folder` holds any file of a run."""
-    found = [name for name in _RUN_FILES if (folder / name).exists()]
+    found = [name for name in _files_of_a_run(folder, settings) if (folder / name).exists()]
     if found:
         go_on = "--resume to go on, " if CHECKPOINT in found else ""
         raise JaxdialError(
@@ -54,31 +78,31 @@ def sole_writer(folder: Path) -> Iterator[None]:
             raise JaxdialError(
                 f"{folder}: cannot be used as a folder ({error.strerror}). Pass another --out."
             ) from error
-        for name in _RUN_FILES:
+        for name in _RUN_FILES + _PRETRAINED_FILES:
             remove_partial_files(folder / name)
         yield
 
 
 def require_best_model(folder: Path, record: RunRecord) -> None:
     """The checkpoint holds the latest weights, so better earlier ones must still be whole."""
-    missing = [name for name in (WEIGHTS, VOCABULARY, CONFIG) if not (folder / name).exists()]
+    files = [WEIGHTS, CONFIG] if record.settings.is_pretrained else [WEIGHTS, VOCABULARY, CONFIG]
+    missing = [name for name in files if not (folder / name).exists()]
     if missing and record.best_step != record.step:
         raise JaxdialError(f"{folder}: has lost its {missing[0]}. Restore it, then resume.")
     if record.best_step != record.step:
         read_tensors(folder / WEIGHTS)
 
 
-def clear(folder: Path) -> None:
+def clear(folder: Path, settings: Settings) -> None:
     """Delete a run's files from `folder`, and nothing else."""
-    for name in _RUN_FILES:
+    for name in _files_of_a_run(folder, settings):
         (folder / name).unlink(missing_ok=True)
 
 
-def publish(folder: Path, record: RunRecord, state: TrainState, vocabulary: Vocabulary) -> None:
+def publish(folder: Path, record: RunRecord, state: TrainState, learner: Learner) -> None:
     """Bring the model, the metrics and the plot up to date with the checkpoint."""
     if record.best_step == record.step:
-        model, training = record.settings.model, record.settings.training.model_dump()
-        save_model(folder, state.model_weights, vocabulary, model, training)
+        learner.save(folder, state.model_weights)
     lines = "".join(f"{metrics.model_dump_json()}\n" for metrics in record.history)
     write_bytes(folder / METRICS, lines.encode())
     if record.history:

@@ -1,12 +1,13 @@
-"""Everything that decides a training run, and the two presets."""
+"""Everything that decides a training run, and the presets."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from jaxdial.models.lstm.settings import ModelSettings
-from jaxdial.support.settings import Checked, Count, Fraction, Size, Steps
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.settings import Checked, Count, Fraction, Size, Steps, flag_name
 
 
 class TrainingSettings(Checked):
@@ -18,7 +19,9 @@ class TrainingSettings(Checked):
     max_reply: Size = Field(
         default=255, description="Reply tokens trained on; validation uses all."
     )
-    batch_size: Size = Field(default=64, description="Replies per step.")
+    batch_size: Size = Field(
+        default=64, description="Replies per step; for a pretrained model, conversations."
+    )
     learning_rate: float = Field(default=1e-3, gt=0, description="Adam's peak learning rate.")
     warmup_steps: Steps = Field(default=0, description="Steps over which the rate rises from 0.")
     decay_steps: Steps = Field(
@@ -41,6 +44,23 @@ class TrainingSettings(Checked):
     seed: Steps = Field(default=0, description="Seeds the weights, batch order, dropout and split.")
 
 
+class TuningSettings(Checked):
+    """What takes the place of the LSTM's shape when a pretrained model is fine-tuned."""
+
+    lora: int = Field(
+        default=0, ge=0, le=1024, description="Train a LoRA adapter of this rank; 0 trains all."
+    )
+    precision: Literal["bfloat16", "float32"] = Field(
+        default="bfloat16", description="Of the products. Weights and sums are always float32."
+    )
+    rematerialize: bool = Field(
+        default=False, description="Compute each layer twice, to hold less in memory."
+    )
+    max_context: int = Field(
+        default=2048, ge=64, le=16_384, description="Tokens of a reply and its context."
+    )
+
+
 class Limits(Checked):
     """When to save and when to stop. These leave the weights at each step as they are."""
 
@@ -52,17 +72,37 @@ class Limits(Checked):
         default=12, description="Stop after this many epochs with no better loss."
     )
     checkpoint_every: Count | None = Field(
-        default=None, description="Steps between checkpoints; one epoch, or 50 if that is more."
+        default=None,
+        description="Steps between checkpoints; one epoch (a quarter for a pretrained model), "
+        "or 50 if that is more.",
     )
+
+    def last_step(self, steps_per_epoch: int, usual_epochs: int | None) -> int | None:
+        """Where the run ends at the latest: after `usual_epochs`, if neither limit is set."""
+        epochs = self.max_epochs if self.max_epochs or self.max_steps else usual_epochs
+        return min(
+            filter(None, [self.max_steps, epochs and epochs * steps_per_epoch]), default=None
+        )
 
 
 @dataclass(frozen=True)
 class Settings:
     """All settings of a run. No two parts have a field of the same name."""
 
-    model: ModelSettings
+    model: ModelSettings | TuningSettings
     training: TrainingSettings
     limits: Limits
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the run fine-tunes a transformer."""
+        return isinstance(self.model, TuningSettings)
+
+    @property
+    def lstm(self) -> ModelSettings:
+        """The LSTM's shape. The run must be one of an LSTM."""
+        assert isinstance(self.model, ModelSettings)
+        return self.model
 
     def changed(self, flags: dict[str, Any]) -> Self:
         """A checked copy with the values of `flags`, each in the part that has that field."""
@@ -96,3 +136,47 @@ SMALL = PAPER.changed(
     }
 )
 PRESETS = {"paper": PAPER, "small": SMALL}
+
+# With `--init`, the kind of model chooses among these. An LSTM keeps the shape that it has.
+TUNED_LSTM = SMALL.changed(
+    {
+        "max_reply": 255,
+        "batch_size": 16,
+        "learning_rate": 5e-4,
+        "warmup_steps": 10,
+        "decay_steps": 0,
+        "average_decay": 0.98,
+        "max_steps": None,
+        "patience": 2,
+    }
+)
+FULL = Settings(TuningSettings(), TrainingSettings(), Limits()).changed(
+    {"batch_size": 4, "learning_rate": 2e-4, "warmup_steps": 10, "clip_norm": 1.0, "patience": 1}
+)
+LORA = FULL.changed({"learning_rate": 1e-3})
+TUNING_PRESETS = {"lstm": TUNED_LSTM, "full": FULL, "lora": LORA}
+
+_LSTM_ONLY = {"max_vocabulary", "max_reply", "input_dropout", "layer_dropout", "output_dropout"}
+
+
+def settings_of(preset: str, flags: dict[str, Any]) -> Settings:
+    """The preset with `flags`. One that would have no effect on such a run is refused."""
+    settings = (PRESETS | TUNING_PRESETS)[preset]
+    for name in flags:
+        if name not in PAPER.as_flags() | FULL.as_flags():
+            raise JaxdialError(f"{name} is no setting of training. See `jaxdial train --help`.")
+        if name not in usable_settings(preset):
+            needs = "a pretrained model as --init"
+            if name not in TuningSettings.model_fields:
+                needs = "a new LSTM, not with this --init"
+            raise JaxdialError(f"{flag_name(name)} goes with {needs}. Leave it out.")
+    return settings.changed(flags)
+
+
+def usable_settings(preset: str) -> set[str]:
+    """The names of the settings that have an effect with `preset`."""
+    if preset in PRESETS:
+        return set(PAPER.as_flags())
+    if preset == "lstm":
+        return set(PAPER.as_flags()) - {*ModelSettings.model_fields, "max_vocabulary"}
+    return set(FULL.as_flags()) - _LSTM_ONLY

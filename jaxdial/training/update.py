@@ -1,4 +1,4 @@
-"""One compiled training step."""
+"""The optimiser, which all models share, and the LSTM's compiled training step."""
 
 from functools import partial
 from typing import NamedTuple
@@ -13,9 +13,11 @@ from jaxdial.conversation.text import PAD
 from jaxdial.models.lstm.network import Dropout
 from jaxdial.models.lstm.settings import ModelSettings
 from jaxdial.models.lstm.text import Batch
-from jaxdial.models.lstm.weights import Weights, assemble
+from jaxdial.models.lstm.weights import assemble
 from jaxdial.support.devices import keep_whole
 from jaxdial.training.settings import TrainingSettings
+
+Weights = dict[str, Array]
 
 _FINAL_RATE_FRACTION = 0.02
 
@@ -80,13 +82,19 @@ def train_step(
 
     loss, gradient = keep_whole(jax.value_and_grad(loss_of)(state.weights), mesh)
     finite = jnp.isfinite(optax.tree.norm(gradient))
-    return _apply(state, gradient, step, settings), jnp.where(finite, loss, jnp.nan)
-
-
-def _apply(
-    state: TrainState, gradient: Weights, step: Array, settings: TrainingSettings
-) -> TrainState:
     matrices = {name: weight.ndim > 1 for name, weight in state.weights.items()}
+    state = apply_gradient(state, gradient, step, settings, matrices)
+    return state, jnp.where(finite, loss, jnp.nan)
+
+
+def apply_gradient(
+    state: TrainState,
+    gradient: Weights,
+    step: Array,
+    settings: TrainingSettings,
+    matrices: dict[str, bool],
+) -> TrainState:
+    """One update by AdamW, after `step` earlier ones. Weight decay applies to the `matrices`."""
     optimizer = optax.chain(
         optax.clip_by_global_norm(settings.clip_norm),
         optax.adamw(

@@ -12,7 +12,7 @@ import pytest
 import jaxdial
 from jaxdial.conversation.dialogues import Dialogue, examples_of
 from jaxdial.corpus import read_dialogues
-from jaxdial.training import loop
+from jaxdial.training import lstm_learner
 from jaxdial.training.checkpoint import load_checkpoint
 from jaxdial.training.data import set_aside
 from jaxdial.training.run_folder import sole_writer
@@ -144,14 +144,14 @@ def test_two_runs_cannot_share_a_folder(train, out):
 
 
 def test_a_non_finite_loss_leaves_the_last_good_checkpoint(train, out, monkeypatch):
-    real_step = loop.train_step
+    real_step = lstm_learner.train_step
 
     def poisoned(state, step, *rest):
         if step == 25:
             state = state._replace(weights={k: w * jnp.nan for k, w in state.weights.items()})
         return real_step(state, step, *rest)
 
-    monkeypatch.setattr(loop, "train_step", poisoned)
+    monkeypatch.setattr(lstm_learner, "train_step", poisoned)
     assert_refused(train("--max-steps", 60), "not finite at step 26", "of step 20")
     assert load_checkpoint(out)[0].step == 20
     assert math.isfinite(jaxdial.load(out).log_prob("hello", "hi"))

@@ -14,12 +14,12 @@ Weights = dict[str, Array]
 
 
 def initial_weights(settings: ModelSettings, vocabulary_size: int, seed: int) -> Weights:
-    return _named(Seq2Seq(settings, vocabulary_size, nnx.Rngs(seed)))
+    return named_weights(Seq2Seq(settings, vocabulary_size, nnx.Rngs(seed)))
 
 
 def weight_shapes(settings: ModelSettings, vocabulary_size: int) -> dict[str, tuple[int, ...]]:
     skeleton = _skeleton(settings, vocabulary_size)
-    return {name: weight.shape for name, weight in _named(skeleton).items()}
+    return {name: weight.shape for name, weight in named_weights(skeleton).items()}
 
 
 def assemble(settings: ModelSettings, weights: Mapping[str, Array]) -> Seq2Seq:
@@ -35,7 +35,7 @@ def _skeleton(settings: ModelSettings, vocabulary_size: int) -> Seq2Seq:
     return skeleton
 
 
-def _named(model: Seq2Seq) -> Weights:
+def named_weights(model: Seq2Seq) -> Weights:
     return {_name(path): param.get_value() for path, param in nnx.to_flat_state(nnx.state(model))}
 
 

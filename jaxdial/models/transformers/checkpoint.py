@@ -8,10 +8,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 
 from jaxdial.models.precision import Matrix, as_stored
+from jaxdial.models.transformers.adapters import Adapter
 from jaxdial.models.transformers.architecture import Architecture
 from jaxdial.models.transformers.hub import WEIGHTS, WEIGHTS_INDEX, read_object
+from jaxdial.models.transformers.layout import (
+    Module,
+    embedding_name,
+    final_norm_name,
+    layer_modules,
+    short_name,
+)
 from jaxdial.models.transformers.network import Affine, Layer, Transformer
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.tensors import read_tensors
@@ -34,13 +43,26 @@ def weight_files(folder: Path) -> list[Path]:
     return sorted({folder / Path(str(shard)).name for shard in shards.values()})
 
 
+def stored_shapes(folder: Path) -> dict[str, tuple[int, ...]]:
+    """Each weight's shape, by its name in the files. Only their headers are read."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for path in weight_files(folder):
+        try:
+            with safe_open(path, "numpy") as file:
+                names = file.keys()
+                shapes |= {key: tuple(file.get_slice(key).get_shape()) for key in names}
+        except (OSError, SafetensorError) as error:
+            raise JaxdialError(f"{path}: is missing or damaged ({error}). Restore it.") from error
+    return {key: shape for key, shape in shapes.items() if not _BUFFER.fullmatch(key)}
+
+
 class _Tensors:
     """Each is handed out once, so what is left at the end was not understood."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self._name = name
         self.left = {
-            re.sub(r"^(model|transformer)\.", "", key): tensor
+            short_name(key): tensor
             for path in weight_files(folder)
             for key, tensor in read_tensors(path)[0].items()
             if not _BUFFER.fullmatch(key)
@@ -66,12 +88,15 @@ class _Tensors:
         return Affine(weight.T if transposed else weight, bias)
 
 
-def load_transformer(folder: Path, name: str, shape: Architecture, precision: str) -> Transformer:
-    """The weights in `folder`, for products in `precision`. Messages call the model `name`."""
+def load_transformer(
+    folder: Path, name: str, shape: Architecture, precision: str, adapter: Adapter | None = None
+) -> Transformer:
+    """The weights in `folder` plus `adapter`, for products in `precision`. Messages say `name`."""
     tensors, gpt2 = _Tensors(folder, name), shape.family == "gpt2"
-    read_layer = _gpt2_layer if gpt2 else _llama_layer
-    layers = [read_layer(tensors, shape, number) for number in range(shape.layers)]
-    final_norm = _read_norm(tensors, shape, "ln_f" if gpt2 else "norm", shape.width)
+    if adapter:
+        adapter.merge_into(tensors.left, transposed=gpt2)
+    layers = [_read_layer(tensors, shape, number) for number in range(shape.layers)]
+    final_norm = _read_norm(tensors, shape, final_norm_name(shape), shape.width)
     positions = tensors.take("wpe.weight", shape.max_positions, shape.width) if gpt2 else None
     tables = _read_tables(tensors, shape)
     if tensors.left:
@@ -90,7 +115,7 @@ def load_transformer(folder: Path, name: str, shape: Architecture, precision: st
 
 def _read_tables(tensors: _Tensors, shape: Architecture) -> list[Tensor]:
     """The embedding, then the output matrix. Of tied ones, a checkpoint may hold either or both."""
-    keys = ["wte.weight" if shape.family == "gpt2" else "embed_tokens.weight", "lm_head.weight"]
+    keys = [embedding_name(shape), "lm_head.weight"]
     if shape.tied:
         keys = [key for key in keys if key in tensors.left] or keys
     return [tensors.take(key, shape.vocabulary, shape.width) for key in keys]
@@ -103,56 +128,16 @@ def _read_norm(tensors: _Tensors, shape: Architecture, key: str, width: int) -> 
     return norm
 
 
-def _gpt2_layer(tensors: _Tensors, shape: Architecture, layer: int) -> Layer:
-    def product(key: str, outputs: int, inputs: int) -> Affine:
-        return tensors.affine(f"h.{layer}.{key}", outputs, inputs, transposed=True)
-
-    width = shape.width
-    return Layer(
-        tensors.affine(f"h.{layer}.ln_1", width),
-        product("attn.c_attn", 3 * width, width),
-        product("attn.c_proj", width, width),
-        tensors.affine(f"h.{layer}.ln_2", width),
-        product("mlp.c_fc", shape.inner, width),
-        product("mlp.c_proj", width, shape.inner),
-    )
-
-
-def _llama_layer(tensors: _Tensors, shape: Architecture, layer: int) -> Layer:
-    def joined(group: str, inputs: int, **outputs: int) -> Affine:
-        """Products of one input, as one."""
-        parts = [
-            tensors.affine(f"layers.{layer}.{group}.{key}_proj", size, inputs)
-            for key, size in outputs.items()
-        ]
+def _read_layer(tensors: _Tensors, shape: Architecture, number: int) -> Layer:
+    def read(modules: list[Module]) -> Affine:
+        first, transposed = modules[0], shape.family == "gpt2"
+        if not first.is_product:
+            return _read_norm(tensors, shape, first.name(number), *first.shape)
+        parts = [tensors.affine(m.name(number), *m.shape, transposed=transposed) for m in modules]
         weight = np.concatenate([part.weight for part in parts])
         return Affine(weight, _biases(parts, np.concatenate))
 
-    def norm(key: str, width: int = shape.width) -> Affine:
-        return _read_norm(tensors, shape, f"layers.{layer}.{key}", width)
-
-    queries, keys = shape.heads * shape.head_size, shape.key_heads * shape.head_size
-    found = Layer(
-        attention_norm=norm("input_layernorm"),
-        attention_in=joined("self_attn", shape.width, q=queries, k=keys, v=keys),
-        attention_out=joined("self_attn", queries, o=shape.width),
-        mlp_norm=norm("post_attention_layernorm"),
-        mlp_in=joined("mlp", shape.width, gate=shape.inner, up=shape.inner),
-        mlp_out=joined("mlp", shape.inner, down=shape.width),
-    )
-    if shape.family in ("qwen3", "gemma3_text"):
-        found = found._replace(
-            query_norm=norm("self_attn.q_norm", shape.head_size),
-            key_norm=norm("self_attn.k_norm", shape.head_size),
-        )
-    if shape.family == "gemma3_text":
-        # Its `post_attention_layernorm` stands on the attention's output, not before the MLP.
-        found = found._replace(
-            attention_out_norm=found.mlp_norm,
-            mlp_norm=norm("pre_feedforward_layernorm"),
-            mlp_out_norm=norm("post_feedforward_layernorm"),
-        )
-    return found
+    return Layer(**{part: read(modules) for part, modules in layer_modules(shape).items()})
 
 
 def _biases(parts: Any, join: Any) -> Tensor | None:

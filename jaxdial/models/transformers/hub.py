@@ -14,6 +14,7 @@ TEXT_FILES = [
     "added_tokens.json",
 ]
 WEIGHT_FILES = [WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors"]
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 
@@ -25,18 +26,29 @@ def could_be_on_the_hub(name: str, relative_to: Path) -> bool:
 
 def download(name: str, files: list[str]) -> Path:
     """Fetch into the Hub's own cache, which shows progress. `name@revision` pins a revision."""
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import snapshot_download
 
     repository, _, revision = name.partition("@")
     try:
-        # The commit that serves the files. A mirror's listing of a branch can name another.
-        commit = Path(hf_hub_download(repository, CONFIG, revision=revision or None)).parent.name
+        commit = _commit(repository, revision or None)
         return Path(snapshot_download(repository, revision=commit, allow_patterns=files))
     except Exception as error:  # the Hub's own errors, and those of its HTTP client
         raise JaxdialError(
             f"{name}: is not a model folder, and could not be fetched from the Hugging Face Hub "
             f"({type(error).__name__}). Check the name and the network. Gated ones need HF_TOKEN."
         ) from error
+
+
+def _commit(repository: str, revision: str | None) -> str:
+    """The commit that serves the files. A mirror's listing of a branch can name another."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        config = hf_hub_download(repository, CONFIG, revision=revision)
+    except EntryNotFoundError:
+        config = hf_hub_download(repository, ADAPTER_CONFIG, revision=revision)
+    return Path(config).parent.name
 
 
 def read_text(path: Path) -> str:

@@ -10,14 +10,16 @@ import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 
-from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.dialogues import Context, chat_messages
 from jaxdial.models.batching import Pair, padded_size
 from jaxdial.models.settings import CHAT_DEFAULTS
 from jaxdial.models.transformers import hub
+from jaxdial.models.transformers.adapters import Adapter
 from jaxdial.models.transformers.architecture import read_architecture
 from jaxdial.models.transformers.checkpoint import load_transformer, weight_files
 from jaxdial.models.transformers.fitting import fitted_messages
 from jaxdial.models.transformers.inference import PADDING, Closing, Stepper
+from jaxdial.models.transformers.network import Transformer
 from jaxdial.models.transformers.prompts import ChatTemplate, format_of
 from jaxdial.models.transformers.scoring import reply_log_probs
 from jaxdial.models.transformers.tokenizer import TextTokenizer
@@ -41,34 +43,67 @@ class LanguageModel:
         folder: Holds its files, in Hugging Face's format.
         name: What messages call it.
         thinking: Whether its chat template lets it think before it answers.
+        adapter: A LoRA adapter to add to its weights. A tokenizer beside that replaces its own.
     """
 
     padding, unknown, lower_cases = PADDING, None, False
 
-    def __init__(self, folder: Path, name: str, thinking: bool = False) -> None:
-        self._folder, self._name, self.thinking = folder, name, thinking
+    def __init__(
+        self, folder: Path, name: str, thinking: bool = False, adapter: Adapter | None = None
+    ) -> None:
+        self.folder, self.name, self.thinking, self.adapter = folder, name, thinking, adapter
         self._config = hub.read_object(folder / hub.CONFIG)
-        self._shape = read_architecture(self._config, name)
-        self._tokenizer = TextTokenizer(folder, name, may_be_gpt2s=self._shape.family == "gpt2")
-        self._format = format_of(folder, self._tokenizer, name, thinking)
+        self.shape = read_architecture(self._config, name)
+        texts = folder
+        if adapter and (adapter.folder / "tokenizer.json").exists():
+            texts = adapter.folder
+        self._texts = texts
+        self._tokenizer = TextTokenizer(texts, name, may_be_gpt2s=self.shape.family == "gpt2")
+        self._format = format_of(texts, self._tokenizer, name, thinking)
         self.special = self._special_tokens()
-        window = self._shape.max_positions
+        window = self.shape.max_positions
         self.max_context = min(_LONGEST_PROMPT, window - min(_USUAL_REPLY_ROOM, window // 4))
 
     @classmethod
-    def from_hub(cls, name: str, thinking: bool = False) -> "LanguageModel":
+    def from_hub(
+        cls, name: str, thinking: bool = False, adapter: Adapter | None = None
+    ) -> "LanguageModel":
         # The small files first, so that a model is refused before its weights are fetched.
-        cls(hub.download(name, hub.TEXT_FILES), name, thinking)
-        return cls(hub.download(name, hub.TEXT_FILES + hub.WEIGHT_FILES), name, thinking)
+        folder = hub.download(name, [*hub.TEXT_FILES, hub.ADAPTER_CONFIG])
+        if not adapter and not (folder / hub.CONFIG).exists():
+            return cls.from_adapter(hub.download(name, [hub.ADAPTER_WEIGHTS]), name, thinking)
+        cls(folder, name, thinking, adapter)
+        return cls(hub.download(name, hub.TEXT_FILES + hub.WEIGHT_FILES), name, thinking, adapter)
+
+    @classmethod
+    def from_adapter(cls, folder: Path, name: str, thinking: bool = False) -> "LanguageModel":
+        """The peft adapter in `folder`, on the model beside it or else the one that it names."""
+        adapter = Adapter.read(folder, name)
+        for base in (folder, Path(adapter.base)):
+            if (base / hub.CONFIG).is_file():
+                return cls(base, name, thinking, adapter)
+        if hub.could_be_on_the_hub(adapter.base, Path()):
+            return cls.from_hub(adapter.base, thinking, adapter)
+        raise JaxdialError(
+            f"{name}: adapts the model {adapter.base}, which is not there. Correct "
+            f"base_model_name_or_path in its {hub.ADAPTER_CONFIG}."
+        )
+
+    @property
+    def text_files(self) -> list[Path]:
+        """The files that decide the architecture and the prompts."""
+        homes = dict.fromkeys([hub.CONFIG, "generation_config.json"], self.folder)
+        paths = (homes.get(name, self._texts) / name for name in hub.TEXT_FILES)
+        return [path for path in paths if path.exists()]
 
     def _special_tokens(self) -> SpecialTokens:
-        generation = hub.read_object(self._folder / "generation_config.json")
+        generation = hub.read_object(self.folder / "generation_config.json")
         stated = generation.get("eos_token_id", self._config.get("eos_token_id"))
         if not isinstance(stated, list):
             stated = [] if stated is None else [stated]
-        ends, size = tuple(dict.fromkeys([*self._format.ends, *stated])), self._shape.vocabulary
+        ends, size = tuple(dict.fromkeys([*self._format.ends, *stated])), self.shape.vocabulary
         if not ends or not all(isinstance(end, int) and 0 <= end < size for end in ends):
-            raise JaxdialError(f"{self._name}: needs an eos_token_id in its vocabulary: {ends}.")
+            raise JaxdialError(f"{self.name}: needs an eos_token_id in its vocabulary: {ends}.")
         # Some models have more rows than their tokenizer has tokens.
         unused = range(self._tokenizer.size, size)
         banned = {*self._tokenizer.special.values(), *unused} - set(ends)
@@ -79,9 +114,9 @@ class LanguageModel:
     @cached_property
     def digest(self) -> str:
         """Of the weights, and of the files that decide the prompts."""
-        texts = [path for name in hub.TEXT_FILES if (path := self._folder / name).exists()]
+        added = self.adapter.files if self.adapter else []
         whole = hashlib.sha256()
-        for path in texts + weight_files(self._folder):
+        for path in self.text_files + weight_files(self.folder) + added:
             with path.open("rb") as file:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()[:12]
@@ -92,11 +127,11 @@ class LanguageModel:
         if not isinstance(self._format, ChatTemplate):
             return {}
         wanted = MAX_LENGTH if self.thinking else CHAT_DEFAULTS["max_length"]
-        length = max(_SHORTEST_CHAT_LENGTH, min(wanted, self._shape.max_positions // 4))
+        length = max(_SHORTEST_CHAT_LENGTH, min(wanted, self.shape.max_positions // 4))
         return CHAT_DEFAULTS | {"max_length": length}
 
     def largest_batch(self, rules: Rules) -> int:
-        shape = self._shape
+        shape = self.shape
         bytes_per_token = shape.layers * 2 * shape.key_heads * shape.head_size * 4
         tokens = rules.hypotheses * rules.max_length
         return min(_LARGEST_BATCH, _CACHE_BYTES_PER_BATCH // (bytes_per_token * tokens))
@@ -109,7 +144,7 @@ class LanguageModel:
         neutral = self._format.pair(self._format.neutral, reply, self.special.eos)
         if len(neutral.reply) > self.max_context:
             raise JaxdialError(
-                f"A reply to be scored has {len(neutral.reply):,} tokens, and {self._name} takes "
+                f"A reply to be scored has {len(neutral.reply):,} tokens, and {self.name} takes "
                 f"{self.max_context:,}. Shorten or remove it."
             )
         found = neutral
@@ -118,20 +153,40 @@ class LanguageModel:
             found = self._format.pair(messages, reply, self.special.eos)
         return Pair(self._known(found.context), self._known(found.reply))
 
+    def pair_within(self, context: Context, reply: str, most: int) -> tuple[Pair, bool]:
+        """As `pair`, in at most `most` tokens, and whether anything was cut for that.
+
+        The context is cut as for decoding, down to half of the room. Then the reply loses its
+        end, and so its end token, which would teach the model to stop there.
+        """
+        reply, most = self._tokenizer.as_text(reply), min(most, self.shape.max_positions)
+        found = self._format.pair(chat_messages(*self._as_text(context)), reply, self.special.eos)
+        cut = len(found.context) + len(found.reply) > most or len(found.context) > self.max_context
+        if cut:
+            room = min(self.max_context, max(most - len(found.reply), most // 2))
+            found = self._format.pair(self._fitted(context, room), reply, self.special.eos)
+        kept = found.reply[: most - len(found.context)]
+        return Pair(self._known(found.context), self._known(kept)), cut
+
     def _messages(self, context: Context, reply_tokens: int) -> list[dict[str, str]]:
-        room = min(self.max_context, self._shape.max_positions - reply_tokens)
-        as_text = self._tokenizer.as_text
-        safe = Context([*map(as_text, context.history)], [*map(as_text, context.persona)])
+        return self._fitted(context, min(self.max_context, self.shape.max_positions - reply_tokens))
+
+    def _fitted(self, context: Context, room: int) -> list[dict[str, str]]:
+        safe = self._as_text(context)
         return fitted_messages(safe, lambda messages: len(self._format.prompt(messages)) <= room)
 
+    def _as_text(self, context: Context) -> Context:
+        as_text = self._tokenizer.as_text
+        return Context([*map(as_text, context.history)], [*map(as_text, context.persona)])
+
     def _known(self, tokens: list[int]) -> list[int]:
-        if not tokens or max(tokens) >= self._shape.vocabulary:
-            raise JaxdialError(f"{self._name}: its tokenizer or template does not fit its weights.")
+        if not tokens or max(tokens) >= self.shape.vocabulary:
+            raise JaxdialError(f"{self.name}: its tokenizer or template does not fit its weights.")
         return tokens
 
     @property
     def vocabulary_size(self) -> int:
-        return self._shape.vocabulary
+        return self.shape.vocabulary
 
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(self._tokenizer.as_text(text))
@@ -141,7 +196,7 @@ class LanguageModel:
 
     def spellings(self) -> list[bytes]:
         ends = set(self.special.eos)
-        spellings = self._tokenizer.spellings(self._shape.vocabulary)
+        spellings = self._tokenizer.spellings(self.shape.vocabulary)
         return [b"" if token in ends else spelling for token, spelling in enumerate(spellings)]
 
     def as_written(self, text: str) -> str:
@@ -150,9 +205,13 @@ class LanguageModel:
     def width(self, tokens: int) -> int:
         return padded_size(tokens, _SMALLEST_WIDTH, per_doubling=1)
 
+    def network(self, precision: str) -> Transformer:
+        """Read the weights, for products in `precision`."""
+        return load_transformer(self.folder, self.name, self.shape, precision, self.adapter)
+
     def stepper(self, precision: str, mesh: Mesh) -> Stepper:
-        network = load_transformer(self._folder, self._name, self._shape, precision)
-        closers, vocabulary = self._format.closers, self._shape.vocabulary
+        network = self.network(precision)
+        closers, vocabulary = self._format.closers, self.shape.vocabulary
         closing = Closing.of(closers, self.special.eos[0], vocabulary) if closers else None
         return replicate(Stepper(network, closing), mesh)
 

@@ -1,6 +1,6 @@
 """The layers of a decoder-only transformer: the Llama family, Gemma 3 and GPT-2.
 
-What a token attends to is left to the caller, so decoding and scoring share these layers.
+What a token attends to is left to the caller, so decoding, scoring and training share these layers.
 
 Shapes: L layers, N tokens at once, D units, G heads of keys, Q query heads for each of them,
 H units in a head, V tokens in the vocabulary.
@@ -22,6 +22,9 @@ from jaxdial.models.transformers.attention import Attention
 # Adds the earlier tokens to the tokens' attention to themselves. It also gets the layer's number,
 # its window, and the tokens' own keys and values [2, G, N, H].
 Attend = Callable[[Array, Array, Attention, Array], Attention]
+# From a layer's number, its window, and the queries, keys and values, to the attended values
+# [N, G, Q, H] and whatever the caller keeps of that layer.
+Mix = Callable[[Array, Array, Array, Array, Array], tuple[Array, Any]]
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": jax.nn.silu,
@@ -61,6 +64,17 @@ class Transformer:
 
     def __call__(self, tokens: Array, places: Array, attend: Attend) -> tuple[Array, Array]:
         """Tokens [N] at `places` to hidden states [N, D], and keys and values [L, 2, G, N, H]."""
+
+        def mix(
+            number: Array, window: Array, queries: Array, keys: Array, values: Array
+        ) -> tuple[Array, Array]:
+            own = jnp.stack([keys, values]).swapaxes(1, 2)
+            attention = attend(number, window, Attention.to_itself(queries, keys, values), own)
+            return attention.result(), own
+
+        return self._through_layers(tokens, places, mix)
+
+    def _through_layers(self, tokens: Array, places: Array, mix: Mix) -> tuple[Array, Any]:
         shape = self.shape
         kinds = list(dict.fromkeys(shape.layer_kinds))
         windows = jnp.array([kind.window for kind in kinds], jnp.int32)
@@ -68,23 +82,21 @@ class Transformer:
         angles = places[:, None, None] * frequencies[:, None, None]
         cosines, sines = jnp.cos(angles), jnp.sin(angles)
 
-        def run(hidden: Array, numbered: tuple[Array, Array, Layer]) -> tuple[Array, Array]:
+        def run(hidden: Array, numbered: tuple[Array, Array, Layer]) -> tuple[Array, Any]:
             number, kind, layer = numbered
-            queries, keys, values = self._heads(layer, hidden, cosines[kind], sines[kind])
-            own = jnp.stack([keys, values]).swapaxes(1, 2)
-            attention = attend(
-                number, windows[kind], Attention.to_itself(queries, keys, values), own
-            )
-            attended = self._product(
-                layer.attention_out, attention.result().reshape(len(hidden), -1)
-            )
+            heads = self._heads(layer, hidden, cosines[kind], sines[kind])
+            mixed, kept = mix(number, windows[kind], *heads)
+            attended = self._product(layer.attention_out, mixed.reshape(len(hidden), -1))
             hidden += self._norm(layer.attention_out_norm, attended)
             hidden += self._norm(layer.mlp_out_norm, self._mlp(layer, hidden))
-            return hidden, own
+            return hidden, kept
 
         kind_of_layer = np.array([kinds.index(kind) for kind in shape.layer_kinds], np.int32)
         numbered = jnp.arange(shape.layers), jnp.asarray(kind_of_layer), self.layers
-        return jax.lax.scan(run, self._embed(tokens, places), numbered)
+        return self._scan(run, self._embed(tokens, places), numbered)
+
+    def _scan(self, run: Callable[..., Any], hidden: Array, layers: Any) -> tuple[Array, Any]:
+        return jax.lax.scan(run, hidden, layers)
 
     def logits(self, hidden: Array) -> Array:
         """Hidden states [N, D] to the logits [N, V] of the tokens that follow them."""

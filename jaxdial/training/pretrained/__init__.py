@@ -1,0 +1,1 @@
+"""Fine-tuning a pretrained transformer, in full or with LoRA."""

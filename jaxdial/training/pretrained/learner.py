@@ -1,0 +1,172 @@
+"""A pretrained transformer as a `Learner`."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jax import Array
+
+from jaxdial.conversation.dialogues import Dialogue, examples_of
+from jaxdial.corpus.dialogue_files import Splits
+from jaxdial.models.loading import is_remote
+from jaxdial.models.precision import as_numbers
+from jaxdial.support.devices import all_devices, replicate
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.progress import elapsed, progress_bar
+from jaxdial.training.learner import Batch
+from jaxdial.training.pretrained import export, memory
+from jaxdial.training.pretrained.packing import (
+    Conversation,
+    Packed,
+    conversation_of,
+    count_targets,
+    deal,
+    pack,
+)
+from jaxdial.training.pretrained.step import Plan, summed_loss, tuning_step
+from jaxdial.training.pretrained.weights import initial_factors, named_weights
+from jaxdial.training.run_folder import ADAPTER
+from jaxdial.training.settings import Settings, TuningSettings
+from jaxdial.training.update import TrainState, Weights
+
+if TYPE_CHECKING:
+    from jaxdial.models.transformers.language_model import LanguageModel
+
+log = logging.getLogger(__name__)
+
+# A run that is shorter than twice the usual warm-up spends this share of its steps on it.
+_WARMUP_SHARE = 0.5
+
+
+class PretrainedLearner:
+    """Encodes the dialogues. The weights are read only once they are needed.
+
+    Args:
+        model: The model to start from.
+        name: Its folder or its name on the Hub, which an adapter names as its base.
+        splits: The training and validation dialogues.
+        settings: The run's.
+    """
+
+    checkpoints_per_epoch = 4
+    usual_epochs: int | None = 1
+
+    def __init__(
+        self, model: "LanguageModel", name: str, splits: Splits, settings: Settings
+    ) -> None:
+        assert isinstance(settings.model, TuningSettings)
+        self._model, self._tuning, self.settings = model, settings.model, settings
+        if model.adapter and self._tuning.lora:
+            raise JaxdialError(
+                f"{name}: is an adapter, and a second one cannot be put on it. Leave --lora out, "
+                "or start from a model into which it is merged."
+            )
+        # For a model from the Hub, the commit, since a branch may move on.
+        self._base = f"{name.partition('@')[0]}@{model.folder.name}" if is_remote(name) else name
+        self.mesh = all_devices()
+        self.source_folders = [model.folder, *([model.adapter.folder] if model.adapter else [])]
+        self.init_digest: str | None = model.digest
+        self._train = self._encode(splits.train, "training")
+        self._valid = self._encode(splits.valid, "validation")
+        self.steps_per_epoch = math.ceil(len(self._train) / settings.training.batch_size)
+        self.data_digest = _digest(self._train) + _digest(self._valid)
+        trees = [tree for conversation in self._train for tree in conversation]
+        self.summary = (
+            f"{len(self._train):,} training and {len(self._valid):,} validation conversations, "
+            f"{sum(len(tree.tokens) for tree in trees):,} tokens of which "
+            f"{sum(len(tree.targets) for tree in trees):,} are learnt"
+        )
+        self._frozen: Weights = {}
+        self._programs: dict[tuple[int, ...], Any] = {}
+
+    def _encode(self, dialogues: list[Dialogue], split: str) -> list[Conversation]:
+        most = min(self._tuning.max_context, self._model.shape.max_positions)
+        conversations, cut = [], 0
+        with progress_bar("tokenizing", len(dialogues), "conversations", delay=3) as bar:
+            for dialogue in dialogues:
+                examples = examples_of([dialogue])
+                found = [self._model.pair_within(e.context, e.reply, most) for e in examples]
+                conversations.append(conversation_of([pair for pair, _ in found], most))
+                cut += any(was_cut for _, was_cut in found)
+                bar.update()
+        level = logging.WARNING if cut else logging.INFO
+        total = len(dialogues)
+        log.log(level, f"{cut:,} of {total:,} {split} conversations were cut to {most:,} tokens")
+        return conversations
+
+    def fit_schedule(self, flags: dict[str, Any]) -> None:
+        """Let the learning rate rise and fall within a new run, unless `flags` say otherwise."""
+        steps = self.settings.limits.last_step(self.steps_per_epoch, self.usual_epochs) or 0
+        usual = min(self.settings.training.warmup_steps, int(_WARMUP_SHARE * steps))
+        warmup = flags.get("warmup_steps", usual)
+        decay = flags.get("decay_steps", max(0, steps - warmup))
+        self.settings = self.settings.changed({"warmup_steps": warmup, "decay_steps": decay})
+
+    @property
+    def _plan(self) -> Plan:
+        return Plan(self._model.shape, self._tuning, self.settings.training, self.mesh)
+
+    def initial_weights(self) -> Weights:
+        memory.require_room_for_weights(self._model, self._plan)
+        if self._tuning.lora:
+            shape, seed = self._model.shape, self.settings.training.seed
+            return initial_factors(shape, self._tuning.lora, seed)
+        stored = named_weights(self._model.network("float32"))
+        return {name: as_numbers(stored.pop(name), "float32") for name in list(stored)}
+
+    def prepare(self, state: TrainState) -> None:
+        if self._tuning.lora:
+            self._frozen = replicate(named_weights(self._model.network("float32")), self.mesh)
+        if self.settings.training.batch_size < self.mesh.size:
+            log.warning(f"Some devices are idle. Raise --batch-size to {self.mesh.size} or more.")
+        first_epoch = self.batches(np.random.default_rng([self.settings.training.seed, 0]), 0)
+        # The widest row decides the memory.
+        widest = max((batch.arrays for batch in first_epoch), key=lambda b: b.tokens.shape[::-1])
+        program = self._program(*replicate((state, np.int32(0), widest), self.mesh))
+        memory.require_room_for_steps(program, self._plan)
+
+    def _program(self, state: TrainState, step: Any, batch: Packed) -> Any:
+        if batch.tokens.shape not in self._programs:
+            with elapsed("compiling a step"):
+                lowered = tuning_step.lower(state, self._frozen, step, batch, self._plan)
+                self._programs[batch.tokens.shape] = lowered.compile()
+        return self._programs[batch.tokens.shape]
+
+    def batches(self, rng: np.random.Generator, done: int) -> Iterator[Batch]:
+        return self._batches(self._train, rng, done)
+
+    def _batches(
+        self, conversations: list[Conversation], rng: np.random.Generator, done: int = 0
+    ) -> Iterator[Batch]:
+        for trees in deal(conversations, self.settings.training.batch_size, rng)[done:]:
+            arrays = pack(trees, self._tuning.max_context, self.mesh.size)
+            yield Batch(arrays, count_targets(arrays))
+
+    def step(self, state: TrainState, step: Array, arrays: Any) -> tuple[TrainState, Array]:
+        return self._program(state, step, arrays)(state, self._frozen, step, arrays)
+
+    def validation_loss(self, weights: Weights) -> float:
+        loss, targets = 0.0, 0
+        with elapsed("validating"):
+            for batch in self._batches(self._valid, np.random.default_rng(0)):
+                arrays = replicate(batch.arrays, self.mesh)
+                loss += float(summed_loss(self._frozen | weights, arrays, self._plan))
+                targets += batch.targets
+        return loss / targets
+
+    def save(self, folder: Path, weights: Weights) -> None:
+        if self._tuning.lora:
+            export.save_adapter(folder / ADAPTER, self._model.shape, weights, self._base)
+        dtype = "float16" if self.settings.training.store_float16 else "float32"
+        export.save_model(folder, self._model, self._frozen | weights, dtype)
+
+
+def _digest(conversations: list[Conversation]) -> str:
+    found = hashlib.sha256()
+    for conversation in conversations:
+        found.update(repr([[part.tolist() for part in tree] for tree in conversation]).encode())
+    return found.hexdigest()

@@ -1,0 +1,61 @@
+"""Refusing at the start a run that cannot fit in memory."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from jaxdial.models.transformers.checkpoint import stored_shapes, weight_files
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.memory import free_bytes
+from jaxdial.training.pretrained.step import Plan
+
+if TYPE_CHECKING:
+    from jaxdial.models.transformers.language_model import LanguageModel
+
+_FLOAT32 = 4
+
+
+def require_room_for_weights(model: "LanguageModel", plan: Plan) -> None:
+    """Before any weight is read: what the run needs however short its conversations are."""
+    one_copy = _FLOAT32 * sum(map(math.prod, stored_shapes(model.folder).values()))
+    if plan.tuning.lora:
+        held, written = sum(path.stat().st_size for path in weight_files(model.folder)), one_copy
+        # The merged model is made for writing.
+        passing, cure = written, "Take a smaller model."
+    else:
+        # The weights, Adam's two moments, and any average. The gradient passes.
+        held = written = one_copy * (4 if plan.training.average_decay else 3)
+        passing, cure = one_copy, "Pass --lora 16, or take a smaller model."
+    needed = _on_all_devices(held + passing, plan)
+    if _is_cpu(plan):  # whose memory also holds a file while it is written
+        needed += written
+    _require(needed, plan, f"Fine-tuning {model.name} would need at least", cure)
+
+
+def require_room_for_steps(program: Any, plan: Plan) -> None:
+    """With the weights in memory: what the compiled step takes beside them."""
+    analysis = program.memory_analysis()
+    cures = [f"lower --max-context (now {plan.tuning.max_context:,})"]
+    if not plan.tuning.rematerialize:
+        cures.insert(0, "pass --rematerialize")
+    if not plan.tuning.lora:
+        cures.append("pass --lora 16")
+    # Its results take the place of its arguments.
+    needed = _on_all_devices(analysis.temp_size_in_bytes if analysis else 0, plan)
+    _require(needed, plan, "A step would need another", f"{', or '.join(cures).capitalize()}.")
+
+
+def _is_cpu(plan: Plan) -> bool:
+    return plan.mesh.local_devices[0].platform == "cpu"
+
+
+def _on_all_devices(each: int, plan: Plan) -> int:
+    """A CPU's devices share one memory."""
+    return each * len(plan.mesh.local_devices) if _is_cpu(plan) else each
+
+
+def _require(needed: int, plan: Plan, subject: str, cure: str) -> None:
+    free = free_bytes(plan.mesh.local_devices[0])
+    if needed > free:
+        raise JaxdialError(
+            f"{subject} {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. {cure}"
+        )

@@ -1,0 +1,64 @@
+"""Decoding's transformer, with products and an attention that can be differentiated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import block_diag
+
+from jaxdial.models.precision import as_numbers
+from jaxdial.models.transformers.adapters import ALPHA, Factors
+from jaxdial.models.transformers.network import Affine, Transformer
+from jaxdial.training.pretrained.attention import packed_attention
+from jaxdial.training.pretrained.cross_entropy import cross_entropy
+from jaxdial.training.pretrained.packing import Packed
+from jaxdial.training.pretrained.products import KEPT, keep, linear
+
+
+class Adapted(NamedTuple):
+    """A product's matrix [outputs, inputs], and with LoRA the factors of each module in it."""
+
+    values: Array
+    factors: list[Factors]
+
+
+@dataclass(frozen=True)
+class TrainableTransformer(Transformer):
+    """The weight of each of its products is an `Adapted`.
+
+    Attributes:
+        rematerialize: Whether the backward pass computes each layer again from its input.
+            Otherwise the results of products and of attention are kept.
+    """
+
+    rematerialize: bool
+
+    def loss(self, row: Packed) -> Array:
+        """The summed negative log-probability of the targets in one row."""
+        tokens, places, ends, sources, targets = map(jnp.asarray, row)
+
+        def mix(
+            number: Array, window: Array, queries: Array, keys: Array, values: Array
+        ) -> tuple[Array, None]:
+            heads = queries, keys, values
+            return packed_attention(heads, places, ends, window, self.precision), None
+
+        hidden, _ = self._through_layers(tokens, places, mix)
+        before_targets = self._norm(self.final_norm, hidden[sources])
+        return cross_entropy(self.precision, before_targets, self.output.values, targets)
+
+    def _scan(self, run: Callable[..., Any], hidden: Array, layers: Any) -> tuple[Array, Any]:
+        policy = None if self.rematerialize else jax.checkpoint_policies.save_only_these_names(KEPT)
+        return jax.lax.scan(jax.checkpoint(run, prevent_cse=False, policy=policy), hidden, layers)
+
+    def _product(self, layer: Affine, values: Array) -> Array:
+        matrix, factors = layer.weight
+        result = linear(values, as_numbers(matrix, "float32"), self.precision)
+        if factors:
+            downs, ups = zip(*factors, strict=True)
+            narrow = keep(linear(values, jnp.concatenate(downs), self.precision), self.precision)
+            result += linear(narrow, ALPHA / len(downs[0]) * block_diag(*ups), self.precision)
+        return keep(result if layer.bias is None else result + layer.bias, self.precision)
