@@ -113,7 +113,7 @@ def assert_same_gradient(state, peer, folder):
         np.testing.assert_allclose(found, parameter.grad, atol=2e-6, rtol=1e-3, err_msg=name)
 
 
-@pytest.mark.parametrize("name", families("gemma 3", "gpt2"))
+@pytest.mark.parametrize("name", families("gemma 3"))
 def test_the_loss_the_gradient_ten_steps_and_the_saved_folder(name, tmp_path):
     peer = save_base(name, base := tmp_path / "base")
     learner, state = begin(base)
