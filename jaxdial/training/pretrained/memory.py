@@ -12,22 +12,25 @@ if TYPE_CHECKING:
     from jaxdial.models.transformers.language_model import LanguageModel
 
 _FLOAT32 = 4
+# While safetensors makes a file's content, it holds that twice.
+_COPIES_OF_A_FILE = 2
 
 
 def require_room_for_weights(model: "LanguageModel", plan: Plan) -> None:
     """Before any weight is read: what the run needs however short its conversations are."""
     one_copy = _FLOAT32 * sum(map(math.prod, stored_shapes(model.folder).values()))
     if plan.tuning.lora:
-        held, written = sum(path.stat().st_size for path in weight_files(model.folder)), one_copy
-        # The merged model is made for writing.
-        passing, cure = written, "Take a smaller model."
+        held = sum(path.stat().st_size for path in weight_files(model.folder))
+        gradient, for_writing = 0, one_copy + _COPIES_OF_A_FILE * one_copy  # the merged model
+        cure = "Take a smaller model."
     else:
-        # The weights, Adam's two moments, and any average. The gradient passes.
-        held = written = one_copy * (4 if plan.training.average_decay else 3)
-        passing, cure = one_copy, "Pass --lora 16, or take a smaller model."
-    needed = _on_all_devices(held + passing, plan)
-    if _is_cpu(plan):  # whose memory also holds a file while it is written
-        needed += written
+        # The weights, Adam's two moments, and any average.
+        held = one_copy * (4 if plan.training.average_decay else 3)
+        gradient, for_writing = one_copy, _COPIES_OF_A_FILE * held
+        cure = "Pass --lora 16, or take a smaller model."
+    needed = _on_all_devices(held + gradient, plan)
+    if _is_cpu(plan):
+        needed = max(needed, _on_all_devices(held, plan) + for_writing)
     _require(needed, plan, f"Fine-tuning {model.name} would need at least", cure)
 
 
