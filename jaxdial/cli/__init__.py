@@ -2,7 +2,10 @@
 
 import io
 import logging
+import os
+import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -57,6 +60,20 @@ def main(command: str | None = None) -> None:
     except JaxdialError as error:
         print_error(str(error))
         sys.exit(2)
+    except SystemExit as ending:
+        if ending.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            _abandon_searches(int(ending.code))
+        raise
+
+
+def _abandon_searches(status: int) -> None:
+    """All is saved by now. Python would still wait for a running search, which can take minutes."""
+    searching = [thread for thread in threading.enumerate() if thread.name.startswith("search_")]
+    for thread in searching:
+        thread.join(1)
+        if thread.is_alive():
+            sys.stdout.flush()
+            os._exit(status)
 
 
 def _show_version(asked: bool) -> None:

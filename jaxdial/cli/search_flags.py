@@ -2,13 +2,14 @@
 
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
 from jaxdial.cli.options import Setting
 from jaxdial.models.settings import CHAT_DEFAULTS
 from jaxdial.search.rules import MAX_LENGTH
-from jaxdial.search.strategies import STRATEGIES, Strategy, setting_descriptions, with_known
+from jaxdial.search.strategies import STRATEGIES, Strategy, for_model, setting_descriptions
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import flag_name
 
@@ -44,7 +45,7 @@ SEARCH_SETTINGS = [_setting(name) for name in _NAMES]
 
 def check_strategies(names: list[str], flags: dict[str, Any]) -> int:
     """Refuse what no model could run, before one is loaded. Returns how many strategies differ."""
-    strategies = build_strategies(names, flags, {"max_length": MAX_LENGTH})
+    strategies = build_strategies(names, flags, lambda _: {"max_length": MAX_LENGTH})
     used = {field.name for strategy in strategies for field in fields(strategy)}
     for setting in sorted(flags.keys() - used):
         log.warning("%s has no effect on %s.", flag_name(setting), " or ".join(names))
@@ -52,15 +53,15 @@ def check_strategies(names: list[str], flags: dict[str, Any]) -> int:
 
 
 def build_strategies(
-    names: list[str], flags: dict[str, Any], defaults: dict[str, Any]
+    names: list[str], flags: dict[str, Any], defaults_for: Callable[[int], dict[str, Any]]
 ) -> list[Strategy]:
-    """Each named strategy, with those of `flags` and of a model's `defaults` that it takes."""
+    """Each named strategy, with those of `flags` and of a model's defaults that it takes."""
     strategies = []
     for name in dict.fromkeys(name.lower() for name in names):
         if name not in STRATEGIES:
             raise JaxdialError(f"--strategy {name}: is unknown. Use {', '.join(STRATEGIES)}.")
         try:
-            strategies.append(with_known(name, defaults | flags))
+            strategies.append(for_model(name, flags, defaults_for))
         except ValueError as error:
             message = re.sub("|".join(_NAMES), lambda match: flag_name(match[0]), str(error))
             raise JaxdialError(f"{message}.") from error

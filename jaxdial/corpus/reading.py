@@ -50,14 +50,22 @@ def dialogues_of(
     skipped: Counter[str] = Counter()
     found: list[Dialogue] = []
     prompts = reading.prompts == "always"
+    first_prompt = ""
     for place, record in records:
         record = as_first_read(record) if reading.as_first_read else record
         for dialogue in parse_record(record, place, skipped):
             if dialogue.ends_with_prompt and not dialogue.answered().reply_turns:
                 if reading.prompts == "never":
                     raise _no_reply(record, place)
-                prompts = True
+                prompts, first_prompt = True, first_prompt or place
             found.append(dialogue)
+    unscored = sum(len(one.answered().reply_turns) for one in found if one.ends_with_prompt)
+    if first_prompt and unscored and reading.prompts == "auto":
+        log.warning(
+            "%s: has no reply, so the data is read as prompts, and %s replies before a last user "
+            "message are context only. Remove it to score those, or pass --prompts.",
+            *(first_prompt, f"{unscored:,}"),
+        )
     found = [_as_prompt(one) if prompts else one.answered() for one in found]
     kept = [dialogue for dialogue in found if dialogue.reply_turns]
     skipped["dialogues with no reply to learn or score"] = len(found) - len(kept)

@@ -1,5 +1,6 @@
 """What Python programs pass as a conversation, checked: text, turns, or chat messages."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from jaxdial.conversation.dialogues import Context
 from jaxdial.corpus.messages import MalformedError, from_messages
 from jaxdial.support.errors import JaxdialError
+
+log = logging.getLogger(__name__)
 
 Texts = str | Sequence[str]
 History = Texts | Sequence[Mapping[str, Any]]
@@ -18,10 +21,13 @@ def context_of(history: History, persona: Texts) -> Context:
     turns: Any = list(history) if _is_list(history) else history
     if not (_is_list(turns) and turns and all(isinstance(turn, Mapping) for turn in turns)):
         return Context(as_list(turns, "history"), lines)
+    skipped: Counter[str] = Counter()
     try:
-        dialogue = from_messages(turns, Counter(), trim=False)
+        dialogue = from_messages(turns, skipped, trim=False)
     except MalformedError as error:
         raise JaxdialError(f"In the history, {error}.") from None
+    for kind, count in skipped.items():
+        log.warning("The model does not see the history's %s: %d", kind, count)
     if not dialogue.ends_with_prompt and any(turn.get("role") != "system" for turn in turns):
         raise JaxdialError("The messages must end with the user's, which is the one to reply to.")
     return Context(dialogue.turns, [*dialogue.persona, *lines])

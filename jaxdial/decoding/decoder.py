@@ -18,7 +18,7 @@ from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.decoding.strings import cut_at_stop, stop_patterns, word_patterns
 from jaxdial.models.batching import Pair, length_batches, pad, rows_for
 from jaxdial.models.loading import DialogueModel, open_model
-from jaxdial.models.settings import PRECISIONS
+from jaxdial.models.settings import PRECISIONS, SHORT_REPLY
 from jaxdial.search import SearchResult, Strategy
 from jaxdial.search.steering import Processor, Steering
 from jaxdial.search.strategies import is_switched_off
@@ -93,7 +93,11 @@ class Decoder:
 
     def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
         """Each context's tokens, cut to leave room for the strategy's longest reply."""
-        room = strategy.to_rules().max_length
+        rules = strategy.to_rules()
+        room = rules.max_length
+        # A length that nobody asked for gives way to a long prompt: the reply stops at the window.
+        if room == self.model.search_defaults(rules.hypotheses).get("max_length"):
+            room = SHORT_REPLY
         return [self.model.encode_context(context, room) for context in contexts]
 
     def pair(self, context: Context, reply: str) -> Pair:
@@ -122,16 +126,17 @@ class Decoder:
 
         batches = length_batches([len(context) for context in contexts], rows)
         replies: dict[int, Reply] = {}
-        pool = ThreadPoolExecutor(programs.prepare(rows, set(map(width, batches))))
+        pool = ThreadPoolExecutor(programs.prepare(rows, set(map(width, batches))), "search")
         try:
             for indices, found in zip(batches, pool.map(run, batches), strict=True):
                 if found.saw_nan.any():
                     raise JaxdialError(_not_a_number(processors))
                 for row, index in enumerate(indices):
-                    replies[index] = self._reply(found, row, strategy)
+                    replies[index] = self._reply(found, row, strategy, len(contexts[index]))
                 on_progress(len(indices))
         finally:
-            pool.shutdown(cancel_futures=True)
+            # A search cannot be interrupted, and Ctrl-C should not wait for its end.
+            pool.shutdown(wait=False, cancel_futures=True)
         return [replies[index] for index in range(len(contexts))]
 
     def prepare(self, contexts: Sequence[list[int]], strategy: Strategy, rows: int) -> None:
@@ -149,22 +154,29 @@ class Decoder:
     def _new_programs(self, strategy: Strategy, processors: tuple[Processor, ...]) -> Programs:
         model = self.model
         spellings = model.spellings() if strategy.stop or strategy.banned_words else []
-        stop = stop_patterns([model.as_written(string) for string in strategy.stop], spellings)
-        banned = word_patterns(
-            [model.as_written(word) for word in strategy.banned_words], spellings
+        # A model that writes whole words must not find a stop string inside one.
+        find_stops = word_patterns if model.lower_cases else stop_patterns
+        steering = Steering(
+            processors,
+            find_stops([*map(model.as_written, strategy.stop)], spellings),
+            word_patterns([*map(model.as_written, strategy.banned_words)], spellings),
         )
-        steering = Steering(processors, stop, banned)
-        return Programs(self.stepper, model.special, model.padding, strategy, steering, self.mesh)
+        return Programs(model, self.stepper, strategy, steering, self.mesh)
 
-    def _reply(self, found: SearchResult, row: int, strategy: Strategy) -> Reply:
+    def _reply(self, found: SearchResult, row: int, strategy: Strategy, prompt: int) -> Reply:
+        """The candidates in `row`, whose prompt had `prompt` tokens."""
         fields = (found.tokens, found.lengths, found.log_probs, found.scores)
         valid = (field[row][found.valid[row]].tolist() for field in fields)
-        stop = [self.model.as_written(string) for string in strategy.stop]
+        stop = [*map(self.model.as_written, strategy.stop)]
         by_text: dict[str, Candidate] = {}
         for ids, length, log_prob, score in zip(*valid, strict=True):
             written = self.model.decode(ids[:length])
-            kept = cut_at_stop(written, stop)
-            truncated = length == len(ids) and kept == written
+            kept = cut_at_stop(written, stop, whole_words=self.model.lower_cases)
+            stopped = kept != written
+            if stopped and not kept.strip() and strategy.to_rules().min_length:
+                continue
+            at_limit = length == len(ids) or prompt + length == self.model.window
+            truncated = at_limit and not stopped
             candidate = Candidate(kept.strip(), log_prob, score, truncated, tuple(ids[:length]))
             # Other tokens, or another end token, can spell the same reply. The best one stays.
             by_text.setdefault(candidate.text, candidate)

@@ -11,6 +11,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxdial.models.batching import Tokens
+from jaxdial.models.loading import DialogueModel
 from jaxdial.search import SearchResult, Strategy
 from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
 from jaxdial.search.engine import run_rules
@@ -33,16 +34,15 @@ class Programs:
 
     def __init__(
         self,
+        model: DialogueModel,
         stepper: Any,
-        special: SpecialTokens,
-        padding: int,
         strategy: Strategy,
         steering: Steering,
         mesh: Mesh,
     ) -> None:
         self._strategy, self._mesh = strategy, mesh
         self._arrays = stepper, replicate(steering, mesh)
-        self._static = strategy.to_rules(), special, padding, mesh
+        self._static = strategy.to_rules(), model.special, model.padding, model.window, mesh
         self._compiled: dict[tuple[int, ...], Any] = {}
         self._compiling = threading.Lock()
 
@@ -82,7 +82,7 @@ class Programs:
     def _program(self, shape: tuple[int, ...]) -> Any:
         with self._compiling:
             if shape not in self._compiled:
-                blank = jax.ShapeDtypeStruct(shape, np.int32)
+                blank = replicate(np.zeros(shape, np.int32), self._mesh)
                 with elapsed(f"compiling {self._strategy.name}"):
                     self._compiled[shape] = _search.lower(
                         self._arrays, blank, *self._static
@@ -90,21 +90,21 @@ class Programs:
             return self._compiled[shape]
 
 
-@partial(jax.jit, static_argnames=("rules", "special", "padding", "mesh"))
+@partial(jax.jit, static_argnames=("rules", "special", "padding", "window", "mesh"))
 def _search(
     arrays: tuple[Any, Steering],
     contexts: Array,
     rules: Rules,
     special: SpecialTokens,
     padding: int,
+    window: int | None,
     mesh: Mesh,
 ) -> SearchResult:
     def run(arrays: tuple[Any, Steering], contexts: Array) -> SearchResult:
         model, steering = arrays
         prompts = jnp.where(contexts == padding, NO_TOKEN, contexts)
-        return run_rules(
-            model, contexts, rules, special, steering, _fingerprints(contexts), prompts
-        )
+        seeds = _fingerprints(contexts)
+        return run_rules(model, contexts, rules, special, steering, seeds, prompts, window)
 
     return on_each_device(run, mesh, arrays, contexts)
 

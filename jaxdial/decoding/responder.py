@@ -10,7 +10,7 @@ from jaxdial.decoding.decoder import Decoder, load_decoder
 from jaxdial.decoding.selection import Function, selector_of
 from jaxdial.search import Strategy
 from jaxdial.search.steering import Processor, checked_processors
-from jaxdial.search.strategies import require_strategy, with_known
+from jaxdial.search.strategies import for_model, require_strategy
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
@@ -162,6 +162,6 @@ class Responder:
             require_strategy(strategy, JaxdialError)
             return strategy
         try:
-            return with_known(strategy.lower(), self._decoder.model.search_defaults)
+            return for_model(strategy.lower(), {}, self._decoder.model.search_defaults)
         except ValueError as error:
             raise JaxdialError(f"{error}.") from None

@@ -38,6 +38,8 @@ def word_patterns(words: Sequence[str], spellings: Sequence[bytes]) -> Patterns 
     for word in filter(None, (" ".join(word.split()) for word in words)):
         # A capital beyond ASCII can be spelt across tokens, where folding does not reach it.
         for form in (_folded(word.encode(errors="replace")), *_with_capitals(word)):
+            # An edge after a last mark would be one more byte, which nearly any token can supply.
+            form = form.removesuffix(_EDGE)
             wanted[_EDGE + form if _is_spaced(word[0]) else form] = _is_spaced(word[-1])
     folded = [_folded(spelling) for spelling in spellings]
     # Denied "is Paris", a model writes "isParis". So a token's capital begins a word too.
@@ -50,9 +52,12 @@ def word_patterns(words: Sequence[str], spellings: Sequence[bytes]) -> Patterns 
     return _patterns([*_completions(wanted, folded), *glued], folded)
 
 
-def cut_at_stop(text: str, strings: Sequence[str]) -> str:
-    """`text` up to the first of `strings`."""
-    return text[: min((text.find(s) for s in strings if s in text), default=len(text))]
+def cut_at_stop(text: str, strings: Sequence[str], whole_words: bool = False) -> str:
+    """`text` up to the first of `strings`. With `whole_words`, none counts inside a word."""
+    if not strings:
+        return text
+    any_of = "|".join(map(re.escape, strings))
+    return re.split(rf"(?<![^\W_])(?:{any_of})(?![^\W_])" if whole_words else any_of, text)[0]
 
 
 def _folded(text: bytes, lower: Callable[[str], str] = str.lower) -> bytes:

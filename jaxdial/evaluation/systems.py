@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -83,9 +83,7 @@ class Runner:
             part = slice(done, done + at_once)
             found, seconds_each = self._search(batches[part])
             self.journal.save(
-                Result(
-                    key, {"replies": [*map(reply_record, own)], "seconds": seconds_each}, len(own)
-                )
+                Result(key, {"replies": [*map(asdict, own)], "seconds": seconds_each}, len(own))
                 for key, own in zip(keys[part], found, strict=True)
             )
             yield from found

@@ -43,7 +43,10 @@ class DialogueModel(Protocol):
         """Whether it writes in lower case, with a space between all words and marks."""
 
     @property
-    def search_defaults(self) -> dict[str, Any]:
+    def window(self) -> int | None:
+        """The most tokens that a prompt and its reply may have together, if there is a limit."""
+
+    def search_defaults(self, hypotheses: int) -> dict[str, Any]:
         """The settings in which a strategy that is given by name differs from its class."""
 
     def largest_batch(self, rules: Rules) -> int:

@@ -98,7 +98,7 @@ def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
     return tuple(map(int, tokens))
 
 
-@partial(jax.jit, static_argnames=("rules", "special"))
+@partial(jax.jit, static_argnames=("rules", "special", "window"))
 def run_rules(
     model: Model,
     contexts: Any,
@@ -107,11 +107,16 @@ def run_rules(
     steering: Steering,
     seeds: Array,
     prompts: Array | None = None,
+    window: int | None = None,
 ) -> SearchResult:
-    """The compiled search. `prompts` [B, S] are the contexts' tokens, padded with `NO_TOKEN`."""
+    """The compiled search.
+
+    `prompts` [B, S] are the contexts' tokens, padded with `NO_TOKEN`. A reply is cut off where it
+    and its prompt have `window` tokens.
+    """
     setup, count = Setup(model, rules, special, steering), len(jax.tree.leaves(contexts)[0])
     prompts = jnp.zeros((count, 0), jnp.int32) if prompts is None else prompts
-    given, progress = jax.vmap(partial(begin, setup))(
+    given, progress = jax.vmap(partial(begin, setup, window))(
         contexts, jnp.broadcast_to(seeds, count), prompts
     )
 

@@ -24,7 +24,7 @@ from jaxdial.search.choice import (
     choose_in_order,
     options_for,
 )
-from jaxdial.search.constraints import SpecialTokens
+from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
 from jaxdial.search.phrases import choose_new_phrases
 from jaxdial.search.rules import Rules
 from jaxdial.search.steering import Steering, end_at_no_cost, normalizers_of
@@ -58,6 +58,7 @@ class Given(NamedTuple):
     memory: Any  # the model's
     seed: Array
     prompt: Array  # [S] its tokens as far as they are known, padded with NO_TOKEN
+    longest: Array  # the length at which its replies are cut off
 
 
 class Progress(NamedTuple):
@@ -85,7 +86,9 @@ class _Outcome(NamedTuple):
     saw_nan: Array
 
 
-def begin(setup: Setup, context: Any, seed: Array, prompt: Array) -> tuple[Given, Progress]:
+def begin(
+    setup: Setup, window: int | None, context: Any, seed: Array, prompt: Array
+) -> tuple[Given, Progress]:
     """What is given for one context, and its progress before the first step."""
     model, rules, special, _ = setup
     memory, state = model.start(context, rules.max_length)
@@ -101,7 +104,10 @@ def begin(setup: Setup, context: Any, seed: Array, prompt: Array) -> tuple[Given
         offsets=jnp.zeros(shape, jnp.float32),
         saw_nan=jnp.bool(False),
     )
-    return Given(memory, seed, prompt), progress
+    longest = jnp.int32(rules.max_length)
+    if window is not None:
+        longest = jnp.minimum(longest, window - (prompt != NO_TOKEN).sum(dtype=jnp.int32))
+    return Given(memory, seed, prompt, longest), progress
 
 
 def advance(setup: Setup, given: Given, progress: Progress, length: Array) -> Progress:
@@ -194,7 +200,7 @@ def _options(
             steering.barred_tokens(tokens, length),
         ]
     )
-    must_end = length == rules.max_length
+    must_end = length == given.longest
     own = options_for(logits, barred, special, must_end)
     if not steering.changes_logits(rules):
         return own, None

@@ -6,11 +6,11 @@ keys in `study.toml` and its part of a signature all follow from the class and i
 
 import inspect
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar
 
-from jaxdial.search.rules import Rules
+from jaxdial.search.rules import MAX_LENGTH, Rules
 
 MAX_STRINGS, MAX_STRING_LENGTH = 4096, 64
 
@@ -282,10 +282,21 @@ def is_switched_off(setting: str, value: Any) -> bool:
     return setting in _OFF and value == _OFF[setting]
 
 
-def with_known(name: str, settings: Mapping[str, Any]) -> Strategy:
-    """The strategy called `name`, with those of `settings` that it has."""
+def for_model(
+    name: str, settings: Mapping[str, Any], defaults_for: Callable[[int], Mapping[str, Any]]
+) -> Strategy:
+    """The strategy called `name`, with those of `settings` and of a model's defaults that it has.
+
+    `defaults_for` gets the number of hypotheses, on which a model's default length may depend.
+    """
     known = {field.name for field in fields(STRATEGIES.get(name, Strategy))}
-    return named_strategy(name, {key: value for key, value in settings.items() if key in known})
+
+    def with_defaults(defaults: Mapping[str, Any]) -> Strategy:
+        merged = {**defaults, **settings}
+        return named_strategy(name, {key: value for key, value in merged.items() if key in known})
+
+    hypotheses = with_defaults({"max_length": MAX_LENGTH}).to_rules().hypotheses
+    return with_defaults(defaults_for(hypotheses))
 
 
 def setting_descriptions(kind: type[Strategy]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A model and a strategy as a study's system. Requests that wait together share a search."""
 
 import asyncio
+import logging
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from jaxdial.decoding.decoder import Decoder
 from jaxdial.decoding.selection import Selector
 from jaxdial.systems.bots import BotReply, ReplyFailedError
 from jaxdial.systems.config import ModelSystem
+
+log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 8
 
@@ -32,6 +35,7 @@ class ModelBot:
     ) -> None:
         self._decoder, self._strategy, self._searchers = decoder, system.search(), searchers
         self._selector = selector
+        _warn_of_short_replies(system, decoder)
         self._rows = decoder.batch_rows(self._strategy, _LARGEST_BATCH, None)
         self._waiting: deque[tuple[Context, Future[Reply]]] = deque()
         self._taking = threading.Lock()
@@ -90,3 +94,16 @@ class ModelBot:
         else:
             for (_, promise), reply in zip(batch, replies, strict=True):
                 promise.set_result(reply)
+
+
+def _warn_of_short_replies(system: ModelSystem, decoder: Decoder) -> None:
+    """A study's systems keep the classes' defaults, so that no upgrade changes what is rated."""
+    strategy = system.search()
+    suited = decoder.model.search_defaults(strategy.to_rules().hypotheses)
+    for name, value in suited.items():
+        if name not in (system.model_extra or {}) and getattr(strategy, name, value) != value:
+            log.warning(
+                "%s: has %s = %s, which can spoil a chat model's answers. Unless it has ratings, "
+                "set it to %s in study.toml.",
+                *(system.name, name, getattr(strategy, name), value),
+            )

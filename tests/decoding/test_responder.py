@@ -10,7 +10,7 @@ import pytest
 import jaxdial
 from jaxdial import Beam, Greedy, IterativeBeam, PhraseBeam
 from jaxdial.conversation.text import END, NEVER_IN_A_REPLY, START
-from jaxdial.decoding import programs
+from jaxdial.decoding import contexts, programs
 from jaxdial.models.batching import pad
 from jaxdial.models.lstm.text import encode_context
 from jaxdial.search import search
@@ -161,6 +161,24 @@ def test_stop_strings_and_banned_words(bot):
         with_end = bot.log_prob(written, HISTORIES[0], persona=PERSONAS[0])
         assert with_end - 1e-3 < candidate.log_prob < 0
         assert (candidate.log_prob > with_end + 1e-3) == (written != candidate.text)
+
+
+def test_a_stop_string_cuts_no_word_and_leaves_no_empty_reply(bot):
+    plain = [c.text for c in bot.reply(HISTORIES[0], strategy=Beam()).candidates]
+    assert any(text.startswith("hi ! i like") for text in plain)
+    found = bot.reply(HISTORIES[0], strategy=Beam(stop="Hi! I like")).candidates
+    assert found
+    assert all(one.text for one in found)
+    whole = bot.reply(HISTORIES[0], strategy=Greedy(stop="end")).text
+    assert "friends" in whole
+    assert whole == bot.reply(HISTORIES[0], strategy=Greedy()).text
+
+
+def test_what_the_model_cannot_see_is_said(bot, monkeypatch):
+    said = []
+    monkeypatch.setattr(contexts.log, "warning", lambda text, *values: said.append(text % values))
+    bot.log_prob("hi", [MESSAGES[1], {"role": "tool", "content": "22"}, MESSAGES[3]])
+    assert said == ["The model does not see the history's tool calls and tool results: 1"]
 
 
 def test_a_search_that_cannot_fit_is_refused_before_it_runs(bot, monkeypatch):

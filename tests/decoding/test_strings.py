@@ -69,3 +69,9 @@ def test_a_word_cannot_be_glued_to_the_one_before():
 def test_the_text_is_cut_at_the_earliest_string():
     assert cut_at_stop("a. b\nc", ["\n", "."]) == "a"
     assert cut_at_stop("abc", ["x"]) == "abc"
+    assert cut_at_stop("my friend , the end .", ["end"], whole_words=True) == "my friend , the "
+
+
+def test_a_last_mark_adds_no_way_for_every_token():
+    spellings = [b" hi", b" !", *(b" w%d" % number for number in range(100))]
+    assert len(word_patterns(["hi !"], spellings).tokens) < 5

@@ -68,7 +68,7 @@ class TrainedModel:
     digest: str  # a short name for the weights, for signatures
 
     special = SpecialTokens(START, (END,), NEVER_IN_A_REPLY)
-    padding, unknown = PAD, UNKNOWN
+    padding, unknown, window = PAD, UNKNOWN, None
     thinking, lower_cases = False, True
 
     @property
@@ -79,8 +79,7 @@ class TrainedModel:
     def vocabulary_size(self) -> int:
         return len(self.vocabulary)
 
-    @property
-    def search_defaults(self) -> dict[str, Any]:
+    def search_defaults(self, hypotheses: int) -> dict[str, Any]:
         return {}
 
     def largest_batch(self, rules: Rules) -> int:

@@ -1,11 +1,15 @@
 """Cutting a conversation to fit a model's window."""
 
+import logging
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import cache
 
 from jaxdial.conversation.dialogues import Context, chat_messages
 from jaxdial.models.transformers.prompts import Messages
 from jaxdial.support.errors import JaxdialError
+
+log = logging.getLogger(__name__)
 
 
 def fitted_messages(context: Context, fits: Callable[[Messages], bool]) -> Messages:
@@ -29,6 +33,14 @@ def fitted_messages(context: Context, fits: Callable[[Messages], bool]) -> Messa
         return whole
     partners_turns = range(1 - len(history) % 2, len(history), 2)
     lengths = range(max(map(len, [persona, *history[-1:]])), 0, -1)
-    if fitted := first_that_fits(from_turn, partners_turns) or first_that_fits(shortened, lengths):
+    if fitted := first_that_fits(from_turn, partners_turns):
+        return fitted
+    if fitted := first_that_fits(shortened, lengths):
+        _warn_once()
         return fitted
     raise JaxdialError("The model's window has no room for a prompt. Lower --max-length.")
+
+
+@cache
+def _warn_once() -> None:
+    log.warning("A message or a persona is too long for the model's window, and is cut to fit.")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jaxdial.conversation.dialogues import Context, chat_messages
 from jaxdial.models.batching import Pair, padded_size
-from jaxdial.models.settings import CHAT_DEFAULTS
+from jaxdial.models.settings import CHAT_DEFAULTS, SHORT_REPLY
 from jaxdial.models.transformers import hub
 from jaxdial.models.transformers.adapters import Adapter
 from jaxdial.models.transformers.architecture import read_architecture
@@ -31,7 +31,8 @@ from jaxdial.support.errors import JaxdialError
 _LONGEST_PROMPT, _USUAL_REPLY_ROOM = 8192, 128
 # Only real tokens are read in, so padding is cheap. Widths double, and a chat seldom compiles.
 _SMALLEST_WIDTH = 256
-_SHORTEST_CHAT_LENGTH = 40
+# Unless users set its length, one context's search stays within this.
+_CACHE_BYTES_BY_DEFAULT = 2**32
 # Unless users set its size, a batch stays within these.
 _LARGEST_BATCH, _CACHE_BYTES_PER_BATCH = 16, 2**30
 
@@ -61,7 +62,7 @@ class LanguageModel:
         self._tokenizer = TextTokenizer(texts, name, may_be_gpt2s=self.shape.family == "gpt2")
         self._format = format_of(texts, self._tokenizer, name, thinking)
         self.special = self._special_tokens()
-        window = self.shape.max_positions
+        self.window = window = self.shape.max_positions
         self.max_context = min(_LONGEST_PROMPT, window - min(_USUAL_REPLY_ROOM, window // 4))
 
     @classmethod
@@ -121,35 +122,40 @@ class LanguageModel:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()[:12]
 
-    @property
-    def search_defaults(self) -> dict[str, Any]:
-        """A reply gets at most a quarter of a small window, so that the prompt keeps its room."""
+    def search_defaults(self, hypotheses: int) -> dict[str, Any]:
+        """The length is less in a small window, and where so many replies would fill the memory."""
         if not isinstance(self._format, ChatTemplate):
             return {}
         wanted = MAX_LENGTH if self.thinking else CHAT_DEFAULTS["max_length"]
-        length = max(_SHORTEST_CHAT_LENGTH, min(wanted, self.shape.max_positions // 4))
+        affordable = _CACHE_BYTES_BY_DEFAULT // (self._bytes_per_token * hypotheses) // 64 * 64
+        length = max(SHORT_REPLY, min(wanted, self.window // 4, affordable))
         return CHAT_DEFAULTS | {"max_length": length}
 
     def largest_batch(self, rules: Rules) -> int:
-        shape = self.shape
-        bytes_per_token = shape.layers * 2 * shape.key_heads * shape.head_size * 4
         tokens = rules.hypotheses * rules.max_length
-        return min(_LARGEST_BATCH, _CACHE_BYTES_PER_BATCH // (bytes_per_token * tokens))
+        return min(_LARGEST_BATCH, _CACHE_BYTES_PER_BATCH // (self._bytes_per_token * tokens))
+
+    @property
+    def _bytes_per_token(self) -> int:
+        """Of its keys and values, in float32."""
+        return self.shape.layers * 2 * self.shape.key_heads * self.shape.head_size * 4
 
     def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
         return self._known(self._format.prompt(self._messages(context, reply_tokens)))
 
     def pair(self, context: Context | None, reply: str) -> Pair:
         reply = self._tokenizer.as_text(reply)
-        neutral = self._format.pair(self._format.neutral, reply, self.special.eos)
-        if len(neutral.reply) > self.max_context:
+        length = len(self._tokenizer.encode(reply)) + 1
+        if length > self.max_context:
             raise JaxdialError(
-                f"A reply to be scored has {len(neutral.reply):,} tokens, and {self.name} takes "
+                f"A reply to be scored has {length:,} tokens, and {self.name} takes "
                 f"{self.max_context:,}. Shorten or remove it."
             )
-        found = neutral
-        if context is not None:
-            messages = self._messages(context, len(neutral.reply))
+        messages = self._format.neutral if context is None else self._messages(context, length)
+        found = self._format.pair(messages, reply, self.special.eos)
+        # In the conversation a reply can have more tokens than alone.
+        if context is not None and len(found.context) + len(found.reply) > self.window:
+            messages = self._messages(context, len(found.reply))
             found = self._format.pair(messages, reply, self.special.eos)
         return Pair(self._known(found.context), self._known(found.reply))
 

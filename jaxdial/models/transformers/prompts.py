@@ -81,22 +81,32 @@ class ChatTemplate:
 
     def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
         prompt = self._render(messages, for_reply=True)
-        whole = self._render([*messages, {"role": "assistant", "content": reply}])
-        if whole.startswith(prompt):
-            context, rest = _split(*map(self._tokenizer.encode, (prompt, whole)))
-            closing = set(ends) & set(self._tokenizer.special.values())
-            for length, token in enumerate(rest, start=1):
-                if token in closing:
-                    return Pair(context, rest[:length])
+        # Mistral's templates move the system message to the last turn, so with it a conversation
+        # does not begin with its own prompt. Without it, the reply is written in the same way.
+        without_system = [message for message in messages if message["role"] != "system"]
+        written = self._written(messages, reply) or self._written(without_system, reply)
+        context, rest = _split(*map(self._tokenizer.encode, (prompt, prompt + written)))
+        closing = set(ends) & set(self._tokenizer.special.values())
+        for length, token in enumerate(rest if written else (), start=1):
+            if token in closing:
+                return Pair(context, rest[:length])
         # The template opens a reply in another way than it shows one, or closes none.
-        return _split(
-            self._tokenizer.encode(prompt), [*self._tokenizer.encode(prompt + reply), ends[0]]
-        )
+        whole = [*self._tokenizer.encode(prompt + reply), ends[0]]
+        return _split(self._tokenizer.encode(prompt), whole)
+
+    def _written(self, messages: Messages, reply: str) -> str:
+        """What the whole conversation has after its prompt, or nothing if it begins otherwise."""
+        prompt = self._render(messages, for_reply=True)
+        whole = self._render([*messages, {"role": "assistant", "content": reply}])
+        return whole[len(prompt) :] if whole.startswith(prompt) else ""
 
     def _end_of_turn(self) -> str | None:
         """The added token that follows a reply. Some models name it nowhere else."""
         turns = [("user", "Hi."), ("assistant", _PROBE), ("user", "Hi.")]
-        text = self._render([{"role": role, "content": content} for role, content in turns])
+        try:
+            text = self._render([{"role": role, "content": content} for role, content in turns])
+        except JaxdialError:  # it may still take users' own conversations
+            return None
         after = text.rpartition(_PROBE)[2].lstrip() if _PROBE in text else ""
         found = [token for token in self._tokenizer.added if token and after.startswith(token)]
         return max(found, key=len, default=None)

@@ -207,3 +207,15 @@ def test_prompts_without_references_are_answered_with_a_chat_models_defaults(cli
     assert saved["reference"] is None
     again = json.loads(cli("select", tmp_path / "out.jsonl", "--json").out)["strategies"]["beam"]
     assert again["distinct_pre"] == report["strategies"]["beam"]["distinct_pre"]
+
+
+def test_a_default_length_gives_way_to_a_long_prompt(tmp_path):
+    bot = jaxdial.load(write_model(tmp_path, max_position_embeddings=600))
+
+    def never_end(logits, tokens, length):
+        return logits.at[np.array([0, 2])].set(-np.inf)
+
+    # The template adds 7 tokens. The default is a quarter of the window, and 133 tokens are left.
+    replies = bot.reply_batch(["x" * 460, "x"], strategy="greedy", processors=[never_end])
+    found = [(len(reply.chosen.tokens), reply.chosen.truncated) for reply in replies]
+    assert found == [(133, True), (150, True)]

@@ -98,6 +98,19 @@ def test_thinking_is_off_unless_asked_for(tmp_path):
 
 def test_only_a_chat_model_has_defaults_of_its_own(tmp_path):
     chat = open_model(write_model(tmp_path, max_position_embeddings=8192))
-    assert chat.search_defaults == {"max_length": 512, "no_repeat_ngram_size": 0}
-    assert open_model(write_model(tmp_path)).search_defaults["max_length"] == 40
-    assert open_model(write_model(tmp_path, template=None)).search_defaults == {}
+    assert chat.search_defaults(75) == {"max_length": 512, "no_repeat_ngram_size": 0}
+    assert open_model(write_model(tmp_path)).search_defaults(75)["max_length"] == 40
+    assert open_model(write_model(tmp_path, template=None)).search_defaults(75) == {}
+    # As large as SmolLM2-1.7B, where 75 replies of 512 tokens would take 15 GB.
+    sizes = {"num_hidden_layers": 24, "num_key_value_heads": 32, "head_dim": 64}
+    large = open_model(write_model(tmp_path, max_position_embeddings=8192, **sizes))
+    assert [large.search_defaults(rows)["max_length"] for rows in (15, 75)] == [512, 128]
+
+
+def test_a_template_that_moves_the_system_message_to_the_last_turn(tmp_path):
+    moving = INSTRUCT.replace("[I] ", "[I] {% if loop.last %}{{ messages[0].content }} {% endif %}")
+    moving = moving.replace("in messages", "in messages if m.role != 'system'")
+    moving = moving.replace("loop.last", "loop.last and messages[0].role == 'system'")
+    model, tokenizer = sentencepiece_model(tmp_path, moving)
+    pair = model.pair(Context(["hi"], ["me"]), "hi there")
+    assert pair.context + pair.reply == tokenizer.encode("[I] me hi [/I] hi there <|end|>").ids
