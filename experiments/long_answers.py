@@ -94,7 +94,7 @@ def table(figures: dict[str, Values]) -> str:
 
     def cell(key: str, values: np.ndarray) -> str:
         if key == "tokens":
-            return f"{values[0]:.0f}"
+            return f"{values[0]:.0f}".replace("-", "−")
         return "{:.3f} [{:.3f}, {:.3f}]".format(values[0], *_interval(values)).replace("-", "−")
 
     lines = [["", *ours], ["---", *["--:"] * len(ours)]]

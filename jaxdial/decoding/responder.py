@@ -21,8 +21,8 @@ def load(
     """Load a model that replies to conversations.
 
     Args:
-        model: A model folder, or a name on the Hugging Face Hub (`NAME@REVISION` pins a
-            revision). By default, the bundled model.
+        model: A folder, or a name on the Hugging Face Hub (`NAME@REVISION` pins a revision),
+            of a model or a peft adapter. By default, the bundled model.
         precision: Of the products with the weights: `float32`, `bfloat16` or `int8`.
         thinking: Whether a model that has this switch, such as Qwen3, thinks before it answers.
 
