@@ -2,7 +2,8 @@
 
 import threading
 from functools import partial
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +30,11 @@ _BATCHES_IN_FLIGHT = 2
 _SIZES = ("iterations", "groups", "samples", "beam_size", "n_best", "max_length")
 
 
+class _Program(NamedTuple):
+    run: Callable[..., SearchResult]
+    working_bytes: int  # kept, since asking for it takes milliseconds
+
+
 class Programs:
     """One strategy and its steering on one model, compiled for each shape when that is needed."""
 
@@ -43,12 +49,12 @@ class Programs:
         self._strategy, self._mesh = strategy, mesh
         self._arrays = stepper, replicate(steering, mesh)
         self._static = strategy.to_rules(), model.special, model.padding, model.window, mesh
-        self._compiled: dict[tuple[int, ...], Any] = {}
+        self._compiled: dict[tuple[int, ...], _Program] = {}
         self._compiling = threading.Lock()
 
     def run(self, prompts: Tokens) -> SearchResult:
         """Search padded `prompts` [B, S], and bring the result to the host."""
-        program = self._program(prompts.shape)
+        program = self._program(prompts.shape).run
         return jax.device_get(program(self._arrays, replicate(prompts, self._mesh)))
 
     def prepare(self, rows: int, widths: set[int]) -> int:
@@ -62,7 +68,7 @@ class Programs:
     def _require_room(self, rows: int, width: int) -> int:
         """How many batches of this shape the free memory holds, which must be at least one."""
         devices = self._mesh.local_devices
-        needed = max(1, working_bytes(self._program((rows, width))))
+        needed = max(1, self._program((rows, width)).working_bytes)
         if devices[0].platform == "cpu":  # whose devices share one memory
             needed *= len(devices)
         free = free_bytes(devices[0])
@@ -79,14 +85,13 @@ class Programs:
             f"{free / 1e9:,.1f} GB are free. Lower {' or '.join(to_lower)}."
         )
 
-    def _program(self, shape: tuple[int, ...]) -> Any:
+    def _program(self, shape: tuple[int, ...]) -> _Program:
         with self._compiling:
             if shape not in self._compiled:
                 blank = replicate(np.zeros(shape, np.int32), self._mesh)
                 with elapsed(f"compiling {self._strategy.name}"):
-                    self._compiled[shape] = _search.lower(
-                        self._arrays, blank, *self._static
-                    ).compile()
+                    compiled = _search.lower(self._arrays, blank, *self._static).compile()
+                self._compiled[shape] = _Program(compiled, working_bytes(compiled))
             return self._compiled[shape]
 
 
