@@ -1,8 +1,8 @@
 """The search as compiled programs over padded prompts, checked against the memory there is."""
 
 import threading
-from functools import partial
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax

@@ -5,8 +5,10 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,13 +31,16 @@ def launch():
                 command = [sys.executable, "-m", "jaxdial", *arguments]
                 if processes > 1:
                     command += [*job, "--num-processes", processes, "--process-id", index]
+                # A file, since XLA's notes on cached programs can fill a pipe that nobody reads.
+                errors = running.enter_context(tempfile.NamedTemporaryFile("a"))
                 process = subprocess.Popen(
                     list(map(str, command)),
                     env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)},
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
+                    stderr=errors,
                     text=True,
                 )
+                process.errors = Path(errors.name)
                 started.append(running.enter_context(process))
                 running.callback(process.kill)
             return started
@@ -44,7 +49,8 @@ def launch():
 
 
 def finish(process):
-    out, err = process.communicate(timeout=PATIENCE)
+    out, _ = process.communicate(timeout=PATIENCE)
+    err = process.errors.read_text()
     assert process.returncode == 0, err
     return out, err
 
@@ -60,8 +66,10 @@ def test_a_job_that_loses_a_process_ends_and_resumes_on_other_devices(
 ):
     train = ["train", "--train", dialogues_file, "--out", tmp_path, *TINY]
     writer, other = launch(*train, "--max-steps", 10**6, processes=2)
+    deadline = time.monotonic() + PATIENCE
     while not (tmp_path / "loss.png").exists():
-        assert writer.poll() is None, writer.stderr.read()
+        assert writer.poll() is None, writer.errors.read_text()
+        assert time.monotonic() < deadline
         time.sleep(0.005)
     other.kill()
     writer.communicate(timeout=PATIENCE)
