@@ -14,7 +14,7 @@ from jaxdial.corpus import read_dialogues
 from jaxdial.evaluation import candidates
 from jaxdial.models.lstm import folder as model_folder
 from jaxdial.search.strategies import STRATEGIES
-from jaxdial.study import config, database
+from jaxdial.study import config, database, values
 from jaxdial.study.records import read_records
 from jaxdial.support.formats import TRANSCRIPTS, RecordFormat
 from jaxdial.support.tensors import read_tensors, write_tensors
@@ -157,14 +157,61 @@ def test_reading_an_older_database_leaves_it_as_it_is(study, add_step):
     assert list(study.glob("*.sqlite")) == [study / "study.sqlite"]
 
 
-def test_the_steps_lead_to_the_tables_of_a_new_database(study, tmp_path):
-    columns = (
-        'SELECT m.type, m.name, c.name, c.type, c."notnull", c.dflt_value FROM sqlite_master m '
-        "LEFT JOIN pragma_table_info(m.name) c ORDER BY m.name, c.cid"
-    )
-    for folder in (study, tmp_path):
+@pytest.mark.parametrize("name", ["study", "mixed-study"])
+def test_the_steps_lead_to_the_schema_of_a_new_database(run, name, tmp_path):
+    def schema(folder):
         database.open_for_writing(folder).close()
-    assert rows(study / "study.sqlite", columns) == rows(tmp_path / "study.sqlite", columns)
+        found = rows(folder / "study.sqlite", "SELECT name, sql FROM sqlite_master")
+        return {name: "".join((text or "").split()) for name, text in found}
+
+    assert schema(run / name) == schema(tmp_path)
+
+
+def test_version_2_keeps_every_row_and_derives_its_own(study):
+    path, tables = (
+        study / "study.sqlite",
+        ["systems", "visits", "conversations", "messages", "seats"],
+    )
+    before = {table: rows(path, f"SELECT * FROM {table}") for table in tables}
+    with closing(database.open_for_writing(study)) as connection:
+        assert values.settle_value(connection, "common_spelling", False) is True
+    for table, old in before.items():
+        assert [row[: len(old[0])] for row in rows(path, f"SELECT * FROM {table}")] == old
+    assert rows(path, "SELECT 1 FROM visits WHERE code_given_at IS NOT finished_at") == []
+    transcripts = read_records(study).transcripts
+    seconds = [turn["seconds"] for t in transcripts for turn in t["turns"] if "seconds" in turn]
+    assert sorted(seconds) == [
+        s for (s,) in rows(path, "SELECT seconds FROM reply_times ORDER BY 1")
+    ]
+    first = [turn["text"] for turn in transcripts[0]["turns"] if turn["speaker"] == "annotator"]
+    effort = rows(path, "SELECT messages, characters FROM chat_efforts WHERE seat = 1")
+    assert effort == [(len(first), len("".join(first)))]
+
+
+def test_a_study_without_ratings_is_free_to_choose_its_spelling(study):
+    with closing(sqlite3.connect(study / "study.sqlite")) as earlier, earlier:
+        earlier.execute("UPDATE seats SET status = 'abandoned'")
+    with closing(database.open_for_writing(study)) as connection:
+        for wanted in (False, True, False):
+            assert values.settle_value(connection, "common_spelling", wanted) is wanted
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"question": "How rude?"}, r'question = "Wie schön\?", and it is now "How rude\?"'),
+        ({"scale_labels": ("good", "bad")}, r'scale_labels = \["bad", "good"\], and it is now'),
+    ],
+)
+def test_the_wording_is_pinned_at_the_first_start_after_the_upgrade(study, change, message):
+    wording = {"question": "Wie schön?", "scale_labels": ("bad", "good")}
+    with closing(database.open_for_writing(study)) as connection:
+        database.pin_settings(connection, {}, (1, 4), wording)
+        with pytest.raises(JaxdialError, match=message):
+            database.pin_settings(connection, {}, (1, 4), wording | change)
+        database.pin_settings(connection, {}, (1, 4), wording)
+        connection.execute("UPDATE seats SET status = 'abandoned'")
+        database.pin_settings(connection, {}, (1, 4), wording | change)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A study's SQLite file, and the settings that it pins."""
+"""A study's SQLite file: opening, upgrading and copying it, and the settings that it pins."""
 
 import json
 import logging
@@ -7,9 +7,11 @@ import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from jaxdial.study.values import get_value, set_value
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import write_bytes
 from jaxdial.support.formats import Format
@@ -17,8 +19,22 @@ from jaxdial.systems.config import read_pinned
 
 log = logging.getLogger(__name__)
 
+_HERE = Path(__file__).parent
+
+
+def _run_file(name: str, database: sqlite3.Connection) -> sqlite3.Connection:
+    """Run a file of SQL statement by statement, since `executescript` would commit."""
+    statement = ""
+    for line in (_HERE / name).read_text("utf-8").splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            database.execute(statement)
+            statement = ""
+    return database
+
+
 # `schema.sql` makes today's version. A step calls `execute`, and returns the connection.
-FORMAT: Format[sqlite3.Connection] = Format(upgrades={})
+FORMAT: Format[sqlite3.Connection] = Format(upgrades={2: partial(_run_file, "version_2.sql")})
 DATABASE = "study.sqlite"
 
 Settings = dict[str, Any]
@@ -35,7 +51,7 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         database = on_failure.enter_context(closing(sqlite3.connect(path, timeout=30)))
         database.row_factory = sqlite3.Row
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-            schema = (Path(__file__).parent / "schema.sql").read_text("utf-8")
+            schema = (_HERE / "schema.sql").read_text("utf-8")
             database.executescript(f"BEGIN; {schema} PRAGMA user_version={FORMAT.version}; COMMIT;")
         if (version := _version(database, path)) < FORMAT.version:
             backup = path.with_suffix(f".version-{version}.sqlite")
@@ -112,7 +128,10 @@ def _forbid_commits(action: int, *details: str | None) -> int:
 
 
 def pin_settings(
-    database: sqlite3.Connection, systems: Mapping[str, Settings], scale: tuple[int, int]
+    database: sqlite3.Connection,
+    systems: Mapping[str, Settings],
+    scale: tuple[int, int],
+    wording: Settings | None = None,
 ) -> None:
     """Record what is about to be served, unless ratings were given under something else.
 
@@ -120,9 +139,11 @@ def pin_settings(
         database: The study's database, open for writing.
         systems: By name, all that decides each system's replies.
         scale: The lowest and the highest score.
+        wording: What annotators are asked, by its name in `study.toml`, such as `question`. What a
+            study with ratings has not pinned yet is pinned as it is now.
 
     Raises:
-        JaxdialError: If the scale or a system has changed since it was rated.
+        JaxdialError: If the scale, the wording or a system has changed since it was rated.
     """
     query = (
         "SELECT system FROM seats JOIN conversations ON conversation = id WHERE status = 'rated'"
@@ -140,7 +161,10 @@ def pin_settings(
             changed_or_removed.append(name)
     if rated:
         _require_same_scale(database, scale)
+        _require_same_wording(database, wording or {})
     with database:
+        for name, value in (wording or {}).items():
+            set_value(database, name, value)
         database.execute("DELETE FROM scale")
         database.execute("INSERT INTO scale (low, high) VALUES (?, ?)", scale)
         rows = [(name, json.dumps(settings)) for name, settings in systems.items()]
@@ -168,6 +192,21 @@ def _require_same_scale(database: sqlite3.Connection, scale: tuple[int, int]) ->
             f"The study has ratings on the scale {pinned}. "
             "Restore that scale, or start a new study."
         )
+
+
+def _require_same_wording(database: sqlite3.Connection, wording: Settings) -> None:
+    for name, value in wording.items():
+        # As JSON, in which a tuple is a list, and which study.toml can take as it is printed.
+        pinned, now = (_as_json(one) for one in (get_value(database, name, value), value))
+        if pinned != now:
+            raise JaxdialError(
+                f"The study has ratings that were given under {name} = {pinned}, and it is now "
+                f"{now}. Restore it in study.toml, or start a new study."
+            )
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _update_open_conversations(database: sqlite3.Connection, changed: list[str]) -> None:

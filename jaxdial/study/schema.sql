@@ -4,15 +4,19 @@
 CREATE TABLE systems (name TEXT PRIMARY KEY, settings TEXT NOT NULL);
 CREATE TABLE scale (low INTEGER NOT NULL, high INTEGER NOT NULL);
 
--- One browser of one annotator. Its id is the hash of the browser's secret.
+-- One browser of one annotator. Its id is the hash of the browser's secret. `link` has the other
+-- parameters of the address, and `code_given_at` is when it was sent the code or the way back.
 CREATE TABLE visits (
     id TEXT PRIMARY KEY,
     annotator TEXT NOT NULL,
     consented_at REAL NOT NULL,
     waiting_until REAL,
     found_nobody INTEGER NOT NULL DEFAULT 0,
-    finished_at REAL
+    finished_at REAL,
+    link TEXT NOT NULL DEFAULT '{}',
+    code_given_at REAL
 );
+CREATE INDEX visits_of_annotator ON visits (annotator);
 
 -- Side 0 writes the messages at even positions.
 CREATE TABLE conversations (
@@ -26,6 +30,7 @@ CREATE TABLE conversations (
     started_at REAL NOT NULL,
     active_at REAL NOT NULL
 );
+CREATE INDEX systems_of_conversations ON conversations (id, system, failures);
 
 CREATE TABLE messages (
     conversation TEXT NOT NULL REFERENCES conversations,
@@ -54,3 +59,75 @@ CREATE TABLE seats (
 CREATE INDEX seats_of_visit ON seats (visit);
 CREATE INDEX seats_of_annotator ON seats (annotator);
 CREATE UNIQUE INDEX one_open_seat ON seats (visit) WHERE status = 'open';
+
+-- What holds for the whole study, such as whether it is paused, and the question that it asks.
+CREATE TABLE study_values (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+-- Each decision to leave an annotator out of the results, or to take them back. The last one holds.
+CREATE TABLE exclusions (
+    number INTEGER PRIMARY KEY,
+    annotator TEXT NOT NULL,
+    excluded INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    decided_at REAL NOT NULL
+);
+CREATE VIEW excluded AS
+SELECT annotator, reason FROM exclusions
+WHERE excluded AND number IN (SELECT max(number) FROM exclusions GROUP BY annotator);
+
+CREATE TABLE failed_replies (
+    number INTEGER PRIMARY KEY,
+    conversation TEXT NOT NULL REFERENCES conversations,
+    cause TEXT NOT NULL,
+    failed_at REAL NOT NULL
+);
+
+-- The rest is derived from the messages as they come, so that no overview has to read them all.
+CREATE TABLE reply_times (system TEXT NOT NULL, seconds REAL NOT NULL);
+CREATE INDEX reply_times_in_order ON reply_times (system, seconds);
+CREATE TRIGGER note_reply_time AFTER INSERT ON messages
+WHEN json_extract(new.details, '$.seconds') IS NOT NULL BEGIN
+    INSERT INTO reply_times SELECT system, json_extract(new.details, '$.seconds')
+    FROM conversations WHERE id = new.conversation;
+END;
+
+-- The work done in a seat that has ended. No pause counts for more than 180 seconds. `repeats` are
+-- messages that the annotator had sent before, in this conversation or in their previous one.
+CREATE TABLE chat_efforts (
+    seat INTEGER PRIMARY KEY REFERENCES seats,
+    chat_seconds REAL NOT NULL,
+    writing_seconds REAL NOT NULL,
+    rating_seconds REAL NOT NULL,
+    messages INTEGER NOT NULL,
+    characters INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    repeats INTEGER NOT NULL
+);
+CREATE VIEW measured_chat_efforts AS
+SELECT
+    seat.number AS seat,
+    total(min(said.sent_at - coalesce(prior.sent_at, chat.started_at), 180)),
+    total(min(own.sent_at - coalesce(prior.sent_at, chat.started_at), 180)),
+    iif(seat.status = 'rated', min(seat.ended_at - max(said.sent_at), 180), 0),
+    count(own.text),
+    total(length(own.text)),
+    total(length(CAST(own.text AS BLOB))),
+    total(EXISTS (
+        SELECT 1 FROM seats AS place JOIN messages AS earlier USING (conversation)
+        WHERE place.number IN (seat.number, (
+            SELECT max(number) FROM seats WHERE annotator = seat.annotator AND number < seat.number
+        ))
+        AND earlier.position % 2 = place.side
+        AND (place.number < seat.number OR earlier.position < own.position)
+        AND earlier.text = own.text COLLATE NOCASE
+    ))
+FROM seats AS seat
+JOIN conversations AS chat ON chat.id = seat.conversation
+JOIN messages AS said ON said.conversation = chat.id
+LEFT JOIN messages AS prior ON prior.conversation = chat.id AND prior.position = said.position - 1
+LEFT JOIN messages AS own ON own.rowid = said.rowid AND said.position % 2 = seat.side
+WHERE seat.status != 'open'
+GROUP BY seat.number;
+CREATE TRIGGER note_chat_effort AFTER UPDATE OF status ON seats BEGIN
+    REPLACE INTO chat_efforts SELECT * FROM measured_chat_efforts WHERE seat = new.number;
+END;

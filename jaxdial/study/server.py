@@ -53,7 +53,8 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
         with closing(open_for_writing(folder)) as database:
             settings = {system.name: {"kind": system.kind} for system in config.systems}
             settings |= {name: bot.settings for name, bot in bots.items()}
-            pin_settings(database, settings, config.protocol.scale)
+            wording = config.protocol.model_dump(include={"question", "scale_labels"})
+            pin_settings(database, settings, config.protocol.scale, wording)
             for name, bot in bots.items():
                 log.info("preparing %s", name)
                 bot.prepare(personas[0], 2 * max(config.protocol.min_exchanges) + 2)
