@@ -102,6 +102,11 @@ def _either(message: Message, key: str, other_key: str) -> Any:
     return message.get(other_key) if message.get(key) is None else message[key]
 
 
+def is_from_assistant(message: Message) -> bool:
+    """Whether a message that is yet to be checked is a reply."""
+    return _ROLES.get(str(_either(message, "role", "from")).strip().lower()) == "assistant"
+
+
 def _role(message: Message, number: int) -> str:
     name = str(_either(message, "role", "from")).strip().lower()
     if name not in _ROLES:

@@ -1,5 +1,6 @@
 """The records in a file of JSON, Parquet or CSV, or else its lines of plain text."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile, islice
 from pathlib import Path
@@ -20,7 +21,6 @@ from jaxdial.support.files import (
 VALIDATION_NAMES = ("valid", "validation", "dev", "val")
 WHOLE_FILE = ""
 
-_COLUMNS = ("prompt", "messages", "conversations", "persona")
 _HEADER_WITHIN_LINES = 100
 
 Lines = Iterator[tuple[int, str]]
@@ -40,7 +40,31 @@ class Content(NamedTuple):
     lines: Iterable[tuple[int, str]] = ()
 
 
-def open_content(path: PathLike, encoding: str | None, cure: str = NAME_THE_ENCODING) -> Content:
+class Layout(NamedTuple):
+    """What a kind of file holds.
+
+    Attributes:
+        noun: What messages call one of its records.
+        columns: The names by which a table's header is known.
+        usual_columns: How many of them a header has as a rule. A line with fewer may be a title.
+    """
+
+    noun: str
+    columns: tuple[str, ...]
+    usual_columns: int = 1
+
+
+DIALOGUES = Layout("dialogue", ("prompt", "messages", "conversations", "persona"))
+
+
+def plain_name(column: object) -> str:
+    """A column's name without case, spaces and marks: `Model name` is `model_name`."""
+    return re.sub(r"[\W_]", "", str(column).lower())
+
+
+def open_content(
+    path: PathLike, encoding: str | None, cure: str = NAME_THE_ENCODING, layout: Layout = DIALOGUES
+) -> Content:
     """Open a file. Parquet and CSV are told by their suffix, and JSON by its first character."""
     suffix = content_suffix(path)
     if suffix in PARQUET_SUFFIXES:
@@ -52,10 +76,13 @@ def open_content(path: PathLike, encoding: str | None, cure: str = NAME_THE_ENCO
     lines, first = chain(top, lines), top[0][1]
     if first.lstrip().startswith(("{", "[")):
         values = _json_values(lines, path)
-        return Content(group for place, value in values for group in _groups(value, place))
+        return Content(
+            group for place, value in values for group in _groups(value, place, layout.noun)
+        )
     # ParlAI's text has tabs, so some call it .tsv.
-    if suffix in (".csv", ".tsv") and not NUMBERED_LINE.fullmatch(first):
-        return Content([Group(WHOLE_FILE, _table_records(lines, path))])
+    is_parlai = layout is DIALOGUES and NUMBERED_LINE.fullmatch(first)
+    if suffix in (".csv", ".tsv") and not is_parlai:
+        return Content([Group(WHOLE_FILE, _table_records(lines, path, layout))])
     return Content(lines=lines)
 
 
@@ -87,17 +114,17 @@ def _json_values(lines: Lines, path: PathLike) -> Iterator[tuple[str, Any]]:
         yield f"{path}, line {number}", parse_json(line, path, number)
 
 
-def _groups(value: Any, place: str) -> Iterator[Group]:
+def _groups(value: Any, place: str, noun: str) -> Iterator[Group]:
     """The records in a record, a list of records, or named lists of records."""
     known = {"train", "test", *VALIDATION_NAMES}
     if isinstance(value, list):
-        yield Group(WHOLE_FILE, _numbered(value, f"{place}, dialogue"))
+        yield Group(WHOLE_FILE, _numbered(value, f"{place}, {noun}"))
     elif isinstance(value, dict) and any(isinstance(value.get(name), list) for name in known):
         for name, records in value.items():
             if isinstance(records, list):
-                yield Group(name, _numbered(records, f"{place}, {name} dialogue"))
+                yield Group(name, _numbered(records, f"{place}, {name} {noun}"))
             elif name in known:
-                raise JaxdialError(f'{place}: "{name}" must be a list of dialogues.')
+                raise JaxdialError(f'{place}: "{name}" must be a list of {noun}s.')
     else:
         yield Group(WHOLE_FILE, [(place, value)])
 
@@ -106,9 +133,9 @@ def _numbered(records: list[Any], place: str) -> Iterator[tuple[str, Any]]:
     return ((f"{place} {number}", record) for number, record in enumerate(records, start=1))
 
 
-def _table_records(lines: Lines, path: PathLike) -> Iterator[tuple[str, Any]]:
+def _table_records(lines: Lines, path: PathLike, layout: Layout) -> Iterator[tuple[str, Any]]:
     top = list(islice(lines, _HEADER_WITHIN_LINES))
-    start, delimiter = _find_header(top, path)
+    start, delimiter = _find_header(top, path, layout)
     rows = split_rows(chain(top[start:], lines), delimiter, str(path))
     number, header = next(rows)
     names = [cell.strip().lower() for cell in header]
@@ -126,14 +153,21 @@ def _table_records(lines: Lines, path: PathLike) -> Iterator[tuple[str, Any]]:
             yield place, dict(zip(names, cells + [""] * len(names), strict=False))
 
 
-def _find_header(top: list[tuple[int, str]], path: PathLike) -> tuple[int, str]:
-    """The index of the first line that names a known column, and its delimiter."""
+def _find_header(top: list[tuple[int, str]], path: PathLike, layout: Layout) -> tuple[int, str]:
+    """The index of the first line that names known columns, and its delimiter."""
     delimiters = "\t" + DELIMITERS if content_suffix(path) == ".tsv" else DELIMITERS
-    for index, (_, line) in enumerate(top):
-        for delimiter in delimiters:
-            if any(cell.lower() in _COLUMNS for cell in split_line(line, delimiter)):
-                return index, delimiter
+    known = set(map(plain_name, layout.columns))
+    for enough in range(layout.usual_columns, 0, -1):
+        for index, (_, line) in enumerate(top):
+            for delimiter in delimiters:
+                if sum(_is_named(cell, known) for cell in split_line(line, delimiter)) >= enough:
+                    return index, delimiter
     raise JaxdialError(
-        f"{path}: has no header with any of the columns {listed(_COLUMNS)}. It begins with "
+        f"{path}: has no header with any of the columns {listed(layout.columns)}. It begins with "
         f"{top[0][1][:80]!r}. Add a header, or rename a column."
     )
+
+
+def _is_named(cell: str, known: set[str]) -> bool:
+    # With the wrong delimiter, a cell such as `prompt;` must not pass for a name.
+    return bool(re.fullmatch(r"[\w -]+", cell)) and plain_name(cell) in known

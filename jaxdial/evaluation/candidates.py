@@ -11,13 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jaxdial.conversation.dialogues import Context, Example
 from jaxdial.conversation.replies import Reply, reply_record
+from jaxdial.corpus.reply_records import CANDIDATES as FORMAT
 from jaxdial.decoding.selection import Prior, Selector
 from jaxdial.evaluation.tally import Tally, Turn, comparison
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import json_line, parse_json, read_lines
-from jaxdial.support.formats import RecordFormat
-
-FORMAT = RecordFormat(upgrades={})
 
 
 class SavedTurn(BaseModel):

@@ -1,0 +1,222 @@
+"""Several systems' replies to the same items, and how rows from anywhere join into them."""
+
+import hashlib
+import json
+import logging
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.text import SILENCE
+from jaxdial.support.errors import JaxdialError, listed
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Item:
+    """One context that systems reply to.
+
+    Attributes:
+        id: The name that a file gave it, or else its `digest`.
+        context: The turns, of which the last is the user's, and the lines of any system message.
+        references: The replies that count as right. There may be none.
+        episode: Names the conversation that it is a turn of, if other items may be too.
+    """
+
+    id: str
+    context: Context
+    references: tuple[str, ...] = ()
+    episode: str | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        """A short hash of the context, the same in every file and run."""
+        texts = ["\n".join(self.context.persona), *self.context.history]
+        plain = [unicodedata.normalize("NFC", text).replace("\r\n", "\n") for text in texts]
+        return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:12]
+
+    @property
+    def prompt(self) -> str:
+        """The user's last message. It is empty where the system opens the conversation."""
+        last = self.context.history[-1]
+        return "" if last == SILENCE else last
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """The context to show, as a `role` and a `content` each. Silence is left out."""
+        history, persona = self.context
+        system = [{"role": "system", "content": "\n".join(persona)}] if persona else []
+        return system + [
+            {"role": "assistant" if number % 2 else "user", "content": turn}
+            for number, turn in enumerate(history)
+            if turn != SILENCE
+        ]
+
+
+class SystemReply(NamedTuple):
+    """What one system said to one item.
+
+    Attributes:
+        text: The reply, exactly as it was written. It may be empty.
+        candidates: What it was chosen from. Each has a `text`, and perhaps scores.
+        truncated: Whether it is known to have been cut off at a limit of length.
+        signature: The settings that it was made under, if they are known.
+    """
+
+    text: str
+    candidates: tuple[dict[str, Any], ...] = ()
+    truncated: bool = False
+    signature: str | None = None
+
+
+@dataclass
+class ReplySet:
+    """What replies files hold. Both mappings keep the order of first appearance.
+
+    Attributes:
+        items: By their ids.
+        replies: `replies[system][item_id]`. A system may lack some of the items.
+    """
+
+    items: dict[str, Item] = field(default_factory=dict)
+    replies: dict[str, dict[str, SystemReply]] = field(default_factory=dict)
+
+    @property
+    def systems(self) -> list[str]:
+        """The systems' names."""
+        return list(self.replies)
+
+    def missing(self, system: str) -> list[str]:
+        """The ids of the items that `system` has no reply to."""
+        return [name for name in self.items if name not in self.replies[system]]
+
+    def rows(self, place: str) -> list["Row"]:
+        """A row for each item and system, to join with others. Errors will name `place`."""
+        return [
+            Row(place, system, item, replies.get(item.id))
+            for item in self.items.values()
+            for system, replies in self.replies.items()
+        ]
+
+
+class Row(NamedTuple):
+    """One row of a file. Its item's id is empty if it has none, and its reply may be None."""
+
+    place: str
+    system: str
+    item: Item
+    reply: SystemReply | None
+
+
+def joined(rows: Sequence[Row]) -> ReplySet:
+    """Join rows into items.
+
+    Equal contexts are one item, whatever their ids. Only if one system has replies to a context
+    under several ids, as repeated samples do, is each of those ids an item of its own.
+
+    Raises:
+        JaxdialError: If the rows contradict each other.
+    """
+    _require_one_context_per_id(rows)
+    by_context: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_context[row.item.digest].append(row)
+    found = ReplySet(replies={row.system: {} for row in rows})
+    _require_distinct_names(found.systems)
+    repeated = 0
+    for same_context in by_context.values():
+        for same_item in _told_apart(same_context):
+            item = _merged(same_item)
+            found.items[item.id] = item
+            repeated += _add_replies(found, item, same_item)
+    if repeated:
+        log.warning("Rows that repeat an earlier one are counted once: %s.", f"{repeated:,}")
+    return found
+
+
+def excerpt(text: str, longest: int = 50) -> str:
+    """The beginning of `text`, on one line."""
+    line = " ".join(text[: 4 * longest].split())
+    return line if len(line) <= longest else line[: longest - 3].rstrip() + "..."
+
+
+def _require_one_context_per_id(rows: Iterable[Row]) -> None:
+    first_rows: dict[str, Row] = {}
+    for row in rows:
+        first = first_rows.setdefault(row.item.id or row.item.digest, row)
+        if first.item.digest != row.item.digest:
+            raise JaxdialError(
+                f"{row.place}: gives the item {row.item.id[:40]!r} another context than "
+                f"{first.place} does. Make the two equal, give one of them another id, or remove "
+                "the ids, so that contexts alone match the rows."
+            )
+
+
+def _require_distinct_names(systems: Iterable[str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in systems:
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            raise JaxdialError(
+                f"The systems {listed([first, name])} differ only in letter case. Spell them "
+                "alike if they are one system, or else rename one."
+            )
+
+
+def _told_apart(rows: list[Row]) -> Iterable[list[Row]]:
+    """The rows of one context, as one item or as one for each id."""
+    named = {(row.system, row.item.id) for row in rows if row.item.id}
+    if len(named) == len({system for system, _ in named}):
+        return [rows]
+    by_id: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_id[row.item.id].append(row)
+    if unnamed := by_id.pop("", None):
+        raise JaxdialError(
+            f'{unnamed[0].place}: has the context of the items {listed(by_id)}. Add an "item" '
+            "that says which of them it answers."
+        )
+    return by_id.values()
+
+
+def _merged(rows: list[Row]) -> Item:
+    """One item, with the id, the references and the episode that any of its rows has."""
+    first = rows[0].item
+    referenced = [row for row in rows if row.item.references]
+    for row in referenced:
+        if set(row.item.references) != set(referenced[0].item.references):
+            raise JaxdialError(
+                f"{row.place}: has another reference than {referenced[0].place} has for the same "
+                'context. Make them equal, list both in each row as "references", or give '
+                'repeated contexts an "item" each.'
+            )
+    return replace(
+        first,
+        id=next((row.item.id for row in rows if row.item.id), first.digest),
+        references=referenced[0].item.references if referenced else (),
+        episode=next((row.item.episode for row in rows if row.item.episode), None),
+    )
+
+
+def _add_replies(found: ReplySet, item: Item, rows: list[Row]) -> int:
+    """Returns how many of the rows only repeat another."""
+    places: dict[str, str] = {}
+    repeated = 0
+    for place, system, _, reply in rows:
+        if reply is None:
+            continue
+        if system not in places:
+            places[system], found.replies[system][item.id] = place, reply
+        elif found.replies[system][item.id].text.strip() == reply.text.strip():
+            repeated += 1
+        else:
+            raise JaxdialError(
+                f"{place}: is a second reply of {system!r} to {excerpt(item.prompt)!r}. The first "
+                f'is at {places[system]}. Remove one, or give it another "system", or give each '
+                'its own "item".'
+            )
+    return repeated
