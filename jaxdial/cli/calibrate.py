@@ -63,6 +63,14 @@ def calibrate(
             rich_help_panel=_OUTPUT,
         ),
     ] = None,
+    annotator_ids: Annotated[
+        bool,
+        Option(
+            "--annotator-ids",
+            help="Name annotators in the page and plots, in place of pseudonyms.",
+            rich_help_panel=_OUTPUT,
+        ),
+    ] = False,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the page and plots.", rich_help_panel=_OUTPUT)
     ] = False,
@@ -72,10 +80,17 @@ def calibrate(
     from jaxdial.calibration.analysis import analyse, check_sampling
     from jaxdial.evaluation.calibrating import read_questions
     from jaxdial.ratings import make_request
+    from jaxdial.reporting.pseudonyms import with_pseudonyms
     from jaxdial.study.report import papers_tables
 
     only_with("the tables, not --json", not as_json, format=form != "text", table=table)
-    only_with("--report or --plots", report or plots, overwrite=overwrite, plot_system=plot_system)
+    only_with(
+        "--report or --plots",
+        report or plots,
+        overwrite=overwrite,
+        plot_system=plot_system,
+        annotator_ids=annotator_ids,
+    )
     check_sampling(method, draws, seed)
     request = make_request(
         scale=scale, lower_is_better=lower_is_better or lower_is_better_for, **reading
@@ -91,6 +106,8 @@ def calibrate(
     else:
         print_results(results, shown_as, table)
     log_warnings(results)
+    if (report or plots) and not annotator_ids:
+        results = with_pseudonyms(results)
     if report:
         from jaxdial.reporting.page import report_page
 

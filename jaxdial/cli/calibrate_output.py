@@ -66,13 +66,11 @@ def print_results(results: list["Calibration"], form: str, table: str | None) ->
 
 def print_study(study: "Records", results: list["Calibration"], form: str) -> None:
     """Print the paper's tables for a study. The arguments are as for `print_results`."""
-    from jaxdial.study.report import diversity, papers_tables
+    from jaxdial.study.report import papers_tables, study_figures
 
     if form == "json":
         reports = {result.question: tables.as_json(result) for result in results}
-        print_json(
-            reports[results[0].question] | {"questions": reports, "diversity": diversity(study)}
-        )
+        print_json(reports[results[0].question] | {"questions": reports} | study_figures(study))
     elif form == "csv":
         _print_csv(results, "systems")
     else:

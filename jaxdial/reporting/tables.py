@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
@@ -67,14 +68,24 @@ def note_in(form: str, text: str) -> str:
 
 
 def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """All of `csv_rows` as one text."""
+    return "".join(csv_rows(headers, rows))
+
+
+def csv_rows(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """The header and then each row as CSV, with its line ending.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
 
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (headers, *rows))
-    return text.getvalue()
+    for row in chain([headers], rows):
+        text = io.StringIO()
+        # Before Python 3.13 a carriage return is quoted only if it is part of the line ending.
+        csv.writer(text, lineterminator="\r\n").writerow(map(inert, row))
+        yield text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _markdown_text(text: str) -> str:

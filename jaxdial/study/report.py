@@ -57,6 +57,11 @@ def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
     return [by_name[name] for name in names or by_name]
 
 
+def study_figures(records: Records) -> dict[str, Any]:
+    """What the JSON of `calibrate DIR` has beside the calibrations."""
+    return {"diversity": diversity(records)}
+
+
 def diversity(records: Records) -> dict[str, dict[str, Any]]:
     """Each system's figures over its rated conversations. People have no candidates."""
     figures = {}

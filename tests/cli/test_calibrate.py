@@ -45,12 +45,15 @@ def test_the_page_and_the_plots_keep_names_as_text_and_replace_nothing(cli, rati
     html = page.read_text("utf-8")
     assert r"&lt;b&gt;$a_\x$ &amp; co" in html
     assert not re.search("<[bi]>", html)
+    assert "annotator 1" in html
+    assert "&lt;i&gt;" not in html
     assert re.findall(r'<td>(\d)</td><td class="text">(.)', html) == [("1", "&"), ("2", "=")]
     assert re.findall(r'(?:src|href)="(.{10})', html) == ["data:image"] * 4
     starts = sorted(path.read_bytes()[:4] for path in plots.iterdir())
     assert starts == [b"%PDF"] * 4 + [b"\x89PNG"] * 4
     assert_refused(cli("calibrate", ratings, "--report", page), "--overwrite")
     assert_refused(cli("calibrate", ratings, "--plots", plots), "--overwrite")
+    assert_refused(cli("calibrate", ratings, "--annotator-ids"), "--report")
     assert_refused(cli("calibrate", ratings, "--report", ratings, "--overwrite"), "is the input")
     assert_refused(cli("calibrate", ratings, "--plots", plots, "--plot-system", "x"), "=1+1")
 
