@@ -15,7 +15,7 @@ from jaxdial.corpus import read_dialogues
 from jaxdial.study.config import read_config
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.records import read_records
-from jaxdial.study.server import load_bots
+from jaxdial.systems.loading import load_bots
 from tests.helpers import json_lines
 
 RUN = Path(__file__).parent / "stored/version-1"
@@ -55,7 +55,7 @@ def test_the_study_exports_and_its_systems_are_unchanged(cli, tmp_path):
         ).fetchone()
         # The bundled weights may be replaced. Nothing else may make a running study refuse.
         weights = {"weights": json.loads(stored)["weights"]}
-        bots = load_bots(folder, read_config(folder))
+        bots = load_bots(read_config(folder).systems, folder)
         pin_settings(database, {name: bot.settings | weights for name, bot in bots.items()}, (1, 4))
 
 
@@ -74,7 +74,7 @@ def test_a_study_of_every_kind_of_system_exports_what_it_did(cli, tmp_path):
 
 def test_a_study_of_every_kind_of_system_goes_on(tmp_path):
     folder = shutil.copytree(RUN, tmp_path / "run") / "mixed-study"
-    bots = load_bots(folder, read_config(folder))
+    bots = load_bots(read_config(folder).systems, folder)
     systems = {name: bot.settings for name, bot in bots.items()} | {"human": {"kind": "human"}}
     with closing(open_for_writing(folder)) as database:
         pin_settings(database, systems, (1, 4))

@@ -30,7 +30,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
 ) -> None:
     """Serve the annotators' page and the owner's, until Ctrl-C."""
-    if not all(map(find_spec, ("fastapi", "uvicorn", "openai"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn"))):
         raise JaxdialError('Serving needs the study extra. In the clone: pip install ".[study]"')
     from jaxdial.study import server
 

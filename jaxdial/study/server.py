@@ -4,10 +4,8 @@ import asyncio
 import logging
 import secrets
 import socket
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +16,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from jaxdial.decoding.selection import selector_of
 from jaxdial.study import annotator_routes
-from jaxdial.study.config import StudyConfig, read_config, study_personas
+from jaxdial.study.config import read_config, study_personas
 from jaxdial.study.conversations import RefusedError
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.guards import RateLimit, guarded
@@ -28,13 +25,11 @@ from jaxdial.study.live import LiveStudy
 from jaxdial.study.lobby import Lobby
 from jaxdial.study.owner_routes import owner_routes
 from jaxdial.support.errors import JaxdialError
-from jaxdial.systems.bots import Bot
+from jaxdial.systems.loading import load_bots
 
 log = logging.getLogger(__name__)
 
 TOKEN_FILE = "owner-token"
-# A second search fills the cores while the first is in a serial part.
-_SEARCHES_IN_FLIGHT = 2
 
 
 def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], None]) -> None:
@@ -49,7 +44,7 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
     config = read_config(folder)
     personas = study_personas(folder, config)
     with _only_server(folder), _bound(host, port) as listener:
-        bots = load_bots(folder, config)
+        bots = load_bots(config.systems, folder)
         with closing(open_for_writing(folder)) as database:
             settings = {system.name: {"kind": system.kind} for system in config.systems}
             settings |= {name: bot.settings for name, bot in bots.items()}
@@ -107,34 +102,6 @@ def _application(study: LiveStudy, folder: Path, token: str) -> Any:
     app.include_router(owner_routes(folder, study.config, token))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     return guarded(app)
-
-
-def load_bots(folder: Path, config: StudyConfig) -> Mapping[str, Bot]:
-    """A bot for each system that is not human, by name. Paths are relative to `folder`."""
-
-    @cache
-    def decoder(model: str | None, precision: str) -> Any:
-        from jaxdial.decoding.decoder import load_decoder
-        from jaxdial.support.cache import keep_compiled_programs
-
-        keep_compiled_programs()
-        return load_decoder(model, precision, relative_to=folder)
-
-    bots: dict[str, Bot] = {}
-    searchers = ThreadPoolExecutor(_SEARCHES_IN_FLIGHT)
-    # Imported only where used: JAX and the client each take seconds.
-    for system in config.systems:
-        if system.kind == "model":
-            from jaxdial.systems.model_bot import ModelBot
-
-            selector = selector_of(system.select, folder)
-            model = decoder(system.model, system.precision)
-            bots[system.name] = ModelBot(system, model, selector, searchers)
-        elif system.kind == "endpoint":
-            from jaxdial.systems.endpoint_bot import EndpointBot
-
-            bots[system.name] = EndpointBot(system)
-    return bots
 
 
 @contextmanager

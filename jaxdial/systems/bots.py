@@ -5,14 +5,18 @@ from typing import Any, NamedTuple, Protocol
 
 
 class BotReply(NamedTuple):
-    """`details` is stored with it: the candidates, the log-probability and the signature."""
+    """`details` is stored with it: the candidates, log-probability, signature and reasoning."""
 
     text: str
     details: dict[str, Any]
 
 
 class ReplyFailedError(Exception):
-    """Its message is safe to log."""
+    """Its message gives the cause, and is safe to log. `status` is an endpoint's HTTP status."""
+
+    def __init__(self, cause: str, status: int | None = None) -> None:
+        super().__init__(cause)
+        self.status = status
 
 
 class Bot(Protocol):

@@ -4,11 +4,22 @@ import json
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    HttpUrl,
+    JsonValue,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from jaxdial.models.settings import Precision
 from jaxdial.search.strategies import Strategy, named_strategy
 from jaxdial.support.settings import Checked, Seconds
+
+_Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
+_Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 class _System(Checked):
@@ -59,20 +70,34 @@ class PinnedEndpoint(Checked):
 
     kind: Literal["endpoint"]
     # A user name or a query in the address could hold a secret, and the address is stored.
-    base_url: str = Field(pattern=r"^https?://[^\s@?#]+$")
+    base_url: str = Field(pattern=r"^https?://[^\s@?#/][^\s@?#]*$")
     model: str
     prompt: str = (
         "You are chatting with a stranger. Reply in one or two short sentences. About you:"
     )
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    system_role: Literal["system", "developer", "user"] = "system"
+    alternate_roles: bool = False
+
+    @field_validator("base_url")
+    @classmethod
+    def _has_host_and_port(cls, address: str) -> str:
+        try:
+            HttpUrl(address)
+        except ValidationError:
+            raise ValueError("is not an address such as http://127.0.0.1:8080/v1") from None
+        return address
 
 
 class EndpointSystem(PinnedEndpoint, _System):
     """An OpenAI-compatible chat endpoint. The settings added here may change during a study."""
 
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: _Variable | None = None
+    headers_env: dict[_Header, _Variable] = Field(default_factory=dict)
     timeout_seconds: Seconds = 30
     retries: int = Field(default=2, ge=0, le=10)
+    concurrency: int | None = Field(default=None, ge=1, le=1000)
+    requests_per_minute: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _plain_requests(self) -> Self:

@@ -14,6 +14,7 @@ from jaxdial.decoding.decoder import Decoder
 from jaxdial.decoding.selection import Selector
 from jaxdial.systems.bots import BotReply, ReplyFailedError
 from jaxdial.systems.config import ModelSystem
+from jaxdial.systems.reasoning import split_reasoning
 
 log = logging.getLogger(__name__)
 
@@ -66,11 +67,8 @@ class ModelBot:
         self._waiting.append((Context(history, persona), promise))
         self._searchers.submit(self._search_waiting)
         reply = await asyncio.wrap_future(promise)
-        if not reply.chosen:
-            raise ReplyFailedError("no reply meets the search settings")
-        candidates = reply_record(reply)["candidates"]
-        details = {"log_prob": reply.chosen.log_prob, "candidates": candidates}
-        return BotReply(reply.text, details | {"signature": self._signature})
+        text, details = bot_reply(reply)
+        return BotReply(text, details | {"signature": self._signature})
 
     def _search_waiting(self) -> None:
         """Runs once per request, and finds nothing if an earlier run took that request along."""
@@ -94,6 +92,25 @@ class ModelBot:
         else:
             for (_, promise), reply in zip(batch, replies, strict=True):
                 promise.set_result(reply)
+
+
+def bot_reply(reply: Reply) -> BotReply:
+    """A search's result as it is shown and stored, or `ReplyFailedError`.
+
+    Thinking is off where a model's template has a switch for it. Some models think regardless,
+    and their thoughts go into the details.
+    """
+    if not reply.chosen:
+        raise ReplyFailedError("no reply meets the search settings")
+    text, reasoning = split_reasoning(reply.text)
+    if reasoning and not text:
+        raise ReplyFailedError("the model only thought, and gave no answer, so raise max_length")
+    candidates = [
+        candidate | {"text": split_reasoning(candidate["text"]).answer}
+        for candidate in reply_record(reply)["candidates"]
+    ]
+    details = {"log_prob": reply.chosen.log_prob, "candidates": candidates}
+    return BotReply(text, details | ({"reasoning": reasoning} if reasoning else {}))
 
 
 def _warn_of_short_replies(system: ModelSystem, decoder: Decoder) -> None:

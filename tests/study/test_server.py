@@ -143,7 +143,7 @@ def test_a_failed_reply_is_retried_and_the_key_is_kept_nowhere(
     assert {key for key, _ in endpoint.requests} == {"Bearer made-up-key", "Bearer none"}
     roles = [message["role"] for message in endpoint.requests[-1][1]["messages"]]
     assert roles == ["system", "user", "assistant", "user"]
-    assert "AuthenticationError 401" in (tmp_path / "log").read_text()
+    assert "HTTP 401: bad key" in (tmp_path / "log").read_text()
     assert not any(b"made-up-key" in path.read_bytes() for path in tmp_path.iterdir())
 
 
