@@ -23,6 +23,7 @@ class Bot(Protocol):
     """A system that writes replies. A study pins its `settings`, which are JSON values."""
 
     settings: dict[str, Any]  # all that decides its replies
+    lower_cases: bool  # whether it writes in lower case only, which would give it away
 
     def prepare(self, persona: Sequence[str], turns: int) -> None:
         """Do what is slow the first time, for conversations of about so many turns."""

@@ -18,6 +18,7 @@ class EndpointBot:
     def __init__(self, system: EndpointSystem) -> None:
         self._prompt, self._client = system.prompt, EndpointClient(system, _CONCURRENCY)
         self.settings = self._client.settings
+        self.lower_cases = False
 
     def prepare(self, persona: Sequence[str], turns: int) -> None:
         """Nothing is sent before an annotator speaks, since requests may cost money."""

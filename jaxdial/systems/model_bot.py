@@ -41,6 +41,7 @@ class ModelBot:
         self._waiting: deque[tuple[Context, Future[Reply]]] = deque()
         self._taking = threading.Lock()
         self._signature = decoder.signature([self._strategy], selector)
+        self.lower_cases = decoder.model.lower_cases
         self.settings = {
             "kind": system.kind,
             "weights": decoder.model.digest,
