@@ -1,25 +1,12 @@
-"""The runs behind docs/results.md. Each is saved, so an interrupted experiment goes on."""
+"""The runs behind docs/results.md."""
 
-import json
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
-from pathlib import Path
 from statistics import median_low
-from typing import NamedTuple
 
-import numpy as np
-
+from experiments.saved_runs import REPORTED_HALF, TUNING_HALF, SavedRuns, Setup
 from jaxdial import Beam, DiverseBeam, Greedy, IterativeBeam, Sample
-from jaxdial.conversation.dialogues import Example, examples_of
-from jaxdial.corpus import read_dialogues
-from jaxdial.decoding.decoder import load_decoder
-from jaxdial.decoding.selection import selector_of
-from jaxdial.evaluation.candidates import select_again
-from jaxdial.evaluation.recorded import evaluate
-from jaxdial.evaluation.systems import System
+from jaxdial.conversation.dialogues import Example
 from jaxdial.search import Strategy
-from jaxdial.support.files import atomic_write, write_bytes
 
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRETRAINED_MAX_LENGTH = 24
@@ -29,16 +16,6 @@ FRESH_WEIGHTS = (1, 1.25, 1.5, 2)
 MMI_WEIGHTS = (0.25, 0.5, 0.75, 1)
 DIVERSITY_PENALTIES = (0.2, 0.5, 1.0)
 TEMPERATURES = (0.5, 0.7, 1.0)
-TUNING_HALF, REPORTED_HALF = 0, 1
-
-decoder_of = cache(partial(load_decoder, precision="float32"))
-
-
-class Setup(NamedTuple):
-    """A row of a table: a search, and the selector that chooses among its candidates."""
-
-    strategy: Strategy
-    selector: str = "score"
 
 
 def papers_setups(**settings: int) -> dict[str, Setup]:
@@ -66,19 +43,15 @@ def criteria_satisfied(chosen: dict, default: dict, people: dict) -> int:
 
 
 @dataclass
-class Experiment:
+class Experiment(SavedRuns):
     """The whole comparison.
 
     Attributes:
-        data: A dialogue file. Its first half is for tuning, and its second for the page.
-        folder: Where the runs are saved.
         tuning_episodes: How many episodes the settings are tuned on.
         episodes: How many the bundled model's figures come from.
         pretrained_episodes: How many the pretrained model's figures come from.
     """
 
-    data: Path
-    folder: Path
     tuning_episodes: int
     episodes: int
     pretrained_episodes: int
@@ -86,7 +59,7 @@ class Experiment:
     def run(self) -> dict:
         """Returns the tuned settings as "tuned", and each run's report as `--json` prints it."""
         tuned = self._tune()
-        examples = self._examples(REPORTED_HALF, self.episodes)
+        examples = self.examples(REPORTED_HALF, self.episodes)
         fresh = f"fresh:{tuned['fresh']}"
         selectors = ["score", "log-prob", f"mmi:{tuned['mmi']}", "mbr", fresh]
         replayed = papers_setups() | {
@@ -97,34 +70,34 @@ class Experiment:
             "iter-beam, ε 2": Setup(IterativeBeam(min_distance=2, **AS_IN_THE_PAPER)),
             "iter-beam, ε 3": Setup(IterativeBeam(min_distance=3, **AS_IN_THE_PAPER)),
             "beam 75": Setup(Beam(beam_size=75, n_best=75, **AS_IN_THE_PAPER)),
-            "diverse-beam": Setup(_diverse(tuned["penalty"])),
-            "sample": Setup(_sample(tuned["temperature"])),
+            "diverse-beam": Setup(diverse_beam(tuned["penalty"])),
+            "sample": Setup(sampling(tuned["temperature"])),
         }
-        few_examples = self._examples(REPORTED_HALF, self.pretrained_episodes)
+        few_examples = self.examples(REPORTED_HALF, self.pretrained_episodes)
         short = papers_setups(max_length=PRETRAINED_MAX_LENGTH)
         return {
             "tuned": tuned,
-            "replay": self._decode("replay", replayed, examples, replay=True),
-            "gold": self._decode("gold", {"iter-beam": Setup(ITER_BEAM)}, examples),
-            "selectors": self._select("gold", selectors),
-            "rivals": self._decode("rivals", rivals, examples),
-            "pretrained": self._decode("pretrained", short, few_examples, PRETRAINED),
-            "pretrained_selectors": self._select("pretrained", ["score", "mbr", fresh], PRETRAINED),
+            "replay": self.decode("replay", replayed, examples, replay=True),
+            "gold": self.decode("gold", {"iter-beam": Setup(ITER_BEAM)}, examples),
+            "selectors": self.select("gold", selectors),
+            "rivals": self.decode("rivals", rivals, examples),
+            "pretrained": self.decode("pretrained", short, few_examples, PRETRAINED),
+            "pretrained_selectors": self.select("pretrained", ["score", "mbr", fresh], PRETRAINED),
         }
 
     def _tune(self) -> dict[str, float]:
         """Every setting that is ours to choose."""
-        examples = self._examples(TUNING_HALF, self.tuning_episodes)
+        examples = self.examples(TUNING_HALF, self.tuning_episodes)
         return {
             "fresh": self._tune_fresh(examples),
             "mmi": self._tune_mmi(examples),
-            **self._tune_rivals(self._examples(TUNING_HALF, self.tuning_episodes // 2)),
+            **self._tune_rivals(self.examples(TUNING_HALF, self.tuning_episodes // 2)),
         }
 
     def _tune_fresh(self, examples: list[Example]) -> float:
         setups = {"score": Setup(ITER_BEAM)}
         setups |= {str(weight): Setup(ITER_BEAM, f"fresh:{weight}") for weight in FRESH_WEIGHTS}
-        report = self._decode("tuning-fresh", setups, examples, replay=True)
+        report = self.decode("tuning-fresh", setups, examples, replay=True)
         figures, people = report["strategies"], report["references"]
         satisfied = {
             weight: criteria_satisfied(figures[str(weight)], figures["score"], people)
@@ -135,15 +108,15 @@ class Experiment:
         return median_low(weight for weight in FRESH_WEIGHTS if satisfied[weight] == most)
 
     def _tune_mmi(self, examples: list[Example]) -> float:
-        self._decode("tuning-mmi", {"iter-beam": Setup(ITER_BEAM)}, examples)
+        self.decode("tuning-mmi", {"iter-beam": Setup(ITER_BEAM)}, examples)
         selectors = [f"mmi:{weight}" for weight in MMI_WEIGHTS]
-        figures = self._select("tuning-mmi", selectors)["strategies"]
+        figures = self.select("tuning-mmi", selectors)["strategies"]
         return max(MMI_WEIGHTS, key=lambda weight: figures[f"iter-beam mmi:{weight}"]["f1"])
 
     def _tune_rivals(self, examples: list[Example]) -> dict[str, float]:
-        setups = {f"penalty {value}": Setup(_diverse(value)) for value in DIVERSITY_PENALTIES}
-        setups |= {f"temperature {value}": Setup(_sample(value)) for value in TEMPERATURES}
-        figures = self._decode("tuning-rivals", setups, examples)["strategies"]
+        setups = {f"penalty {value}": Setup(diverse_beam(value)) for value in DIVERSITY_PENALTIES}
+        setups |= {f"temperature {value}": Setup(sampling(value)) for value in TEMPERATURES}
+        figures = self.decode("tuning-rivals", setups, examples)["strategies"]
 
         def best(setting: str, values: tuple[float, ...]) -> float:
             return max(values, key=lambda value: figures[f"{setting} {value}"]["best_f1"])
@@ -153,54 +126,10 @@ class Experiment:
             "temperature": best("temperature", TEMPERATURES),
         }
 
-    def _examples(self, half: int, episodes: int) -> list[Example]:
-        """The examples in a seeded sample of the episodes in one half of the file."""
-        dialogues = read_dialogues(self.data)
-        places = np.array_split(np.arange(len(dialogues)), 2)[half]
-        chosen = np.random.default_rng(0).permutation(places)[:episodes]
-        return list(examples_of(dialogues[place] for place in chosen))
 
-    def _saved(self, name: str, run: Callable[[], dict]) -> dict:
-        """The report called `name`. `run` makes it, unless it is in the folder already."""
-        path = self.folder / f"{name}.json"
-        if not path.exists():
-            write_bytes(path, json.dumps(run()).encode())
-        return json.loads(path.read_text())
-
-    def _decode(
-        self,
-        name: str,
-        setups: dict[str, Setup],
-        examples: list[Example],
-        model: str | None = None,
-        replay: bool = False,
-    ) -> dict:
-        """Answer `examples` under each setup, and keep the candidates for `_select`."""
-
-        def run() -> dict:
-            systems = {
-                label: System(decoder_of(model), setup.strategy, selector_of(setup.selector))
-                for label, setup in setups.items()
-            }
-            with atomic_write(self.folder / f"{name}.jsonl") as output:
-                return evaluate(systems, examples, replay=replay, output=output)
-
-        return self._saved(name, run)
-
-    def _select(self, name: str, selectors: list[str], model: str | None = None) -> dict:
-        """Choose again among the candidates of the run called `name`."""
-
-        def run() -> dict:
-            chosen = [selector_of(selector) for selector in selectors]
-            candidates = self.folder / f"{name}.jsonl"
-            return select_again(candidates, chosen, lambda _: decoder_of(model).priors)
-
-        return self._saved(f"{name}-selected", run)
-
-
-def _diverse(penalty: float) -> Strategy:
+def diverse_beam(penalty: float) -> Strategy:
     return DiverseBeam(diversity_penalty=penalty, **AS_IN_THE_PAPER)
 
 
-def _sample(temperature: float) -> Strategy:
+def sampling(temperature: float) -> Strategy:
     return Sample(temperature=temperature, top_p=0.9, min_length=3, **AS_IN_THE_PAPER)
