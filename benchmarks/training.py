@@ -15,8 +15,9 @@ from jaxdial.models.lstm.network import Dropout, Seq2Seq
 from jaxdial.models.lstm.text import Batch, collate
 from jaxdial.models.lstm.weights import assemble, initial_weights
 from jaxdial.support.devices import one_device, replicate
-from jaxdial.training.data import Sources, load_data
+from jaxdial.training.data import load_data
 from jaxdial.training.settings import PRESETS, Settings
+from jaxdial.training.sources import Sources
 from jaxdial.training.update import TrainState, train_step
 
 # How many batches are timed, and how often.

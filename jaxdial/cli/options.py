@@ -6,8 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from jaxdial.support.errors import JaxdialError
-from jaxdial.support.settings import flag_name
+from jaxdial.support.settings import only_with as only_with
 
 Command = Callable[..., None]
 
@@ -51,10 +50,3 @@ def _parameter(setting: Setting) -> inspect.Parameter:
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """Those of `flags` that the user gave."""
     return {name: value for name, value in flags.items() if value is not None}
-
-
-def only_with(needed: str, present: object, **flags: object) -> None:
-    """Refuse any of `flags` that is set, unless what they need is `present`. `needed` names it."""
-    for name, value in flags.items():
-        if value and not present:
-            raise JaxdialError(f"{flag_name(name)} goes with {needed}. Leave it out.")

@@ -7,12 +7,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from jaxdial.cli import dialogue_flags, hosts
-from jaxdial.cli.options import Setting, given, only_with, with_settings
+from jaxdial.cli.options import Setting, given, with_settings
 from jaxdial.support.cache import keep_compiled_programs
-from jaxdial.support.errors import JaxdialError
 from jaxdial.training.settings import FULL, PAPER, PRESETS, TUNING_PRESETS, usable_settings
 
-_FITTED_TO_THE_RUN = {"decay_steps": "the rest", "max_epochs": "1 without --max-steps"}
+_FITTED_TO_THE_RUN = {
+    "decay_steps": "the rest",
+    "max_epochs": "1 without --max-steps",
+    "precision": "the faster one on this device",
+}
 
 
 def _settings() -> Iterator[Setting]:
@@ -82,39 +85,14 @@ def train(
     **settings: Any,
 ) -> None:
     """Train the LSTM, or fine-tune a model with --init. With no flags this is the paper's run."""
-    flags = given(settings)
-    if dataset and train:
-        raise JaxdialError("--dataset and --train both name training data. Pass one of them.")
-    only_with("--dataset, not --train", not train, dataset_config=dataset_config, split=split)
-    only_with("--dataset, not --train or --valid", not (train or valid), valid_split=valid_split)
-    only_with("--train or --valid", train or valid or resume, encoding=encoding)
-    only_with("a new LSTM, not --init", not init, glove=glove)
-
-    from jaxdial.training.data import Sources
     from jaxdial.training.run import run
+    from jaxdial.training.sources import Sources
 
     keep_compiled_programs()
     sources = Sources(
-        dataset,
-        train,
-        valid,
-        None if init else _glove(glove, dataset, train, preset),
-        dataset_config,
-        split,
-        valid_split,
-        encoding,
-        init,
-    )
+        dataset, train, valid, glove, dataset_config, split, valid_split, encoding, init
+    ).checked(preset, resume)
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
-        best = run(out, sources, preset, flags, resume=resume, overwrite=overwrite).best
+        best = run(out, sources, preset, given(settings), resume=resume, overwrite=overwrite).best
     if reports:
         print(f"{out} holds the model of step {best.step}: perplexity {best.valid_perplexity:.5g}")
-
-
-def _glove(
-    asked: str | None, dataset: str | None, train: Path | None, preset: str | None
-) -> str | None:
-    if asked is None:
-        papers_run = not train and dataset in (None, "convai2") and preset in (None, "paper")
-        return "840B" if papers_run else None
-    return {"none": None, "840b": "840B"}.get(asked.lower(), asked)

@@ -32,3 +32,10 @@ class Checked(BaseModel):
 def flag_name(setting: str) -> str:
     """The flag of a setting: `--beam-size` for `beam_size`."""
     return "--" + setting.replace("_", "-")
+
+
+def only_with(needed: str, present: object, **flags: object) -> None:
+    """Refuse any of `flags` that is set, unless what they need is `present`. `needed` names it."""
+    for name, value in flags.items():
+        if value and not present:
+            raise JaxdialError(f"{flag_name(name)} goes with {needed}. Leave it out.")

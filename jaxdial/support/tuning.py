@@ -1,8 +1,12 @@
 """What is tuned for each kind of device. None of it changes a result beyond rounding."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import jax
+
+_PROCESSOR = Path("/proc/cpuinfo")
+_BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
 
 
 @dataclass(frozen=True)
@@ -29,3 +33,11 @@ ACCELERATOR = Tuning(hypotheses_per_batch=4800, prompt_chunk=256, skip_padding=F
 def tuning() -> Tuning:
     """The values for the devices that JAX runs on."""
     return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+
+
+def fastest_training_precision() -> str:
+    """bfloat16 where the devices have instructions for it. Without them it is the slower."""
+    if jax.default_backend() != "cpu":
+        return "bfloat16"
+    flags = _PROCESSOR.read_text().split() if _PROCESSOR.exists() else []
+    return "bfloat16" if _BFLOAT16_FLAGS.intersection(flags) else "float32"

@@ -10,19 +10,26 @@ from jaxdial.corpus.dialogue_files import training_name, validation_name
 from jaxdial.corpus.reading import USUAL, dialogues_of
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
-from jaxdial.training.data import Given, Sources
+from jaxdial.training.data import Given
 from jaxdial.training.run import run
+from jaxdial.training.sources import Sources
 
 Dialogues = PathLike | Iterable[Any]
 
 
 def train(
-    data: Dialogues | None = None,
+    train: Dialogues | None = None,
     *,
     out: PathLike,
     init: PathLike | None = None,
     valid: Dialogues | None = None,
+    dataset: str | None = None,
+    dataset_config: str | None = None,
+    split: str | None = None,
+    valid_split: str | None = None,
+    encoding: str | None = None,
     preset: str | None = None,
+    glove: PathLike | None = None,
     resume: bool = False,
     overwrite: bool = False,
     **settings: Any,
@@ -32,7 +39,7 @@ def train(
     Progress shows when the `jaxdial` logger is set to `logging.INFO`.
 
     Args:
-        data: A dialogue file, a `datasets.Dataset` or `DatasetDict`, or a list of conversations.
+        train: A dialogue file, a `datasets.Dataset` or `DatasetDict`, or a list of conversations.
             Each is a list of messages, or a record such as a line of JSON Lines holds. A resumed
             run remembers its files, and needs other data passed again.
         out: The model folder to write.
@@ -40,7 +47,14 @@ def train(
             By default a new LSTM is trained.
         valid: Dialogues to validate on, in the same forms. By default the data's own validation
             split, or else 5% of it.
+        dataset: In place of `train`, `"convai2"`, or a name or path for `datasets` to load.
+        dataset_config: One of that data set's configurations.
+        split: Its split to train on, or a slice such as `"train[:90%]"`.
+        valid_split: Its split or slice to validate on.
+        encoding: That of the dialogue files, if it is not UTF-8.
         preset: For a new LSTM, `"paper"` (the default) or `"small"`.
+        glove: For a new LSTM, the word vectors to start from: `"840B"`, a file, or `"none"`. By
+            default only the paper's preset on ConvAI2 takes any.
         resume: Whether to go on from the last checkpoint in `out`.
         overwrite: Whether a model in `out` may be replaced.
         **settings: The command's settings by name, such as `lora=16` or `max_epochs=3`.
@@ -48,22 +62,28 @@ def train(
     Returns:
         The folder `out`, which `load` takes.
     """
-    if data is None and not resume:
-        raise JaxdialError("There are no dialogues to learn from. Pass them as `data`.")
-    if isinstance(data, Mapping) and data:
-        splits, name = data, validation_name(data)
-        data = splits[training_name(splits, "data", "Pass one of them.")]
+    if train is None and not (dataset or resume):
+        raise JaxdialError("There are no dialogues to learn from. Pass `train` or `dataset`.")
+    if isinstance(train, Mapping) and train:
+        splits, name = train, validation_name(train)
+        train = splits[training_name(splits, "train", "Pass one of them.")]
         if valid is None and name and "train" in splits:
             valid = splits[name]
-    given = Given(_in_memory(data, "data"), _in_memory(valid, "valid"))
+    given = Given(_in_memory(train, "train"), _in_memory(valid, "valid"))
     if isinstance(init, os.PathLike):  # which is never a name on the Hub
         init = Path(init).expanduser().absolute()
     sources = Sources(
-        train=_file(data),
+        dataset=dataset,
+        train=_file(train),
         valid=_file(valid),
+        glove=None if glove is None else str(glove),
+        dataset_config=dataset_config,
+        split=split,
+        valid_split=valid_split,
+        encoding=encoding,
         init=str(init) if init else None,
         in_memory=bool(given.train),
-    )
+    ).checked(preset, resume)
     flags = {name: value for name, value in settings.items() if value is not None}
     folder = Path(out).expanduser()
     run(folder, sources, preset, flags, given, resume=resume, overwrite=overwrite)

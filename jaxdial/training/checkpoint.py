@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.formats import Format
 from jaxdial.support.tensors import Tensors, read_tensors, write_tensors
-from jaxdial.training.data import Sources
 from jaxdial.training.settings import Settings
+from jaxdial.training.sources import Sources
 from jaxdial.training.update import TrainState
 
 CHECKPOINT = "checkpoint.safetensors"

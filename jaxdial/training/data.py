@@ -1,11 +1,10 @@
-"""A run's dialogues: where they come from, their split, and their token ids."""
+"""A run's dialogues: their split, and their token ids."""
 
 import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,78 +14,12 @@ from jaxdial.conversation.text import Vocabulary
 from jaxdial.corpus import CONVAI2, Reading, read_dataset, read_dialogues, read_splits
 from jaxdial.corpus.dialogue_files import Splits
 from jaxdial.models.batching import Pair
-from jaxdial.models.loading import is_remote
 from jaxdial.models.lstm.text import encode_examples
 from jaxdial.support.errors import JaxdialError
 from jaxdial.training.settings import Settings
+from jaxdial.training.sources import Sources
 
 log = logging.getLogger(__name__)
-
-
-BUNDLED = "bundled"
-
-
-@dataclass(frozen=True)
-class Sources:
-    """Where a run's data is. A checkpoint stores it, so every field needs a default.
-
-    Attributes:
-        dataset: A data set's name or path. With neither this nor `train`, it is ConvAI2.
-        train: A dialogue file to train on instead.
-        valid: A dialogue file to validate on.
-        glove: `840B`, a file of vectors, or None.
-        dataset_config: The data set's configuration.
-        split: The part of the data set to train on, as `datasets` writes it.
-        valid_split: The part of it to validate on.
-        encoding: That of `train` and `valid`, if it is not UTF-8.
-        init: The model to start from: `bundled`, a folder, or a name on the Hub.
-        in_memory: Whether the training dialogues were passed from Python.
-    """
-
-    dataset: str | None = None
-    train: Path | None = None
-    valid: Path | None = None
-    glove: str | None = None
-    dataset_config: str | None = None
-    split: str | None = None
-    valid_split: str | None = None
-    encoding: str | None = None
-    init: str | None = None
-    in_memory: bool = False
-
-    @property
-    def model(self) -> str | None:
-        """`init` as `load` takes it."""
-        return None if self.init == BUNDLED and not Path(BUNDLED).is_dir() else self.init
-
-    def absolute(self) -> "Sources":
-        """The same sources, as a resumed run finds them from any working directory."""
-        local = self.dataset and self.dataset != CONVAI2 and Path(self.dataset).exists()
-        return replace(
-            self,
-            dataset=str(Path(self.dataset).absolute()) if self.dataset and local else self.dataset,
-            train=self.train and self.train.absolute(),
-            valid=self.valid and self.valid.absolute(),
-            init=_absolute(self.model) if self.model else self.init,
-        )
-
-    def with_dialogues_of(self, given: "Sources") -> "Sources":
-        """These sources, with whatever `given` says of the training and validation data."""
-        kept = self
-        if given.dataset or given.train:
-            kept = replace(kept, in_memory=False)
-        if given.dataset:
-            kept = replace(kept, train=None)
-        if given.train:
-            kept = replace(kept, dataset=None, dataset_config=None, split=None, valid_split=None)
-        if given.valid or given.valid_split:
-            kept = replace(kept, valid=None, valid_split=None)
-        changes = {name: value for name, value in vars(given).items() if value and name != "glove"}
-        return replace(kept, **changes)
-
-
-def _absolute(model: str) -> str:
-    return model if is_remote(model) else str(Path(model).expanduser().absolute())
 
 
 class Given(NamedTuple):

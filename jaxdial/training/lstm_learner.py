@@ -20,9 +20,10 @@ from jaxdial.models.lstm.text import collate
 from jaxdial.models.lstm.weights import assemble, initial_weights, named_weights
 from jaxdial.support.devices import all_devices
 from jaxdial.support.errors import JaxdialError
-from jaxdial.training.data import Given, Sources, load_data
+from jaxdial.training.data import Given, load_data
 from jaxdial.training.learner import Batch
 from jaxdial.training.settings import Settings
+from jaxdial.training.sources import Sources
 from jaxdial.training.update import TrainState, Weights, train_step
 
 log = logging.getLogger(__name__)

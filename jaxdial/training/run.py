@@ -10,14 +10,16 @@ from jaxdial.models.loading import is_pretrained, open_model
 from jaxdial.support.devices import is_writer, wait_for_all_processes
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import flag_name
+from jaxdial.support.tuning import fastest_training_precision
 from jaxdial.training import run_folder
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord, load_checkpoint
-from jaxdial.training.data import NOT_GIVEN, Given, Sources, read_dialogues_of
+from jaxdial.training.data import NOT_GIVEN, Given, read_dialogues_of
 from jaxdial.training.learner import Learner
 from jaxdial.training.loop import Trainer
 from jaxdial.training.lstm_learner import LstmLearner
 from jaxdial.training.pretrained.learner import PretrainedLearner
 from jaxdial.training.settings import PRESETS, Limits, Settings, settings_of
+from jaxdial.training.sources import Sources
 from jaxdial.training.update import TrainState
 
 if TYPE_CHECKING:
@@ -89,6 +91,8 @@ def _start(
     overwrite: bool,
 ) -> RunRecord:
     settings = settings_of(preset, flags)
+    if settings.is_pretrained and "precision" not in flags:
+        settings = settings.changed({"precision": fastest_training_precision()})
     if not overwrite:
         run_folder.refuse_to_overwrite(folder, settings)
     learner = _learner(sources, settings, flags, given)

@@ -12,8 +12,9 @@ from jaxdial.conversation.dialogues import Dialogue, chat_messages, examples_of
 from jaxdial.conversation.text import SILENCE
 from jaxdial.corpus import Reading, read_dialogues, read_splits
 from jaxdial.corpus.personas import read_personas
-from jaxdial.training.data import Sources, load_data
+from jaxdial.training.data import load_data
 from jaxdial.training.settings import PRESETS
+from jaxdial.training.sources import Sources
 from tests.helpers import assert_refused, json_lines
 
 AUTO = Reading(prompts="auto")

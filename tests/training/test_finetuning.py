@@ -1,5 +1,6 @@
 """`train --init` and `jaxdial.train`, on tiny models. The runs share their compiled programs."""
 
+import inspect
 import json
 import math
 import os
@@ -13,9 +14,11 @@ import pytest
 import jaxdial
 from jaxdial import JaxdialError
 from jaxdial.models.transformers import hub
+from jaxdial.support import tuning
 from jaxdial.support.tensors import read_tensors
 from jaxdial.training.checkpoint import load_checkpoint
 from jaxdial.training.pretrained import memory
+from jaxdial.training.settings import FULL, PAPER
 from tests.helpers import PETS, ROOT, assert_refused, json_lines, write_dialogues
 from tests.models.transformers.tiny import write_model
 
@@ -24,7 +27,7 @@ CHATS = [
     for pet in PETS
 ]
 SETTINGS = {"learning_rate": 0.02, "warmup_steps": 2, "decay_steps": 20, "checkpoint_every": 5}
-SETTINGS |= {"batch_size": 3, "patience": 99, "max_steps": 20}
+SETTINGS |= {"batch_size": 3, "patience": 99, "max_steps": 20, "precision": "bfloat16"}
 
 
 def flags(**changes):
@@ -64,7 +67,7 @@ def chats(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory, base, chats):
     out = tmp_path_factory.mktemp("tuned")
-    return jaxdial.train(chats, valid=chats, init=base, out=out, **SETTINGS)
+    return jaxdial.train(init=base, train=chats, valid=chats, out=out, **SETTINGS)
 
 
 @pytest.fixture
@@ -104,6 +107,17 @@ def test_lists_and_data_sets_train_as_a_file_does(base, tuned, out):
     assert weights_of(out) == weights_of(tuned)
 
 
+def test_python_takes_each_flag_of_the_command_as_a_keyword():
+    from jaxdial.cli.train import train as command
+
+    flags = set(inspect.signature(command).parameters)
+    of_hosts = {"distributed", "coordinator", "num_processes", "process_id"}
+    settings = PAPER.as_flags() | FULL.as_flags()
+    assert flags - of_hosts - set(settings) <= set(inspect.signature(jaxdial.train).parameters)
+    with pytest.raises(JaxdialError, match="both name training data"):
+        jaxdial.train(CHATS, dataset="convai2", out="unused")
+
+
 def test_two_devices_with_two_rows_each_and_rematerialisation_agree(base, chats, out):
     # No two of these fit into a row of 64 tokens.
     long_chats, system = out.parent / "long.jsonl", {"role": "system", "content": "x" * 12}
@@ -138,11 +152,16 @@ def test_lora_writes_a_merged_model_and_an_adapter_and_resumes(cli, train, base,
         jaxdial.load(out / "adapter")
 
 
-def test_by_default_the_rate_rises_and_falls_within_one_epoch(train, out):
+def test_by_default_the_rate_falls_within_an_epoch_in_the_faster_precision(train, out, monkeypatch):
+    (processor := out.parent / "cpuinfo").write_text("flags : avx2 fma")
+    monkeypatch.setattr(tuning, "_PROCESSOR", processor)
     assert train("--batch-size", 1).code == 0
     record = load_checkpoint(out)[0]
     training = record.settings.training
     assert (record.step, training.warmup_steps, training.decay_steps) == (6, 3, 3)
+    assert record.settings.model.precision == "float32"
+    processor.write_text("flags : avx2 avx512_bf16 fma")
+    assert tuning.fastest_training_precision() == "bfloat16"
 
 
 def test_the_source_is_never_written_to(train, base, tmp_path):
@@ -178,7 +197,7 @@ def test_bad_data_is_refused_before_the_model_is_fetched(train, tmp_path, monkey
     monkeypatch.setattr(hub, "download", lambda *_: pytest.fail("downloaded"))
     (bad := tmp_path / "bad.jsonl").write_text('{"messages": [{"role": "cat", "content": "a"}]}\n')
     assert_refused(train(init="someone/model", train=bad), "line 1", "'cat'")
-    with pytest.raises(JaxdialError, match=r"data\[1\]: is not a dialogue"):
+    with pytest.raises(JaxdialError, match=r"train\[1\]: is not a dialogue"):
         jaxdial.train([CHATS[0], "hello"], init="someone/model", out=tmp_path / "out")
 
 
