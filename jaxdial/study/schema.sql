@@ -43,6 +43,7 @@ CREATE TABLE messages (
 );
 
 -- An annotator's place in a conversation. `good` and `bad` list positions of the partner's messages.
+-- `reason` says why the chat ended early, such as 'left' or 'partner gone'.
 CREATE TABLE seats (
     number INTEGER PRIMARY KEY,
     conversation TEXT NOT NULL REFERENCES conversations,
@@ -54,6 +55,7 @@ CREATE TABLE seats (
     good TEXT,
     bad TEXT,
     ended_at REAL,
+    reason TEXT,
     UNIQUE (conversation, side)
 );
 CREATE INDEX seats_of_visit ON seats (visit);

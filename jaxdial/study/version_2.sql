@@ -2,6 +2,7 @@
 
 ALTER TABLE visits ADD COLUMN link TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE visits ADD COLUMN code_given_at REAL;
+ALTER TABLE seats ADD COLUMN reason TEXT;
 CREATE INDEX visits_of_annotator ON visits (annotator);
 CREATE INDEX systems_of_conversations ON conversations (id, system, failures);
 
