@@ -110,7 +110,11 @@ def bot_reply(reply: Reply) -> BotReply:
         candidate | {"text": split_reasoning(candidate["text"]).answer}
         for candidate in reply_record(reply)["candidates"]
     ]
-    details = {"log_prob": reply.chosen.log_prob, "candidates": candidates}
+    details = {
+        "log_prob": reply.chosen.log_prob,
+        "truncated": reply.chosen.truncated,
+        "candidates": candidates,
+    }
     return BotReply(text, details | ({"reasoning": reasoning} if reasoning else {}))
 
 
