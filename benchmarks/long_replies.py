@@ -20,6 +20,7 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks import llama_cpp
+from benchmarks.gguf_file import write_gguf
 from benchmarks.measuring import Result, race, seconds
 from benchmarks.presentation import table
 from benchmarks.pretrained import MODEL
@@ -91,7 +92,7 @@ def _ctranslate2(prompt: list[int], precision: str, folder: Path) -> dict[str, G
 
 
 def _llama_cpp(prompt: list[int], precision: str, path: Path) -> dict[str, Generator]:
-    llama_cpp.write_gguf(MODEL, precision, path)
+    write_gguf(MODEL, precision, path)
     settings = [["-fa", flash, *cache] for flash in ("on", "off") for cache in ([], ["-kvu"])]
     run = partial(llama_cpp.seconds_for, path, len(prompt), REPLIES)
     return {" ".join(flags): partial(run, flags=flags) for flags in settings}
