@@ -19,6 +19,10 @@ class ReplyFailedError(Exception):
         self.status = status
 
 
+class NoAnswerError(ReplyFailedError):
+    """The request went through, and may have been paid for, but the response holds no answer."""
+
+
 class Bot(Protocol):
     """A system that writes replies. A study pins its `settings`, which are JSON values."""
 

@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from jaxdial.systems.bots import BotReply, ReplyFailedError
+from jaxdial.systems.bots import BotReply, NoAnswerError, ReplyFailedError
 from jaxdial.systems.reasoning import split_reasoning
 
 # llama.cpp and DeepSeek use the first; vLLM, Ollama and OpenRouter the second.
@@ -59,7 +59,7 @@ def _candidate(choice: dict[str, Any]) -> dict[str, Any]:
     if choice.get("error") or finish == "error":
         raise _reported(choice.get("error"))
     if finish == "content_filter":
-        raise ReplyFailedError("the server's content filter withheld the reply")
+        raise NoAnswerError("the server's content filter withheld the reply")
     content = message.get("content", choice.get("text"))
     text, thoughts = split_reasoning(_parts(content, _ANSWER_PARTS, plain=True))
     apart = next(filter(None, (_text(message.get(name)) for name in _REASONING_FIELDS)), "")
@@ -69,7 +69,7 @@ def _candidate(choice: dict[str, Any]) -> dict[str, Any]:
     # A refusal is what the system has to say, and is rated like any other reply.
     text = text or _text(message.get("refusal")).strip()
     if not text:
-        raise ReplyFailedError(_why_empty(message, finish, reasoning))
+        raise NoAnswerError(_why_empty(message, finish, reasoning))
     candidate = {
         "text": text,
         # With thoughts, the tokens are not those of the answer alone.

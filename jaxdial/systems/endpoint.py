@@ -16,7 +16,7 @@ from typing import Any
 import httpx2
 
 from jaxdial.support.errors import JaxdialError
-from jaxdial.systems.bots import BotReply, ReplyFailedError
+from jaxdial.systems.bots import BotReply, NoAnswerError, ReplyFailedError
 from jaxdial.systems.completions import read_completion, read_error
 from jaxdial.systems.config import EndpointSystem, PinnedEndpoint
 from jaxdial.systems.credentials import Credentials
@@ -89,6 +89,8 @@ class EndpointClient:
         try:
             async with self._places:
                 text, details = await self._with_retries(json.dumps(request).encode())
+        except NoAnswerError:
+            raise  # it quotes nothing of the server's
         except ReplyFailedError as error:
             raise self._explained(error, messages) from None
         return BotReply(text, details | {"signature": json.dumps(self.settings)})
