@@ -9,30 +9,30 @@ from jaxdial.study.config import StudyConfig
 
 
 class Seen(NamedTuple):
-    """Conversations per system, open or rated. Abandoned ones have freed their place."""
+    """Conversations per system, open or rated. Abandoned ones have freed their place.
+
+    So have those of an excluded annotator.
+    """
 
     by_annotator: Counter[str]
     by_study: Counter[str]
     failed: Counter[str]  # those that this annotator left after a reply had failed
 
 
-def count_seen(database: sqlite3.Connection, annotator: str) -> Seen:
-    """Count the conversations of each system, in all and for `annotator`."""
-    rows = database.execute(
-        "SELECT system, annotator = ? AS own, status IN ('open', 'rated') AS holds_place, "
-        "failures > 0 AS had_failure, count(*) FROM seats JOIN conversations ON conversation = id "
-        "GROUP BY system, own, holds_place, had_failure",
-        [annotator],
+def count_seen(database: sqlite3.Connection, annotator: str | None) -> Seen:
+    """Count the conversations of each system, in all and for `annotator`. None is a newcomer."""
+    seats = "FROM seats JOIN conversations ON conversation = id"
+    holds_place = "status IN ('open', 'rated')"
+
+    def count(condition: str, *values: str | None) -> Counter[str]:
+        query = f"SELECT system, count(*) {seats} WHERE {condition} GROUP BY system"
+        return Counter(dict(database.execute(query, values).fetchall()))
+
+    return Seen(
+        by_annotator=count(f"annotator = ? AND {holds_place}", annotator),
+        by_study=count(f"{holds_place} AND annotator NOT IN (SELECT annotator FROM excluded)"),
+        failed=count(f"annotator = ? AND NOT {holds_place} AND failures > 0", annotator),
     )
-    seen = Seen(Counter(), Counter(), Counter())
-    for system, own, holds_place, had_failure, count in rows:
-        if holds_place:
-            seen.by_study[system] += count
-        if own and holds_place:
-            seen.by_annotator[system] += count
-        elif own and had_failure:
-            seen.failed[system] += count
-    return seen
 
 
 def systems_with_room(config: StudyConfig, seen: Seen) -> list[str]:

@@ -36,6 +36,7 @@ class Protocol(Checked):
     max_per_annotator_and_system: Count = 6
     min_per_annotator: Count = 3
     max_per_annotator: Count = 18
+    common_spelling: bool | None = None
     min_reply_seconds: float = Field(default=2, ge=0)
     abandon_after_seconds: Seconds = 1200
     pairing_wait_seconds: Seconds = 30
@@ -55,7 +56,7 @@ class Protocol(Checked):
 class Limits(Checked):
     """The `[limits]` table, which bounds what one browser can send."""
 
-    message_characters: int = Field(default=500, ge=1, le=5000)
+    message_characters: int = Field(default=4000, ge=1, le=20_000)
     requests_per_minute: Count = 240
     arrivals_per_minute: Count = 600
 
@@ -67,6 +68,10 @@ class Crowd(Checked):
     require_id: bool = False
     completion_code: str = ""
     redirect_url: str = Field(default="", pattern=r"^(https?://\S+)?$")
+    no_place_advice: str = (
+        "If you came from a crowd platform, return the task there instead of submitting it. "
+        "You can also try this link again later."
+    )
 
 
 class StudyConfig(Checked):

@@ -5,20 +5,22 @@ import secrets
 import sqlite3
 import time
 from dataclasses import dataclass
-from typing import Any
+from itertools import permutations
+from typing import Any, NamedTuple
 
 from jaxdial.conversation.display import displayed
 from jaxdial.corpus.personas import Persona
 from jaxdial.study.config import StudyConfig
+from jaxdial.study.presence import Presence
+from jaxdial.study.refusals import RefusedError
 from jaxdial.support.files import is_text
 
 
-class RefusedError(Exception):
-    """A request that breaks the rules. The annotator reads the message."""
+class TimeLimit(NamedTuple):
+    """How long a conversation may stand still. Only a message restarts a limit `per_turn`."""
 
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+    seconds: float
+    per_turn: bool
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,13 @@ class Conversations:
     """The stored conversations, and what annotators and bots may do in them.
 
     In each method `key` is a conversation's id, and `visit` the id of the visit that asks. A step
-    that breaks the rules raises `RefusedError`.
+    that breaks the rules raises `RefusedError`. With `respells`, partners see each other's messages
+    in the common spelling.
     """
 
-    def __init__(self, database: sqlite3.Connection, config: StudyConfig) -> None:
+    def __init__(self, database: sqlite3.Connection, config: StudyConfig, respells: bool) -> None:
         self._database, self._protocol, self._limits = database, config.protocol, config.limits
+        self._has_people, self._respells = bool(config.human), respells
 
     def get(self, key: str) -> Conversation:
         """Read a conversation."""
@@ -137,7 +141,8 @@ class Conversations:
         """Store anyone's message with its `details`. The last one allowed closes the chat."""
         now, last = time.time(), position + 1 >= 2 * self._protocol.max_exchanges
         with self._database as database:
-            row = [key, position, text, displayed(text), json.dumps(details), now]
+            shown = displayed(text) if self._respells else text
+            row = [key, position, text, shown, json.dumps(details), now]
             database.execute(
                 "INSERT INTO messages (conversation, position, text, shown, details, sent_at) "
                 "VALUES (?, ?, ?, ?, ?, ?)",
@@ -149,10 +154,27 @@ class Conversations:
                 [now, last, position + 1, key],
             )
 
-    def count_failure(self, key: str) -> None:
-        """Note that the bot failed to reply."""
+    def time_limit(self, closed: bool) -> TimeLimit:
+        """The limit of a conversation that is `closed`, or still takes messages.
+
+        Where a partner may be a person, bots' chats have the same, or a warning would tell.
+        """
+        if self._has_people and not closed:
+            return TimeLimit(self._protocol.partner_timeout_seconds, per_turn=True)
+        return TimeLimit(self._protocol.abandon_after_seconds, per_turn=False)
+
+    def stay(self, visit: str, key: str) -> None:
+        """Note that the annotator is still at work, which puts off the end of an idle chat."""
+        conversation = self.get(key)
+        is_open = conversation.seat_of(visit)["status"] == "open"
+        if is_open and not self.time_limit(conversation.closed).per_turn:
+            self.restart_clock(key)
+
+    def restart_clock(self, key: str) -> None:
+        """Give the conversation its whole time limit again."""
         with self._database as database:
-            database.execute("UPDATE conversations SET failures = failures + 1 WHERE id = ?", [key])
+            query = "UPDATE conversations SET active_at = ? WHERE id = ?"
+            database.execute(query, [time.time(), key])
 
     def end(self, visit: str, key: str) -> None:
         """Stop chatting, in order to rate."""
@@ -180,43 +202,70 @@ class Conversations:
         with self._database as database:
             self._close(key)
             database.execute(
-                "UPDATE seats SET status = 'rated', score = ?, good = ?, bad = ?, ended_at = ? "
-                "WHERE number = ?",
+                "UPDATE seats SET status = 'rated', score = ?, good = ?, bad = ?, ended_at = ?, "
+                "reason = NULL WHERE number = ?",
                 [*rating, time.time(), seat["number"]],
             )
 
-    def leave(self, visit: str, key: str) -> None:
+    def leave(self, visit: str, key: str, reason: str = "left") -> None:
         """Give up a conversation without rating it, which frees its place."""
         conversation = self.get(key)
-        self._abandon(conversation, [conversation.seat_of(visit)])
+        seat = conversation.seat_of(visit)
+        with self._database:
+            self._vacate(seat, "abandoned", reason)
+            self._break_off(conversation, seat["side"], reason, "partner left")
 
-    def expire_idle(self) -> list[str]:
-        """End the conversations that nobody attends to, and return their ids."""
-        protocol, now = self._protocol, time.time()
+    def expire(self, presence: Presence) -> list[str]:
+        """End the conversations whose time is up or in which one has gone. Returns their ids."""
         rows = self._database.execute(
-            "SELECT DISTINCT id FROM seats JOIN conversations ON conversation = id "
-            "WHERE status = 'open' AND active_at < iif(bot_side IS NULL AND NOT closed, ?, ?)",
-            [now - protocol.partner_timeout_seconds, now - protocol.abandon_after_seconds],
+            "SELECT id, closed, active_at, group_concat(visit, char(10)) AS visits "
+            "FROM seats JOIN conversations ON conversation = id WHERE status = 'open' "
+            "GROUP BY +id"  # the plus keeps SQLite on the small index of open seats
         ).fetchall()
-        for conversation in (self.get(row["id"]) for row in rows):
-            idle = conversation.seats
-            if conversation.bot_side is None and not conversation.closed:
-                # Only one of two people is late, and after enough exchanges both may still rate.
-                late = [seat for seat in idle if seat["side"] == conversation.side_to_write]
-                idle = [] if conversation.long_enough else late
-            self._abandon(conversation, idle)
-        return [row["id"] for row in rows]
+        ended = []
+        for row in rows:
+            limit = self.time_limit(row["closed"])
+            pairs = [] if row["closed"] else permutations(row["visits"].split("\n"), 2)
+            gone = [visit for visit, witness in pairs if presence.has_gone(visit, witness)]
+            if gone or row["active_at"] + limit.seconds < time.time():
+                self._time_out(self.get(row["id"]), limit, gone)
+                ended.append(row["id"])
+        return ended
 
-    def _abandon(self, conversation: Conversation, leaving: list[sqlite3.Row]) -> None:
-        statuses = {seat["number"]: "abandoned" for seat in leaving}
-        if not conversation.long_enough:
-            statuses = {seat["number"]: "cut short" for seat in conversation.seats} | statuses
-        with self._database as database:
-            self._close(conversation.id)
-            database.executemany(
-                "UPDATE seats SET status = ?, ended_at = ? WHERE number = ? AND status = 'open'",
-                [(status, time.time(), number) for number, status in statuses.items()],
-            )
+    def _time_out(self, conversation: Conversation, limit: TimeLimit, gone: list[str]) -> None:
+        with self._database:
+            if gone:
+                side = conversation.seat_of(gone[0])["side"]
+                self._break_off(conversation, side, "gone", "partner gone")
+            elif limit.per_turn:
+                self._break_off(conversation, conversation.side_to_write, "late", "partner late")
+            else:
+                self._close(conversation.id)
+                for seat in conversation.seats:
+                    self._vacate(seat, "abandoned", "idle")
+
+    def _break_off(
+        self, conversation: Conversation, side: int, reason: str, partners_reason: str
+    ) -> None:
+        """End the chat because of `side`. After enough exchanges it may still be rated."""
+        if conversation.closed:
+            return
+        self._close(conversation.id)
+        for seat in conversation.seats:
+            is_cause = seat["side"] == side
+            why = reason if is_cause else partners_reason
+            if conversation.long_enough:
+                query = "UPDATE seats SET reason = ? WHERE number = ? AND status = 'open'"
+                self._database.execute(query, [why, seat["number"]])
+            else:
+                self._vacate(seat, "abandoned" if is_cause else "cut short", why)
+
+    def _vacate(self, seat: sqlite3.Row, status: str, reason: str) -> None:
+        self._database.execute(
+            "UPDATE seats SET status = ?, reason = ?, ended_at = ? "
+            "WHERE number = ? AND status = 'open'",
+            [status, reason, time.time(), seat["number"]],
+        )
 
     def _close(self, key: str) -> None:
         self._database.execute(

@@ -8,9 +8,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jaxdial.study.conversations import RefusedError
+from jaxdial.study.refusals import RefusedError
 
-MAX_BODY_BYTES = 65_536
+MAX_BODY_BYTES = 262_144  # the longest message, with every character escaped
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; "

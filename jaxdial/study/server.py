@@ -17,13 +17,13 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from jaxdial.study import annotator_routes
+from jaxdial.study.chat import chat_study
 from jaxdial.study.config import read_config, study_personas
-from jaxdial.study.conversations import RefusedError
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.guards import RateLimit, guarded
 from jaxdial.study.live import LiveStudy
-from jaxdial.study.lobby import Lobby
 from jaxdial.study.owner_routes import owner_routes
+from jaxdial.study.refusals import RefusedError
 from jaxdial.support.errors import JaxdialError
 from jaxdial.systems.loading import load_bots
 
@@ -53,7 +53,7 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
             for name, bot in bots.items():
                 log.info("preparing %s", name)
                 bot.prepare(personas[0], 2 * max(config.protocol.min_exchanges) + 2)
-            study = LiveStudy(config, Lobby(database, config, personas), bots)
+            study = chat_study(database, config, personas, bots)
             token, port = _owner_token(folder), listener.getsockname()[1]
             address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
             server = _Server(_application(study, folder, token), study)

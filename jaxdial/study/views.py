@@ -1,67 +1,94 @@
-"""Everything that an annotator's browser is told. None of it may depend on who the partner is."""
+"""What an annotator's browser is told of a chat. None of it may depend on who the partner is."""
 
 import sqlite3
-from typing import Any
+from functools import lru_cache
 
+from jaxdial.reporting.markdown import markdown_html
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.conversations import Conversation
-from jaxdial.study.lobby import Lobby
+from jaxdial.study.conversations import Conversation, TimeLimit
+from jaxdial.study.task import View
 
-_NOTICES = {
-    "rated": "Thank you. Your rating is saved.",
-    "abandoned": "You left that conversation, or it sat idle for too long. It does not count.",
-    "cut short": "Your partner has left, so that conversation ended early. Sorry about that.",
+_LONGEST_WARNING_SECONDS = 120
+_WHAT_HAPPENED = {
+    "left": "You left the conversation.",
+    "moved": "You went on in another browser, which ended the conversation here.",
+    "idle": "The conversation ended because nothing happened in it for too long.",
+    "late": "The conversation ended because your time to write ran out.",
+    "gone": "The conversation ended because this page was closed or lost its connection.",
+    "partner left": "Your partner has left.",
+    "partner late": "Your partner did not write in time.",
+    "partner gone": "Your partner has left, or lost their connection.",
+}
+_WHAT_COUNTS = {
+    "open": "It was long enough, so it counts once you have rated it.",
+    "abandoned": "It does not count. Whatever you rated before still does.",
+    "cut short": "That is not your fault, but the conversation cannot be rated, so it does not "
+    "count. Whatever you rated before still does.",
 }
 
+# Each poll shows the whole conversation.
+_html = lru_cache(maxsize=4096)(markdown_html)
 
-def study_view(config: StudyConfig) -> dict[str, Any]:
-    """The texts and rules that are the same for every annotator."""
+
+def rules_view(config: StudyConfig) -> View:
+    """The question and the limits, which are the same for every annotator."""
     return {
-        **config.model_dump(include={"title", "instructions", "consent"}),
         **config.protocol.model_dump(include={"question", "scale", "scale_labels"}),
-        "id_parameters": config.crowd.id_parameters,
         "message_characters": config.limits.message_characters,
         "min_conversations": config.protocol.min_per_annotator,
     }
 
 
-def conversation_view(conversation: Conversation, side: int, failed: bool) -> dict[str, Any]:
-    """A conversation as `side` sees it. `failed` says that the awaited reply has failed."""
+def conversation_view(
+    conversation: Conversation, seat: sqlite3.Row, limit: TimeLimit, failed: bool
+) -> View:
+    """A conversation as it looks from `seat`. `failed` says that the awaited reply has failed."""
     messages = []
     for position, row in enumerate(conversation.messages):
-        mine = position % 2 == side
-        messages.append({"mine": mine, "text": row["text"] if mine else row["shown"]})
+        if position % 2 == seat["side"]:
+            messages.append({"mine": True, "text": row["text"]})
+        else:
+            messages.append({"mine": False, "text": row["shown"], "html": _html(row["shown"])})
+    your_turn = conversation.side_to_write == seat["side"]
     return {
         "phase": "rate" if conversation.closed else "chat",
+        "notice": seat_notice(seat),
+        "deadline": _deadline_view(conversation, limit, your_turn),
         "conversation": {
             "id": conversation.id,
-            "persona": conversation.personas[side],
+            "persona": conversation.personas[seat["side"]],
             "messages": messages,
             "min_exchanges": conversation.min_exchanges,
-            "your_turn": conversation.side_to_write == side,
+            "your_turn": your_turn,
             "can_rate": conversation.long_enough,
             "failed": failed,
         },
     }
 
 
-def lobby_view(
-    lobby: Lobby, config: StudyConfig, visit: sqlite3.Row, last_seat: sqlite3.Row | None
-) -> dict[str, Any]:
-    """What a browser shows between conversations: done, waiting, or ready for the next."""
-    if visit["finished_at"]:
-        return {
-            "phase": "done",
-            **config.crowd.model_dump(include={"completion_code", "redirect_url"}),
-        }
-    if visit["waiting_until"]:
-        return {"phase": "waiting"}
-    notice = _NOTICES[last_seat["status"]] if last_seat else ""
-    if visit["found_nobody"]:
-        notice = "No partner is free just now. Try again soon."
+def _deadline_view(conversation: Conversation, limit: TimeLimit, your_turn: bool) -> View:
+    """When to warn, and with which words. The page fills in the `{time}` that is left."""
+    then = "You can still rate it." if conversation.long_enough else "It will not count."
+    if not limit.per_turn:
+        text = "Are you still there? In {time} this conversation ends, and it will not count."
+    elif your_turn:
+        text = f"Send a message within {{time}}, or this conversation ends. {then}"
+    else:
+        text = f"If your partner does not write within {{time}}, this conversation ends. {then}"
+    ends_at = conversation.active_at + limit.seconds
     return {
-        "phase": "ready",
-        "notice": notice,
-        "can_start": bool(lobby.options(visit)),
-        "can_finish": lobby.may_finish(visit),
+        "warn_at": ends_at - min(limit.seconds / 3, _LONGEST_WARNING_SECONDS),
+        "ends_at": ends_at,
+        "text": text,
+        "can_stay": not limit.per_turn,
     }
+
+
+def seat_notice(seat: sqlite3.Row) -> str:
+    """What ended the conversation, unless the annotators did so as usual, and whether it counts."""
+    if seat["status"] == "rated":
+        return "Thank you. Your rating is saved."
+    if seat["status"] == "open" and not seat["reason"]:
+        return ""
+    happened = _WHAT_HAPPENED.get(seat["reason"], "The conversation ended early.")
+    return f"{happened} {_WHAT_COUNTS[seat['status']]}"

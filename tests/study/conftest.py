@@ -2,12 +2,16 @@ import json
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.study.helpers import Server
+from jaxdial.study.chat import chat_study
+from jaxdial.study.config import read_config, study_personas
+from jaxdial.study.database import open_for_writing, pin_settings
+from tests.study.helpers import Server, write_study
 
 
 class _Endpoint(BaseHTTPRequestHandler):
@@ -58,3 +62,33 @@ def serve():
             return Server(process, lines["annotators"].strip(), lines["owner"].strip())
 
         yield start
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Move the clock on by so many seconds."""
+
+    def skip(seconds):
+        now = time.time()
+        monkeypatch.setattr(time, "time", lambda: now + seconds)
+
+    return skip
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(open_for_writing(tmp_path)) as opened:
+        opened.execute("PRAGMA synchronous=OFF")
+        yield opened
+
+
+@pytest.fixture
+def lobby_of(tmp_path, database):
+    """Open the study in `tmp_path` as a server does at its start, without serving it."""
+
+    def make(systems, bots=None, crowd=None, **protocol):
+        config = read_config(write_study(tmp_path, systems, protocol=protocol, crowd=crowd or {}))
+        pin_settings(database, {system["name"]: {} for system in systems}, (1, 4))
+        return chat_study(database, config, study_personas(tmp_path, config), bots or {}).lobby
+
+    return make

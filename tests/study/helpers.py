@@ -3,6 +3,8 @@ import subprocess
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+HUMAN = {"name": "people", "kind": "human"}
+
 
 class Server(NamedTuple):
     process: subprocess.Popen

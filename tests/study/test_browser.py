@@ -57,7 +57,7 @@ def test_a_study_by_keyboard_through_a_reload_and_an_outage(browser, serve, endp
     page.keyboard.type("half a thought")
     page.reload()
     expect(page.locator("#messages li")).to_have_text(
-        [f"You: {MARKUP}", "Partner: Quality 2, < b > I'm </b > sure"]
+        [f"You: {MARKUP}", "Partner: QUALITY 2 , <b>i ' m</b> sure"]
     )
     expect(page.locator("#exchanges")).to_have_text("1 of 2 exchanges")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
@@ -93,7 +93,7 @@ def test_two_people_chat_and_rate_and_then_one_leaves(browser, serve, tmp_path):
     pages.sort(key=lambda page: page.locator("#send").is_disabled())
     for position in range(4):
         say(pages[position % 2], f"MESSAGE {position} !")
-    expect(pages[0].locator("#messages li").last).to_have_text("Partner: Message 3!")
+    expect(pages[0].locator("#messages li").last).to_have_text("Partner: MESSAGE 3 !")
     pages[0].get_by_role("button", name="End and rate").click()
     for page, score in zip(pages, ["4 (excellent)", "1 (bad)"], strict=True):
         page.get_by_label(score).check()

@@ -1,78 +1,31 @@
 """Assignment, time-outs and settings, without a server."""
 
 import random
-import time
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
 from jaxdial import JaxdialError
-from jaxdial.conversation.display import displayed
-from jaxdial.conversation.text import tokenize
 from jaxdial.study.config import read_config, study_personas
-from jaxdial.study.conversations import RefusedError
-from jaxdial.study.database import open_for_writing, pin_settings
-from jaxdial.study.lobby import Lobby
-from jaxdial.study.records import read_records
+from jaxdial.study.failures import record_failure
+from jaxdial.study.refusals import RefusedError
 from tests.helpers import assert_refused
-from tests.study.helpers import write_study
-
-HUMAN = {"name": "people", "kind": "human"}
-
-
-@pytest.fixture
-def later(monkeypatch):
-    def skip(seconds):
-        now = time.time()
-        monkeypatch.setattr(time, "time", lambda: now + seconds)
-
-    return skip
-
-
-@pytest.fixture
-def lobby_of(tmp_path):
-    with closing(open_for_writing(tmp_path)) as database:
-        database.execute("PRAGMA synchronous=OFF")
-
-        def make(systems, **protocol):
-            config = read_config(write_study(tmp_path, systems, protocol=protocol))
-            pin_settings(database, {system["name"]: {} for system in systems}, (1, 4))
-            return Lobby(database, config, study_personas(tmp_path, config))
-
-        yield make
-
-
-def start(lobby, name, browser=None):
-    lobby.join(browser or name, {"PROLIFIC_pid": name})
-    lobby.start(lobby.visit(browser or name))
-    seat = lobby.last_seat(lobby.visit(browser or name))
-    return seat and lobby.conversations.get(seat["conversation"])
-
-
-def fill(lobby, conversation):
-    for position in range(2 * conversation.min_exchanges):
-        lobby.conversations.add_message(conversation.id, position, "hi", {})
-
-
-def statuses(folder):
-    return {t["annotator"]: t["status"] for t in read_records(folder).transcripts}
+from tests.study.helpers import HUMAN, write_study
+from tests.study.lobbies import fill, start, statuses, view
 
 
 def test_the_design_stays_balanced_and_within_its_limits(lobby_of):
     names = ["a", "b", "c"]
     lobby = lobby_of([{"name": n} for n in names], min_exchanges=[5, 6], max_per_annotator=99)
     rng, seen, lengths = random.Random(0), Counter(), set()
-    while free := [
-        who for who in "stuvwxyzAB" if not lobby.visit(who) or lobby.options(lobby.visit(who))
-    ]:
+    while free := [who for who in "stuvwxyzAB" if lobby.task.has_room(who)]:
         conversation = start(lobby, who := rng.choice(free[:3]))
         assert conversation.personas[0] != conversation.personas[1]
         if rng.random() < 0.2:
-            lobby.conversations.leave(who, conversation.id)
+            lobby.task.conversations.leave(who, conversation.id)
             continue
         fill(lobby, conversation)
-        lobby.conversations.rate(who, conversation.id, 2, [], [])
+        lobby.task.conversations.rate(who, conversation.id, 2, [], [])
         seen.update([conversation.system, (who, conversation.system)])
         lengths.add(conversation.min_exchanges)
         if max(seen[name] for name in names) == 50:
@@ -89,9 +42,9 @@ def test_an_idle_conversation_frees_its_place(lobby_of, later, tmp_path):
     with pytest.raises(RefusedError, match="no more"):
         start(lobby, "second")
     later(1199)
-    assert lobby.conversations.expire_idle() == []
+    assert lobby.task.conversations.expire(lobby.presence) == []
     later(2)
-    assert lobby.conversations.expire_idle() == [idle.id]
+    assert lobby.task.conversations.expire(lobby.presence) == [idle.id]
     start(lobby, "second")
     assert statuses(tmp_path) == {"first": "abandoned", "second": "open"}
 
@@ -100,29 +53,28 @@ def test_an_idle_conversation_frees_its_place(lobby_of, later, tmp_path):
 def test_a_human_partner_who_falls_silent(lobby_of, later, tmp_path, long_enough):
     lobby = lobby_of([HUMAN])
     assert start(lobby, "ann") is None
-    assert start(lobby, "ann", "her phone") is None
     conversation = start(lobby, "bob")
     if long_enough:
         fill(lobby, conversation)
     later(181)
-    lobby.conversations.expire_idle()
+    lobby.task.expire()
     expected = ["open", "open"] if long_enough else ["abandoned", "cut short"]
     by_side = sorted(conversation.seats, key=lambda seat: seat["side"])
     assert [statuses(tmp_path)[seat["annotator"]] for seat in by_side] == expected
-    assert lobby.conversations.get(conversation.id).closed
+    assert lobby.task.conversations.get(conversation.id).closed
 
 
-def test_a_system_that_is_down_stalls_nobody(lobby_of):
+def test_a_system_that_is_down_stalls_nobody(lobby_of, database):
     lobby, met = lobby_of([{"name": "up"}, {"name": "down"}]), []
     for _ in range(6):
         conversation = start(lobby, "ann")
         met.append(conversation.system)
         if conversation.system == "down":
-            lobby.conversations.count_failure(conversation.id)
-            lobby.conversations.leave("ann", conversation.id)
+            record_failure(database, conversation.id, "down")
+            lobby.task.conversations.leave("ann", conversation.id)
         else:
             fill(lobby, conversation)
-            lobby.conversations.rate("ann", conversation.id, 2, [], [])
+            lobby.task.conversations.rate("ann", conversation.id, 2, [], [])
     assert met.count("up") == 3
 
 
@@ -138,27 +90,10 @@ def test_a_bot_stands_in_when_nobody_comes(lobby_of, later):
     lobby = lobby_of([HUMAN, {"name": "a"}])
     while conversation := start(lobby, name := f"a{random.random()}"):
         assert conversation.system == "a"
-    assert not lobby.end_overdue_wait(lobby.visit(name))
+    assert lobby.view(name, {})["phase"] == "waiting"
     later(31)
-    assert lobby.end_overdue_wait(lobby.visit(name))
+    assert view(lobby, name)["phase"] == "chat"
     assert start(lobby, name).system == "a"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "I'm fine. I don't know, do you?",
-        'She said "no way" (twice) and left...',
-        "It costs $1,250.50 at 5:30, a well-known 10% deal!",
-    ],
-)
-def test_every_bots_spelling_is_displayed_alike(text):
-    spellings = [text, text.upper().replace("'", "’"), " ".join(tokenize(text)), f" {text}\n"]
-    assert {displayed(spelling) for spelling in spellings} == {text}
-
-
-def test_other_scripts_and_emoji_stay_whole():
-    assert displayed("नमस्ते 👨‍👩‍👧 你好，世界") == "नमस्ते 👨‍👩‍👧 你好，世界"
 
 
 def test_init_writes_the_papers_protocol_and_replaces_nothing(cli, tmp_path):

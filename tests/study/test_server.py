@@ -97,7 +97,7 @@ def test_an_annotator_is_held_to_the_rules(serve, endpoint, tmp_path):
         ("end", {}, 409),
         ("messages", {"position": 1, "text": "hi"}, 409),
         ("messages", {"position": 0, "text": "x" * 21}, 413),
-        ("messages", {"position": 0, "text": "x" * 70_000}, 413),
+        ("messages", {"position": 0, "text": "x" * 270_000}, 413),
         ("messages", {"position": 0, "text": " "}, 422),
         ("messages", {"position": 0, "text": "\ud800"}, 422),
     ]
@@ -138,7 +138,7 @@ def test_a_failed_reply_is_retried_and_the_key_is_kept_nowhere(
         assert annotator.do("start", {}).say("hi").wait().chat["failed"]
         assert (len(annotator.chat["messages"]), endpoint.script) == (1, [])
         annotator.do(annotator.here("retry"), {}).wait()
-        assert annotator.chat["messages"][1]["text"] == "Quality 2, < b > I'm </b > sure"
+        assert annotator.chat["messages"][1]["text"] == "QUALITY 2 , <b>i ' m</b> sure"
         annotator.talk().rate(3)
     assert {key for key, _ in endpoint.requests} == {"Bearer made-up-key", "Bearer none"}
     roles = [message["role"] for message in endpoint.requests[-1][1]["messages"]]

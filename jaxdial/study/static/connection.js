@@ -1,7 +1,7 @@
 // Talking to the server. Every request is safe to repeat, so a lost one is simply sent again.
 
 const RETRY_MS = 1500;
-const TIMEOUT_MS = 35000;
+const LONGEST_TIMEOUT_MS = 60000;
 
 export const link = Object.fromEntries(new URLSearchParams(location.search));
 
@@ -34,25 +34,44 @@ export function identify(idParameters) {
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-// Resolves to the server's answer, which holds `error` if it refused.
-export async function request(path, body) {
-  const offline = document.getElementById("offline");
+let clockOffset = 0;
+
+// In seconds since 1970. The annotator's own clock may be wrong.
+export const serverTime = () => (Date.now() + clockOffset) / 1000;
+
+function setClock(response) {
+  // The header is cut to whole seconds, and may be one old. A warning had better be early.
+  const offset = Date.parse(response.headers.get("Date")) + 1000 - Date.now();
+  if (Math.abs(offset - clockOffset) > 2500) clockOffset = offset;
+}
+
+function setOffline(offline) {
+  document.getElementById("offline").hidden = !offline;
+  document.body.classList.toggle("offline", offline);
+}
+
+// Resolves to the server's answer, which holds `error` if it refused. A connection that hangs for
+// `timeout` ms is given up for a new one, which gets longer in case the line is only slow.
+export async function request(path, body, timeout = 10000) {
   for (;;) {
     try {
       const response = await fetch(`api/${path}`, {
         method: body ? "POST" : "GET",
         headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/json" },
         body: body && JSON.stringify(body),
-        signal: AbortSignal.timeout(TIMEOUT_MS),
+        signal: AbortSignal.timeout(timeout),
       });
       if (response.status < 500) {
+        setClock(response);
         const answer = await response.json();
-        offline.hidden = true;
+        setOffline(false);
         return response.ok ? answer : { error: answer.error ?? "That did not work." };
       }
-    } catch {}
-    offline.hidden = false;
-    path = path.split("?")[0]; // ask for an answer at once, so that the banner goes when it can
+    } catch (error) {
+      if (error.name === "TimeoutError") timeout = Math.min(2 * timeout, LONGEST_TIMEOUT_MS);
+    }
+    setOffline(true);
+    path = path.replace(/known=\w*/, "known="); // answered at once, so the banner goes when it can
     await pause(RETRY_MS);
   }
 }

@@ -1,0 +1,109 @@
+// The screen on which the annotator chats.
+import { recall, remember } from "./connection.js";
+import { actHere, conversationScreen } from "./conversation.js";
+import { $, bubble, element, onSubmit, setText } from "./dom.js";
+import { isActing, showError, state, study } from "./session.js";
+
+const draft = $("draft");
+const scroller = $("scroller");
+const hasKeyboard = !matchMedia("(pointer: coarse)").matches;
+let pending = null; // a message that the server has not acknowledged yet
+
+const lengthOf = (text) => [...text.trim()].length;
+
+function setDraft(text) {
+  draft.value = text;
+  fitDraft();
+}
+
+function fitDraft() {
+  remember(`draft ${state.conversation.id}`, { text: draft.value });
+  draft.style.height = "";
+  draft.style.height = `${draft.scrollHeight + draft.offsetHeight - draft.clientHeight}px`;
+  const [length, most] = [lengthOf(draft.value), study.message_characters];
+  setText("length", length > 0.9 * most ? `${length} of at most ${most} characters` : "");
+}
+
+function setPending(id, message) {
+  pending = message;
+  remember(`pending ${id}`, message);
+}
+
+// The end of the conversation, but no further than the top of `message`.
+function scrollTo(message) {
+  scroller.scrollTop = message ? message.offsetTop - 6 : scroller.scrollHeight;
+}
+
+function showTurn() {
+  const { messages, your_turn, failed } = state.conversation;
+  const unsent = pending && pending.position >= messages.length;
+  $("pending").hidden = !unsent;
+  $("pending-text").replaceChildren(...(unsent ? [bubble("div", { mine: true, text: pending.text })] : []));
+  $("typing").hidden = your_turn || failed;
+  $("failed").hidden = !failed;
+  $("send").disabled = !your_turn || Boolean(unsent);
+  draft.placeholder = $("send").disabled ? "Wait for your partner" : "Your message";
+}
+
+async function send(message) {
+  const { id } = state.conversation;
+  setPending(id, message);
+  showTurn();
+  scrollTo(null);
+  const accepted = await actHere("messages", message);
+  setPending(id, null);
+  if (state.phase !== "chat" || state.conversation.id !== id) return;
+  if (!accepted) setDraft(`${message.text}\n${draft.value}`.trim());
+  showTurn();
+}
+
+function enter() {
+  const { id, persona, messages } = state.conversation;
+  $("persona").replaceChildren(...persona.map((line) => element("li", { dir: "auto" }, line)));
+  $("messages").replaceChildren();
+  pending = null;
+  setDraft(recall(`draft ${id}`)?.text ?? "");
+  const unsent = recall(`pending ${id}`);
+  if (unsent?.position === messages.length) queueMicrotask(() => send(unsent));
+}
+
+function showChat(entering) {
+  if (entering) enter();
+  const { messages, min_exchanges, can_rate, failed } = state.conversation;
+  const added = messages.slice($("messages").children.length).map((message) => bubble("li", message));
+  const newlyFailed = failed && $("failed").hidden;
+  $("messages").append(...added);
+  const exchanges = Math.min(Math.floor(messages.length / 2), min_exchanges);
+  Object.assign($("bar"), { max: min_exchanges, value: exchanges });
+  $("exchanges").textContent = `${exchanges} of ${min_exchanges} exchanges`;
+  $("end").hidden = !can_rate;
+  $("leave").hidden = can_rate;
+  showTurn();
+  if (added.length || newlyFailed) scrollTo(messages.at(-1)?.mine ? null : added.at(-1));
+}
+
+export const chatScreens = { waiting: {}, chat: conversationScreen(showChat) };
+
+onSubmit("compose", () => {
+  const text = draft.value;
+  draft.focus();
+  if (!text.trim() || $("send").disabled || isActing()) return;
+  if (lengthOf(text) > study.message_characters) {
+    showError(`A message can have at most ${study.message_characters} characters.`);
+    return;
+  }
+  setDraft("");
+  send({ position: state.conversation.messages.length, text });
+});
+draft.oninput = fitDraft;
+draft.onkeydown = (event) => {
+  // Safari ends a composition before its Enter arrives, which then has only this code to show for it.
+  const composing = event.isComposing || event.keyCode === 229;
+  if (event.key !== "Enter" || composing || event.shiftKey || !hasKeyboard) return;
+  event.preventDefault();
+  $("compose").requestSubmit();
+};
+$("keys").hidden = !hasKeyboard;
+$("end").onclick = () => actHere("end");
+$("retry").onclick = () => actHere("retry").then(() => draft.focus());
+$("leave").onclick = () => confirm("Leave this conversation? It will not count.") && actHere("leave");

@@ -1,0 +1,45 @@
+// Small pieces of the page. Text goes in as text, except a reply that the server has rendered.
+
+export const $ = (id) => document.getElementById(id);
+
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// An element with nothing to say is hidden.
+export function setText(id, text) {
+  if ($(id).textContent !== (text ?? "")) $(id).textContent = text ?? "";
+  $(id).hidden = !text;
+}
+
+export function choice(name, value, label, properties) {
+  const input = element("input", { type: "radio", name, value, ...properties });
+  return element("label", { className: "choice" }, input, label);
+}
+
+// A message as its writer typed it, or with `html`, which the server made from Markdown.
+export function bubble(tag, { mine, text, html }) {
+  const speaker = element("span", { className: "unseen" }, mine ? "You: " : "Partner: ");
+  const content = html === undefined
+    ? element("div", { className: "typed", dir: "auto" }, text)
+    : element("div", { className: "markdown", innerHTML: html });
+  return element(tag, { className: mine ? "bubble mine" : "bubble" }, speaker, content);
+}
+
+export function onSubmit(id, handler) {
+  $(id).addEventListener("submit", (event) => {
+    event.preventDefault();
+    handler();
+  });
+}
+
+// Enter on an option chooses it. A browser would submit the form, with the rest unanswered.
+export function chooseOnEnter(id) {
+  $(id).addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.target.matches("input")) return;
+    event.preventDefault();
+    event.target.click();
+  });
+}
