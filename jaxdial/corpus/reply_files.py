@@ -12,7 +12,7 @@ from typing import IO, Any
 from jaxdial.conversation.text import SILENCE
 from jaxdial.corpus.record_files import Layout, open_content
 from jaxdial.corpus.reply_columns import KNOWN_NAMES
-from jaxdial.corpus.reply_records import RecordReader, candidate_rows
+from jaxdial.corpus.reply_records import RecordReader, candidate_rows, is_saved_turn
 from jaxdial.corpus.reply_sets import Item, ReplySet, Row, SystemReply, joined
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import (
@@ -26,7 +26,8 @@ from jaxdial.support.formats import VERSION_KEY, RecordFormat
 
 FORMAT = RecordFormat(upgrades={})
 
-_LAYOUT = Layout("row", KNOWN_NAMES, usual_columns=2)
+LAYOUT = Layout("row", KNOWN_NAMES, usual_columns=2)
+_SAVE_AS = "Save it as JSON Lines, or as CSV with a name that ends in .csv."
 _WRITTEN_SUFFIXES = (".jsonl", ".ndjson", ".csv")
 _COLUMNS = (
     *("system", "item", "episode", "prompt", "messages", "reply", "reference", "references"),
@@ -75,7 +76,7 @@ def rows_of(records: Iterable[tuple[str, Any]], source: str) -> tuple[list[Row],
     reader, is_run = RecordReader(source), False
     rows: list[Row] = []
     for place, record in records:
-        if isinstance(record, dict) and {"strategies", "history"} <= record.keys():
+        if is_saved_turn(record):
             rows += candidate_rows(record, place)
             is_run = True
         else:
@@ -89,13 +90,17 @@ def rows_of(records: Iterable[tuple[str, Any]], source: str) -> tuple[list[Row],
     return rows, is_run
 
 
-def _file_rows(path: Path, encoding: str | None) -> tuple[list[Row], bool]:
-    forms = "Save it as JSON Lines, or as CSV with a name that ends in .csv."
+def refuse_workbook(path: PathLike) -> None:
+    """Name the cure for a spreadsheet's own file, which would only be called no text."""
     if content_suffix(path) in (".xlsx", ".xls", ".ods"):
-        raise JaxdialError(f"{path}: is a workbook. {forms}")
-    content = open_content(path, encoding, NAME_THE_ENCODING, _LAYOUT)
+        raise JaxdialError(f"{path}: is a workbook. {_SAVE_AS}")
+
+
+def _file_rows(path: Path, encoding: str | None) -> tuple[list[Row], bool]:
+    refuse_workbook(path)
+    content = open_content(path, encoding, NAME_THE_ENCODING, LAYOUT)
     if content.lines:
-        raise JaxdialError(f"{path}: is not a replies file. {forms}")
+        raise JaxdialError(f"{path}: is not a replies file. {_SAVE_AS}")
     return rows_of((record for group in content.groups for record in group.records), str(path))
 
 

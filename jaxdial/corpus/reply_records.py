@@ -228,6 +228,11 @@ def _is_list_of(value: Any, kind: type) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(x, kind) for x in value)
 
 
+def is_saved_turn(record: Any) -> bool:
+    """Whether `record` is a line of `decode --output`."""
+    return isinstance(record, dict) and {"strategies", "history"} <= record.keys()
+
+
 def candidate_rows(record: Record, place: str) -> list[Row]:
     """A line of `decode --output`, as a row for each strategy."""
     try:

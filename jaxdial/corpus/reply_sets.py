@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -95,13 +95,21 @@ class ReplySet:
         """The ids of the items that `system` has no reply to."""
         return [name for name in self.items if name not in self.replies[system]]
 
-    def rows(self, place: str) -> list["Row"]:
-        """A row for each item and system, to join with others. Errors will name `place`."""
-        return [
-            Row(place, system, item, replies.get(item.id))
-            for item in self.items.values()
-            for system, replies in self.replies.items()
-        ]
+    def matching(self, items: Sequence[Item]) -> dict[str, str]:
+        """For the id of each of `items` that is in this set too, the id that it has here.
+
+        They match by their context. Where a context comes more than once, the ids must agree.
+        """
+        ours = Counter(item.digest for item in self.items.values())
+        theirs = Counter(item.digest for item in items)
+        by_context = {item.digest: item.id for item in self.items.values()}
+        found = {}
+        for item in items:
+            if item.id in self.items and self.items[item.id].digest == item.digest:
+                found[item.id] = item.id
+            elif ours[item.digest] == theirs[item.digest] == 1:
+                found[item.id] = by_context[item.digest]
+        return found
 
 
 class Row(NamedTuple):
@@ -122,7 +130,7 @@ def joined(rows: Sequence[Row]) -> ReplySet:
     Raises:
         JaxdialError: If the rows contradict each other.
     """
-    _require_one_context_per_id(rows)
+    require_one_context_per_id((row.place, row.item) for row in rows)
     by_context: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         by_context[row.item.digest].append(row)
@@ -145,14 +153,15 @@ def excerpt(text: str, longest: int = 50) -> str:
     return line if len(line) <= longest else line[: longest - 3].rstrip() + "..."
 
 
-def _require_one_context_per_id(rows: Iterable[Row]) -> None:
-    first_rows: dict[str, Row] = {}
-    for row in rows:
-        first = first_rows.setdefault(row.item.id or row.item.digest, row)
-        if first.item.digest != row.item.digest:
+def require_one_context_per_id(items: Iterable[tuple[str, Item]]) -> None:
+    """Refuse items, each given with its place, that have one id and different contexts."""
+    firsts: dict[str, tuple[str, Item]] = {}
+    for place, item in items:
+        first_place, first = firsts.setdefault(item.id or item.digest, (place, item))
+        if first.digest != item.digest:
             raise JaxdialError(
-                f"{row.place}: gives the item {row.item.id[:40]!r} another context than "
-                f"{first.place} does. Make the two equal, give one of them another id, or remove "
+                f"{place}: gives the item {item.id[:40]!r} another context than "
+                f"{first_place} does. Make the two equal, give one of them another id, or remove "
                 "the ids, so that contexts alone match the rows."
             )
 

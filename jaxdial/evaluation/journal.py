@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 # A journal is resumed only by the release that began it, whose version the signature holds.
 FORMAT: Format[sqlite3.Connection] = Format(upgrades={})
+_AFRESH = "with --overwrite and without --resume"
 _SCHEMA = (
     "CREATE TABLE run (settings TEXT NOT NULL)",
     "CREATE TABLE results (key TEXT PRIMARY KEY, value TEXT NOT NULL, replies INTEGER NOT NULL)",
@@ -113,26 +114,55 @@ def resumable_output(
         A file whose content becomes `output` if the block ends well, and the journal.
     """
     path = journal_path(output)
-    with _reporting(path):
+    with _reporting(path, f"Begin again {_AFRESH}."):
         if path.exists() and not resume:
             _discard(path, overwrite)
         with closing(_locked(path)) as database:
-            _begin(database, path, settings)
+            _begin(
+                database, path, settings, f"Repeat that run's command, or begin again {_AFRESH}."
+            )
             remove_partial_files(output)
             journal = Journal(database)
             if resume:
                 log.info(f"resuming with {journal.count_replies():,} replies")
-            try:
-                with written_at_the_end(output) as file:
-                    yield file, journal
-            except BaseException:
-                if kept := journal.count_replies():
-                    log.info(f"{path} keeps {kept:,} replies. To go on, repeat with --resume.")
-                else:
-                    database.close()
-                    path.unlink()
-                raise
+            with (
+                _kept_on_failure(journal, database, path, "repeat with --resume"),
+                written_at_the_end(output) as file,
+            ):
+                yield file, journal
         path.unlink()
+
+
+@contextmanager
+def lasting_journal(output: Path) -> Iterator[Journal]:
+    """A journal beside `output`, for results whose keys hold all that decides them.
+
+    Any later run may therefore go on with it. It is removed once the block ends well.
+    """
+    path = journal_path(output)
+    with _reporting(path, "Delete it to begin again."):
+        with closing(_locked(path)) as database:
+            _begin(database, path, {"the command": "compare"}, "Finish that run, or delete this.")
+            remove_partial_files(output)
+            journal = Journal(database)
+            with _kept_on_failure(journal, database, path, "repeat the command"):
+                yield journal
+        path.unlink()
+
+
+@contextmanager
+def _kept_on_failure(
+    journal: Journal, database: sqlite3.Connection, path: Path, cure: str
+) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if kept := journal.count_replies():
+            log.info(f"{path} keeps {kept:,} replies. To go on, {cure}.")
+        else:
+            database.close()
+            path.unlink()
+        raise
 
 
 @contextmanager
@@ -153,7 +183,8 @@ def written_at_the_end(output: Path) -> Iterator[IO[bytes]]:
 
 def _locked(path: Path) -> sqlite3.Connection:
     """A connection that keeps every other run out, until it is closed or its process dies."""
-    database = sqlite3.connect(path, timeout=0)
+    # One thread uses it at a time, though not always this one.
+    database = sqlite3.connect(path, timeout=0, check_same_thread=False)
     try:
         database.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
     except sqlite3.Error as error:
@@ -178,7 +209,7 @@ def _discard(path: Path, overwrite: bool) -> None:
     path.unlink()
 
 
-def _begin(database: sqlite3.Connection, path: Path, settings: dict[str, Any]) -> None:
+def _begin(database: sqlite3.Connection, path: Path, settings: dict[str, Any], cure: str) -> None:
     """Record `settings` in a new journal, or check them against an earlier one's."""
     if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
         with database:
@@ -192,8 +223,7 @@ def _begin(database: sqlite3.Connection, path: Path, settings: dict[str, Any]) -
         if begun.get(name) != value:
             was, now = _differing_parts(begun.get(name), value)
             raise JaxdialError(
-                f"{path}: is from another run, as {name} was {was} and is {now}. Repeat that "
-                "run's command, or begin again with --overwrite and without --resume."
+                f"{path}: is from another run, as {name} was {was} and is {now}. {cure}"
             )
 
 
@@ -207,7 +237,7 @@ def _differing_parts(*values: Any) -> list[str]:
 
 
 @contextmanager
-def _reporting(path: Path) -> Iterator[None]:
+def _reporting(path: Path, cure: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
@@ -215,6 +245,4 @@ def _reporting(path: Path) -> Iterator[None]:
             f"{path}: cannot be written ({error}). Check the folder and its free space."
         ) from error
     except sqlite3.DatabaseError as error:
-        raise JaxdialError(
-            f"{path}: is damaged ({error}). Begin again with --overwrite and without --resume."
-        ) from error
+        raise JaxdialError(f"{path}: is damaged ({error}). {cure}") from error

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -36,13 +37,17 @@ class _Decoding(Checked):
     strategy: str = "iter-beam"
     select: str = "score"
 
-    def search(self) -> Strategy:
-        """The strategy. A setting that is left out has its class's default, whatever the model."""
-        settings = {
+    @property
+    def search_settings(self) -> dict[str, Any]:
+        """Those of the strategy's settings that the table gives."""
+        return {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in (self.model_extra or {}).items()
         }
-        return named_strategy(self.strategy, settings)
+
+    def search(self) -> Strategy:
+        """The strategy. A setting that is left out has its class's default, whatever the model."""
+        return named_strategy(self.strategy, self.search_settings)
 
     @model_validator(mode="after")
     def _searchable(self) -> Self:
@@ -104,6 +109,18 @@ class EndpointSystem(PinnedEndpoint, _System):
         if taken := self.options.keys() & {"model", "messages", "stream", "api_key"}:
             raise ValueError(f"options may not set {', '.join(sorted(taken))}")
         return self
+
+
+class StoredSystem(_System):
+    """Replies that were made before. `system` picks one of several in the replies file `path`."""
+
+    kind: Literal["file"]
+    path: str = Field(min_length=1)
+    system: str | None = None
+
+    def file(self, folder: Path) -> Path:
+        """Its replies file, where the table's paths are relative to `folder`."""
+        return folder / Path(self.path).expanduser()
 
 
 class HumanSystem(_System):
