@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
     from jaxdial.evaluation.calibrating import calibrate
+    from jaxdial.evaluation.comparison.api import compare
+    from jaxdial.evaluation.comparison.result import Comparison
     from jaxdial.training.api import train
 
 __version__ = "0.1.0"
@@ -18,6 +20,7 @@ __all__ = [
     "Beam",
     "Calibration",
     "Candidate",
+    "Comparison",
     "DiverseBeam",
     "Greedy",
     "IterativeBeam",
@@ -27,6 +30,7 @@ __all__ = [
     "Responder",
     "Sample",
     "calibrate",
+    "compare",
     "load",
     "train",
 ]
@@ -35,6 +39,8 @@ __all__ = [
 _HOMES = {
     "Calibration": "calibration.results",
     "calibrate": "evaluation.calibrating",
+    "Comparison": "evaluation.comparison.result",
+    "compare": "evaluation.comparison.api",
     "Responder": "decoding.responder",
     "load": "decoding.responder",
     "train": "training.api",

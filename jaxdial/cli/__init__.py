@@ -13,6 +13,7 @@ import typer
 from jaxdial import __version__
 from jaxdial.cli.calibrate import calibrate
 from jaxdial.cli.command import make_strict
+from jaxdial.cli.compare import compare
 from jaxdial.cli.decode import decode
 from jaxdial.cli.options import Command
 from jaxdial.cli.plan import plan
@@ -26,6 +27,7 @@ _COMMANDS: dict[str, Command] = {
     "train": train,
     "decode": decode,
     "select": select,
+    "compare": compare,
     "calibrate": calibrate,
     "plan": plan,
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from jaxdial.conversation.text import tokenize
 
-_ARTICLES = {"a", "an", "the"}
+ARTICLES = {"a", "an", "the"}
 
 
 def distinct_n(replies: Iterable[str], orders: Iterable[int] = (1, 2, 3)) -> list[float]:
@@ -27,7 +27,7 @@ def ngrams(text: str, n: int) -> list[tuple[str, ...]]:
 
 def content_words(text: str) -> Counter[str]:
     """As ConvAI2 scored replies: without case, punctuation and articles."""
-    return Counter(word for word in re.findall(r"[^\W_]+", text.lower()) if word not in _ARTICLES)
+    return Counter(word for word in re.findall(r"[^\W_]+", text.lower()) if word not in ARTICLES)
 
 
 def overlap_f1(said: Counter[str], expected: Counter[str]) -> float:

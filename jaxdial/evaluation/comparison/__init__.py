@@ -1,0 +1,1 @@
+"""`jaxdial compare`: replies from files, models and endpoints, and their figures."""

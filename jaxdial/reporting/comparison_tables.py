@@ -1,0 +1,157 @@
+"""The report of `jaxdial compare` as tables."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len
+
+from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_in, number
+
+Report = Mapping[str, Any]
+Entry = Mapping[str, Any]  # a system's or a pair's part of a report
+
+FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
+TOKENIZERS = ("13a", "intl", "zh", "char", "none")  # those of sacrebleu that need no download
+EQUAL_LENGTH = "distinct_2_equal_length"
+
+
+class _Shown(NamedTuple):
+    label: str
+    digits: int
+
+
+_FIGURES = {
+    "mean_length": _Shown("tokens per reply", 1),
+    "mean_characters": _Shown("characters per reply", 1),
+    **{f"distinct_{n}": _Shown(f"distinct-{n}", 3) for n in (1, 2, 3)},
+    EQUAL_LENGTH: _Shown("distinct-2 at equal length", 3),
+    "repetition": _Shown("repetition", 3),
+    "f1": _Shown("unigram F1", 3),
+    "chrf": _Shown("chrF", 2),
+    "bleu": _Shown("BLEU", 2),
+}
+# A user's metric stands beside these in the report.
+RESERVED_NAMES = (
+    *_FIGURES,
+    *("a", "b", "name", "items", "intervals", "counts", "missing", "failures", "signatures"),
+    *("empty", "truncated"),
+)
+_SYSTEMS_AS_COLUMNS = 4
+_WIDTH = 100
+
+
+def headline(report: Report) -> str:
+    """What was compared, and how to read the brackets."""
+    systems, items = len(report["systems"]), report["items"]
+    return (
+        f"{systems} system{'s' * (systems != 1)} on {items:,} item{'s' * (items != 1)}. "
+        "Brackets hold 95% intervals."
+    )
+
+
+def systems_table(report: Report) -> TextTable:
+    """Each system's figures."""
+    return _table(list(report["systems"].items()), "", len(report["systems"]))
+
+
+def differences_table(report: Report) -> TextTable | None:
+    """The pairs' differences, or None if there is only one system."""
+    pairs = [(f"{pair['b']} – {pair['a']}", pair) for pair in report["differences"]]
+    return _table(pairs, "paired differences", len(report["systems"])) if pairs else None
+
+
+def differences_note(report: Report) -> str:
+    """How to read the differences, and where the pairs are that the table leaves out."""
+    note = "A * marks a difference whose interval leaves out 0, with no correction for many tests."
+    if len(report["differences"]) < math.comb(len(report["systems"]), 2):
+        note += " --baseline chooses what is subtracted. Without it, --json has every pair."
+    return note
+
+
+def as_text(report: Report, form: str) -> str:
+    """The tables, the warnings and the signature as `text`, `markdown` or `latex`."""
+    parts: list[str | TextTable] = [headline(report), systems_table(report)]
+    if differences := differences_table(report):
+        parts += [differences, differences_note(report)]
+    parts += [*report["warnings"], report["signature"]]
+    draw = {"text": _aligned, "markdown": markdown, "latex": latex}[form]
+
+    def written(part: str | TextTable) -> str:
+        if isinstance(part, TextTable):
+            return draw(part) + "\n"
+        if form != "text":
+            return note_in(form, part)
+        folded = textwrap.fill(part, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        return f"{part if part is report['signature'] else folded}\n\n"
+
+    return "".join(map(written, parts)).rstrip() + "\n"
+
+
+def as_csv(report: Report) -> str:
+    """Unrounded, with a row for each figure of a system, and then of a system less a `baseline`."""
+    entries = [(name, "", own) for name, own in report["systems"].items()]
+    entries += [(pair["b"], pair["a"], pair) for pair in report["differences"]]
+    rows = (
+        [system, baseline, name, own[name], *(bounds or (None, None)), own["counts"][name]]
+        for system, baseline, own in entries
+        for name, bounds in own["intervals"].items()
+    )
+    return csv_text(["system", "baseline", "figure", "value", "low", "high", "items"], rows)
+
+
+def flat(entry: Entry) -> dict[str, Any]:
+    """The number of items, and each figure with the two ends of its interval."""
+    found = {"items": entry["items"]}
+    for name, bounds in entry["intervals"].items():
+        low, high = bounds or (None, None)
+        found |= {name: entry[name], f"{name}_low": low, f"{name}_high": high}
+    return found
+
+
+def _table(entries: Sequence[tuple[str, Entry]], corner: str, systems: int) -> TextTable:
+    """A few systems stand side by side, and many one below the other."""
+    rows = [[corner, *(title for title, _ in entries)]]
+    rows.append(["items", *(f"{entry['items']:,}" for _, entry in entries)])
+    for name in entries[0][1]["intervals"]:
+        label, digits = _FIGURES.get(name) or (name, _digits_for(name, entries))
+        rows.append([label, *(_cell(entry, name, digits) for _, entry in entries)])
+    if systems > _SYSTEMS_AS_COLUMNS:
+        rows = [list(column) for column in zip(*rows, strict=True)]
+    return TextTable(rows[0], rows[1:])
+
+
+def _digits_for(name: str, entries: Sequence[tuple[str, Entry]]) -> int:
+    """Enough for three significant digits of the largest number that is shown."""
+    shown = (x for _, entry in entries for x in (entry[name], *(entry["intervals"][name] or ())))
+    largest = max(abs(x or 0) for x in shown) or 1
+    return min(max(2 - math.floor(math.log10(largest)), 0), 12)
+
+
+def _cell(entry: Entry, name: str, digits: int) -> str:
+    text = number(entry[name], digits)
+    if not (bounds := entry["intervals"][name]):
+        return text
+    is_clear = "a" in entry and (bounds[0] > 0 or bounds[1] < 0)
+    return f"{'*' * is_clear}{text} [{number(bounds[0], digits)}, {number(bounds[1], digits)}]"
+
+
+def _aligned(table: TextTable) -> str:
+    """Plain text. A wide table is split into even parts, which each begin with its first column."""
+    first, *others = zip(table.headers, *table.rows, strict=True)
+    for count in range(1, len(others) + 1):
+        size = math.ceil(len(others) / count)
+        parts = [[*_lines([first, *others[n : n + size]])] for n in range(0, len(others), size)]
+        if all(cell_len(lines[-1]) <= _WIDTH for lines in parts):
+            break
+    return "\n".join(map("".join, parts))
+
+
+def _lines(columns: list[tuple[str, ...]]) -> Iterator[str]:
+    widths = [max(map(cell_len, column)) for column in columns]
+    for index, cells in enumerate(zip(*columns, strict=True)):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        right = (gap + cell for gap, cell in zip(gaps[1:], cells[1:], strict=True))
+        line = "   ".join([cells[0] + gaps[0], *right])
+        yield f"{line}\n" if index else f"{line}\n{'─' * cell_len(line)}\n"
