@@ -1,4 +1,4 @@
-"""`jaxdial study init`, `serve` and `export`."""
+"""`jaxdial study`: making, serving and exporting a study, and looking after it."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,10 +8,12 @@ from typer import Argument, Option, Typer
 
 from jaxdial.cli.terminal import printable
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import make_folder, require_free
 
 study = Typer(help="Let people chat with systems blind, and rate them.", no_args_is_help=True)
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="The study's folder.")]
+Ids = Annotated[list[str], Argument(metavar="ID...", help="As annotators.csv spells them.")]
 
 
 @study.command()
@@ -46,9 +48,54 @@ def export(
     out: Annotated[Path | None, Option(help="Where to write.", show_default="DIR/export")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
-    """Write scores and turn flags as CSV, and transcripts as JSON Lines. The server may run."""
-    from jaxdial.study import exports
+    """Write ratings and annotators as CSV, and transcripts as JSON Lines. The server may run."""
+    from jaxdial.study import exclusions, exports
 
     out = out or folder / "export"
-    rated = len(exports.export(folder, out, overwrite).rated)
-    print(printable(f"Wrote {', '.join(exports.FILES)} to {out}: {rated:,} rated conversations."))
+    done = exports.export(folder, out, overwrite)
+    print(printable(f"Wrote {', '.join(done.files)} to {out}: {done.rated:,} rated {done.pieces}."))
+    if done.excluded:
+        print(exclusions.summary(done.excluded))
+
+
+@study.command()
+def exclude(
+    folder: Folder,
+    annotators: Ids,
+    reason: Annotated[str, Option(help="Why. It is stored with the study.")],
+) -> None:
+    """Leave annotators out of the results. Nothing is deleted, and the server may run."""
+    from jaxdial.study import exclusions
+
+    print(exclusions.summary(exclusions.decide(folder, annotators, True, reason)))
+
+
+@study.command()
+def include(
+    folder: Folder,
+    annotators: Ids,
+    reason: Annotated[str, Option(help="Why. It is stored with the study.")] = "",
+) -> None:
+    """Count the ratings of excluded annotators again."""
+    from jaxdial.study import exclusions
+
+    print(exclusions.summary(exclusions.decide(folder, annotators, False, reason)))
+
+
+@study.command()
+def backup(
+    folder: Folder,
+    out: Annotated[
+        Path | None, Option(help="The file to write.", show_default="DIR/backups/study-TIME.sqlite")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+) -> None:
+    """Copy all of the study's data into one file. The server may run."""
+    from jaxdial.study.backups import back_up, backup_name
+    from jaxdial.study.database import database_in
+
+    out = out or folder / "backups" / backup_name()
+    require_free(out, "--out", overwrite, database_in(folder), in_new_folder=True)
+    make_folder(out.parent)
+    back_up(folder, out)
+    print(printable(f"Wrote {out}."))

@@ -1,4 +1,4 @@
-"""A study's SQLite file: opening, upgrading and copying it, and the settings that it pins."""
+"""A study's SQLite file: opening and upgrading it, and the settings that it pins."""
 
 import json
 import logging
@@ -65,29 +65,52 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         return database
 
 
+def database_in(folder: Path) -> Path:
+    """The file of the study in `folder`, which must have been served."""
+    if not (folder / DATABASE).is_file():
+        raise JaxdialError(
+            f"{folder}: has no {DATABASE}. Pass the folder of a study that has been served."
+        )
+    return folder / DATABASE
+
+
+@contextmanager
+def read_only(folder: Path) -> Iterator[sqlite3.Connection]:
+    """The database as it is stored now, in whichever version. Threads may take turns with it."""
+    path = database_in(folder)
+    address = f"{path.resolve().as_uri()}?mode=ro"
+    with _reporting(path), closing(_shared_connection(address)) as database:
+        database.execute("BEGIN")
+        _version(database, path)  # The first read fixes the moment.
+        yield database
+
+
 @contextmanager
 def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
     """The study as it is now, whatever a running server adds meanwhile.
 
     The file is left as it is: an older version is upgraded in a copy in memory.
     """
-    path = folder / DATABASE
-    if not path.is_file():
-        raise JaxdialError(
-            f"{folder}: has no {DATABASE}. Pass the folder of a study that has been served."
-        )
-    address = f"{path.resolve().as_uri()}?mode=ro"
-    with _reporting(path), closing(sqlite3.connect(address, uri=True, timeout=30)) as database:
-        database.row_factory = sqlite3.Row
-        database.execute("BEGIN")
-        if _version(database, path) == FORMAT.version:
+    with read_only(folder) as database:
+        if _version(database, folder / DATABASE) == FORMAT.version:
             yield database
             return
-        with closing(sqlite3.connect(":memory:")) as copy:
-            copy.row_factory = sqlite3.Row
+        with closing(_shared_connection(":memory:")) as copy:
             database.backup(copy)
-            _upgrade(copy, path)
+            _upgrade(copy, folder / DATABASE)
             yield copy
+
+
+def _shared_connection(address: str) -> sqlite3.Connection:
+    # Each part of a download is made by whichever thread is free.
+    database = sqlite3.connect(address, uri=True, timeout=30, check_same_thread=False)
+    database.row_factory = sqlite3.Row
+    return database
+
+
+def system_names(database: sqlite3.Connection) -> list[str]:
+    """Every system that has been served, also those that `study.toml` no longer has."""
+    return [name for (name,) in database.execute("SELECT name FROM systems ORDER BY rowid")]
 
 
 @contextmanager

@@ -1,52 +1,58 @@
-"""A study's scores, turn flags and transcripts as files."""
+"""A study's ratings, transcripts and annotators as files, made row by row."""
 
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from jaxdial.reporting.tables import csv_text
-from jaxdial.study.records import Records, read_records, replies_of
-from jaxdial.support.files import json_line, make_folder, require_free, write_bytes
-
-_WHO = ["system", "annotator", "conversation"]
-SCORE_COLUMNS = [*_WHO, "score", "exchanges", "ended_at"]
-FLAG_COLUMNS = [*_WHO, "turn", "good", "bad", "message", "reply"]
+from jaxdial.reporting.tables import csv_rows
+from jaxdial.study import exclusions, roster, work
+from jaxdial.study.database import snapshot
+from jaxdial.study.task_results import Export
+from jaxdial.support.files import atomic_write, make_folder, require_free
 
 
-def score_rows(records: Records) -> list[list[Any]]:
-    """A row of `SCORE_COLUMNS` per rating."""
-    return [
-        [*(rated[key] for key in _WHO), rated["score"], len(replies_of(rated)), rated["ended_at"]]
-        for rated in records.rated
-    ]
+class Exported(NamedTuple):
+    """The `files` that were written, how many `pieces` of work are `rated` in them, and who not."""
+
+    files: list[str]
+    rated: int
+    pieces: str
+    excluded: list[exclusions.Exclusion]
 
 
-def flag_rows(records: Records) -> list[list[Any]]:
-    """One per reply of the partner, with the message that it answers. Turns count from 1."""
-    rows = []
-    for rated in records.rated:
-        who, turns = [rated[key] for key in _WHO], rated["turns"]
-        for place, turn in enumerate(turns):
-            if turn["speaker"] == "system":
-                flags = int(turn["good"]), int(turn["bad"])
-                message = turns[place - 1]["text"] if place else ""
-                rows.append([*who, place // 2 + 1, *flags, message, turn["shown"]])
-    return rows
+def files(database: sqlite3.Connection) -> dict[str, Export]:
+    """Every file that this study can export, by name."""
+    return {**work.task_of(database).files, "annotators.csv": _annotators_csv}
 
 
-FILES: dict[str, Callable[[Records], bytes]] = {
-    "scores.csv": lambda records: csv_text(SCORE_COLUMNS, score_rows(records)).encode(),
-    "turns.csv": lambda records: csv_text(FLAG_COLUMNS, flag_rows(records)).encode(),
-    "transcripts.jsonl": lambda records: b"".join(map(json_line, records.transcripts)),
-}
+def offered(database: sqlite3.Connection) -> list[str]:
+    """The names of `files`, with those for excluded ratings last, and only if they can have any."""
+    names = sorted(files(database), key=_is_for_excluded)
+    if exclusions.in_force(database):
+        return names
+    return [name for name in names if not _is_for_excluded(name)]
 
 
-def export(folder: Path, out: Path, overwrite: bool) -> Records:
-    """Write `FILES` into `out` from the study in `folder`, and return the records behind them."""
-    records = read_records(folder)
-    for name in FILES:
-        require_free(out / name, "--out", overwrite, in_new_folder=True)
-    make_folder(out)
-    for name, content in FILES.items():
-        write_bytes(out / name, content(records))
-    return records
+def export(folder: Path, out: Path, overwrite: bool) -> Exported:
+    """Write the `offered` files into `out`, all from one moment of the study in `folder`."""
+    with snapshot(folder) as database:
+        exports, names = files(database), offered(database)
+        # Otherwise an earlier export would go on listing those who have been included again.
+        names += [name for name in exports if name not in names and (out / name).exists()]
+        for name in names:
+            require_free(out / name, "--out", overwrite, in_new_folder=True)
+        make_folder(out)
+        for name in names:
+            with atomic_write(out / name) as file:
+                file.writelines(exports[name](database))
+        pieces = work.task_of(database).pieces
+        return Exported(names, work.count_ratings(database), pieces, exclusions.in_force(database))
+
+
+def _annotators_csv(database: sqlite3.Connection) -> Iterator[bytes]:
+    return map(str.encode, csv_rows(*roster.roster_table(database)))
+
+
+def _is_for_excluded(name: str) -> bool:
+    return name.startswith("excluded-")

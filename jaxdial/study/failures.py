@@ -18,3 +18,13 @@ def record_failure(database: sqlite3.Connection, conversation: str, cause: str) 
             "INSERT INTO failed_replies (conversation, cause, failed_at) VALUES (?, ?, ?)",
             [conversation, cause, time.time()],
         )
+
+
+def latest_failures(database: sqlite3.Connection, most: int) -> list[sqlite3.Row]:
+    """The `most` recent kinds of failure: `system`, `cause`, `times` and the last `failed_at`."""
+    return database.execute(
+        "SELECT system, cause, count(*) AS times, max(failed_at) AS failed_at "
+        "FROM failed_replies JOIN conversations ON conversation = id "
+        "GROUP BY system, cause ORDER BY max(number) DESC LIMIT ?",
+        [most],
+    ).fetchall()

@@ -1,7 +1,8 @@
-"""A study's progress, its ratings as questions to calibrate, and the paper's two tables."""
+"""A study's ratings as questions to calibrate, and the paper's two tables."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,25 +13,12 @@ from jaxdial.conversation.metrics import distinct_n
 from jaxdial.ratings import Ratings, Request, read_ratings
 from jaxdial.reporting.calibration_tables import question_label, spread
 from jaxdial.reporting.tables import TextTable, number
-from jaxdial.study import exports
-from jaxdial.study.records import Records, replies_of
+from jaxdial.study import exclusions
+from jaxdial.study.chat_records import MARK_COLUMNS, SCORE_COLUMNS, replies_of
+from jaxdial.study.records import Records
 from jaxdial.support.errors import JaxdialError
 
-_STATUSES = ("rated", "open", "abandoned", "cut short")
 _QUESTIONS = {"score": "overall", "good": "good pairs", "bad": "bad pairs"}
-
-
-def progress_table(records: Records) -> TextTable:
-    """A row per system: its conversations by status, its failures and its slow replies."""
-    rows = []
-    for system in records.systems:
-        own = [transcript for transcript in records.transcripts if transcript["system"] == system]
-        statuses = Counter(transcript["status"] for transcript in own)
-        seconds = [turn["seconds"] for t in own for turn in replies_of(t) if "seconds" in turn]
-        counts = [*(statuses[s] for s in _STATUSES), sum(t["failed_replies"] for t in own)]
-        slow = number(float(np.quantile(seconds, 0.95)) if seconds else None)
-        rows.append((system, *map(str, counts), slow))
-    return TextTable(["system", *_STATUSES, "failed replies", "95% of replies within (s)"], rows)
 
 
 def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
@@ -43,14 +31,18 @@ def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
     Returns:
         The ratings of each of these questions, in the same order.
     """
-    if not records.rated:
-        raise JaxdialError(f"{records.folder}: has no ratings yet.")
-    scores = pd.DataFrame(exports.score_rows(records), columns=exports.SCORE_COLUMNS)
-    flags = pd.DataFrame(exports.flag_rows(records), columns=exports.FLAG_COLUMNS)
+    if not records.counted:
+        but = " but those of excluded annotators" if records.excluded else ""
+        raise JaxdialError(f"{records.folder}: has no ratings yet{but}.")
+    scores = pd.DataFrame(records.scores, columns=SCORE_COLUMNS)
+    flags = pd.DataFrame(records.marks, columns=MARK_COLUMNS)
     found = read_ratings(scores, Request(records.scale))
     found += read_ratings(
         flags, Request((0.0, 1.0), scores=["good", "bad"], lower_is_better=["bad"])
     )
+    if records.excluded:
+        note = exclusions.summary(records.excluded)
+        found = [replace(ratings, warnings=[*ratings.warnings, note]) for ratings in found]
     by_name = {ratings.question: ratings for ratings in found}
     if unknown := [name for name in names if name not in by_name]:
         raise JaxdialError(f"--score {unknown[0]}: a study has score, good and bad.")
@@ -59,27 +51,33 @@ def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
 
 def study_figures(records: Records) -> dict[str, Any]:
     """What the JSON of `calibrate DIR` has beside the calibrations."""
-    return {"diversity": diversity(records)}
+    excluded = [exclusion._asdict() for exclusion in records.excluded]
+    return {"diversity": diversity(records), "excluded": excluded}
 
 
 def diversity(records: Records) -> dict[str, dict[str, Any]]:
     """Each system's figures over its rated conversations. People have no candidates."""
-    figures = {}
-    for system in records.systems:
-        chats = [replies_of(rated) for rated in records.rated if rated["system"] == system]
-        log_probs = [t["log_prob"] for chat in chats for t in chat if t.get("log_prob") is not None]
-        pools = [[c["text"] for t in chat for c in t.get("candidates", ())] for chat in chats]
-        figures[system] = {
-            "log_prob_mean": float(np.mean(log_probs)) if log_probs else None,
-            "log_prob_sd": float(np.std(log_probs)) if log_probs else None,
-            "distinct_pre": _mean_distinct([pool for pool in pools if pool]),
-            "distinct_post": _mean_distinct([[turn["text"] for turn in chat] for chat in chats]),
+    log_probs: dict[str, list[float]] = defaultdict(list)
+    before, after = defaultdict(list), defaultdict(list)
+    for transcript in records.rated:
+        system, replies = transcript["system"], replies_of(transcript)
+        log_probs[system] += [one["log_prob"] for one in replies if one.get("log_prob") is not None]
+        if pool := [other["text"] for one in replies for other in one.get("candidates", ())]:
+            before[system].append(distinct_n(pool))
+        after[system].append(distinct_n([one["text"] for one in replies]))
+    return {
+        system: {
+            "log_prob_mean": float(np.mean(log_probs[system])) if log_probs[system] else None,
+            "log_prob_sd": float(np.std(log_probs[system])) if log_probs[system] else None,
+            "distinct_pre": _mean_distinct(before[system]),
+            "distinct_post": _mean_distinct(after[system]),
         }
-    return figures
+        for system in records.systems
+    }
 
 
-def _mean_distinct(chats: list[list[str]]) -> list[Any]:
-    return np.mean([distinct_n(chat) for chat in chats], axis=0).tolist() if chats else [None] * 3
+def _mean_distinct(of_each_chat: list[Any]) -> list[Any]:
+    return np.mean(of_each_chat, axis=0).tolist() if of_each_chat else [None] * 3
 
 
 def papers_tables(records: Records, results: Sequence[Calibration]) -> dict[str, TextTable]:
@@ -87,7 +85,7 @@ def papers_tables(records: Records, results: Sequence[Calibration]) -> dict[str,
     return {
         "Table 1: raw and calibrated ratings": _ratings_table(results),
         "Table 2: likelihood, and diversity before and after selection": _diversity_table(records),
-        "Conversations": progress_table(records),
+        "Conversations": records.progress,
     }
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import socket
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from jaxdial.study import annotator_routes
+from jaxdial.study.backups import checkpoint
 from jaxdial.study.chat import chat_study
 from jaxdial.study.config import read_config, study_personas
 from jaxdial.study.database import open_for_writing, pin_settings
@@ -24,6 +26,7 @@ from jaxdial.study.guards import RateLimit, guarded
 from jaxdial.study.live import LiveStudy
 from jaxdial.study.owner_routes import owner_routes
 from jaxdial.study.refusals import RefusedError
+from jaxdial.study.report_jobs import Reports
 from jaxdial.support.errors import JaxdialError
 from jaxdial.systems.loading import load_bots
 
@@ -45,7 +48,7 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
     personas = study_personas(folder, config)
     with _only_server(folder), _bound(host, port) as listener:
         bots = load_bots(config.systems, folder)
-        with closing(open_for_writing(folder)) as database:
+        with _database(folder) as database:
             settings = {system.name: {"kind": system.kind} for system in config.systems}
             settings |= {name: bot.settings for name, bot in bots.items()}
             wording = config.protocol.model_dump(include={"question", "scale_labels"})
@@ -56,32 +59,35 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
             study = chat_study(database, config, personas, bots)
             token, port = _owner_token(folder), listener.getsockname()[1]
             address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-            server = _Server(_application(study, folder, token), study)
+            reports = Reports(folder)
+            server = _Server(_application(study, folder, token, reports), study, reports)
             listener.listen()
             on_ready(address, f"{address}owner/{token}/")
             server.run([listener])
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: Any, study: LiveStudy) -> None:
+    def __init__(self, app: Any, study: LiveStudy, reports: Reports) -> None:
         # An access log would hold the owner's token and the annotators' ids.
         options: Any = {
             "access_log": False,
             "log_level": "warning",
             "lifespan": "off",
             "ws": "none",
+            "timeout_graceful_shutdown": 5,  # A stalled download must not hold up a stop.
         }
         super().__init__(uvicorn.Config(app, timeout_keep_alive=75, **options))
-        self._study = study
+        self._study, self._reports = study, reports
 
     async def main_loop(self) -> None:
         expiring = asyncio.create_task(self._study.expire_idle_forever())
         await super().main_loop()
         expiring.cancel()
         self._study.stop()
+        self._reports.stop()
 
 
-def _application(study: LiveStudy, folder: Path, token: str) -> Any:
+def _application(study: LiveStudy, folder: Path, token: str, reports: Reports) -> Any:
     app, limits = FastAPI(openapi_url=None), study.config.limits
     app.state.study = study
     app.state.limits = {
@@ -99,9 +105,19 @@ def _application(study: LiveStudy, folder: Path, token: str) -> Any:
         return JSONResponse({"error": f"{problem['loc'][-1]!a}: {problem['msg']}."}, 422)
 
     app.include_router(annotator_routes.router)
-    app.include_router(owner_routes(folder, study.config, token))
+    app.include_router(owner_routes(folder, study.config, token, reports))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     return guarded(app)
+
+
+@contextmanager
+def _database(folder: Path) -> Iterator[sqlite3.Connection]:
+    """However the server stops, the database's own file then holds everything."""
+    with closing(open_for_writing(folder)) as database:
+        try:
+            yield database
+        finally:
+            checkpoint(database, folder)
 
 
 @contextmanager

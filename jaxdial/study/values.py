@@ -4,7 +4,7 @@ import json
 import sqlite3
 from typing import Any, TypeVar
 
-PAUSED = "paused"
+PAUSED, TASK = "paused", "task"
 
 Value = TypeVar("Value")
 
