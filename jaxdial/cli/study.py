@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from jaxdial.cli.study_check import check
 from jaxdial.cli.terminal import printable
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import make_folder, require_free
@@ -23,6 +24,9 @@ def init(folder: Folder) -> None:
 
     create_study(folder)
     print(printable(f"Wrote {folder / CONFIG}. Next: jaxdial study serve {folder}"))
+
+
+study.command()(check)
 
 
 @study.command()

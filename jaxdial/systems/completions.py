@@ -40,7 +40,7 @@ def read_completion(body: bytes) -> BotReply:
             failures.append(failure)
     if not candidates:
         raise _reported(completion["error"]) if completion.get("error") else failures[0]
-    details = candidates[0] | {
+    details: dict[str, Any] = candidates[0] | {
         "candidates": [_without_reasoning(candidates[0]), *candidates[1:]],
         "served_by": _text(completion.get("model")) or None,
     }
