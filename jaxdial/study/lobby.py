@@ -16,6 +16,7 @@ from jaxdial.study.values import is_paused
 _PAUSED = "This study is not taking new participants just now."
 _FULL = "This study has no places left just now."
 _NO_MORE = "There is no more work for you in this study."
+_ENOUGH = "You have rated enough to finish. You can go on, but press Finish before you leave."
 _IN_USE_ELSEWHERE = (
     "Your participant id is at work in another browser. Go on there, or close the study there, "
     "and this page will let you go on in about 20 seconds."
@@ -125,6 +126,8 @@ class Lobby:
             advice = _LEFT_ELSEWHERE
         elif not has_room:
             advice = _NO_MORE if may_finish else self._turned_away(_FULL)
+        elif may_finish:
+            advice = _ENOUGH
         return {
             "phase": "ready",
             "notice": self.task.notice(visit),

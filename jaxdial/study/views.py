@@ -70,7 +70,7 @@ def _deadline_view(conversation: Conversation, limit: TimeLimit, your_turn: bool
     """When to warn, and with which words. The page fills in the `{time}` that is left."""
     then = "You can still rate it." if conversation.long_enough else "It will not count."
     if not limit.per_turn:
-        text = "Are you still there? In {time} this conversation ends, and it will not count."
+        text = "Are you still there? If not, this conversation ends in {time} and does not count."
     elif your_turn:
         text = f"Send a message within {{time}}, or this conversation ends. {then}"
     else:

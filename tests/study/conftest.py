@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -7,6 +9,7 @@ from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from jaxdial.study.chat import chat_study
 from jaxdial.study.config import read_config, study_personas
@@ -15,13 +18,18 @@ from tests.study.helpers import Server, write_study
 
 
 class _Endpoint(BaseHTTPRequestHandler):
-    """A chat endpoint whose models say how good they are. `script` lists statuses to give first."""
+    """A chat endpoint whose models say how good they are.
+
+    `script` lists statuses to give first, and `replies` texts.
+    """
 
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.headers["Authorization"], asked))
         status = self.server.script.pop(0) if self.server.script else 200
         message = {"content": f"QUALITY {asked['model']} , <b>i ' m</b> sure"}
+        if self.server.replies:
+            message = {"content": self.server.replies.pop(0)}
         answer = {"model": "m", "choices": [{"message": message, "finish_reason": "stop"}]}
         error = {"error": {"message": f"bad key {self.headers['Authorization']}"}}
         body = json.dumps(answer if status == 200 else error).encode()
@@ -39,7 +47,7 @@ class _Endpoint(BaseHTTPRequestHandler):
 @pytest.fixture
 def endpoint():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Endpoint) as server:
-        server.requests, server.script = [], []
+        server.requests, server.script, server.replies = [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
@@ -92,3 +100,14 @@ def lobby_of(tmp_path, database):
         return chat_study(database, config, study_personas(tmp_path, config), bots or {}).lobby
 
     return make
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("needs Chromium on the PATH: `apt-get install chromium` on Debian")
+    expect.set_options(timeout=15_000)
+    with sync_playwright() as playwright:
+        as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=not as_root)

@@ -1,27 +1,12 @@
 """Whole studies in Chromium."""
 
-import os
-import shutil
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from jaxdial.study.records import read_records
 from tests.study.helpers import remote, write_study
 
 MARKUP = '<img src=x onerror="document.title=1"> hi'
 PHONE = {"width": 360, "height": 640}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("needs Chromium on the PATH: `apt-get install chromium` on Debian")
-    expect.set_options(timeout=15_000)
-    with sync_playwright() as playwright:
-        as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=not as_root)
 
 
 def press(page, *keys):

@@ -34,6 +34,14 @@ function scrollTo(message) {
   scroller.scrollTop = message ? message.offsetTop - 6 : scroller.scrollHeight;
 }
 
+// A banner or a phone's keyboard takes room. Whoever was at the end of the conversation stays there.
+let scrollerHeight = 0;
+new ResizeObserver(() => {
+  const wasAtEnd = scroller.scrollTop + scrollerHeight >= scroller.scrollHeight - 2;
+  if (wasAtEnd || !$("pending").hidden) scrollTo(null);
+  scrollerHeight = scroller.clientHeight;
+}).observe(scroller);
+
 function showTurn() {
   const { messages, your_turn, failed } = state.conversation;
   const unsent = pending && pending.position >= messages.length;
@@ -103,6 +111,8 @@ draft.onkeydown = (event) => {
   event.preventDefault();
   $("compose").requestSubmit();
 };
+// Above a phone's keyboard there is room for the persona or the reply, but not for both.
+matchMedia("(max-height: 28rem)").onchange = ({ matches }) => ($("persona").parentElement.open = !matches);
 $("keys").hidden = !hasKeyboard;
 $("end").onclick = () => actHere("end");
 $("retry").onclick = () => actHere("retry").then(() => draft.focus());

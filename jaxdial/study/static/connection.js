@@ -59,7 +59,7 @@ export async function request(path, body, timeout = 10000) {
         method: body ? "POST" : "GET",
         headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/json" },
         body: body && JSON.stringify(body),
-        signal: AbortSignal.timeout(timeout),
+        signal: AbortSignal.timeout?.(timeout), // Safari 15 has none
       });
       if (response.status < 500) {
         setClock(response);

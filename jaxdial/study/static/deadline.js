@@ -1,6 +1,6 @@
 // Warns before a time limit runs out, also in the tab's title.
 import { serverTime } from "./connection.js";
-import { $ } from "./dom.js";
+import { $, ignoreTapsForAMoment } from "./dom.js";
 
 const STAY_EVERY_MS = 20000;
 
@@ -11,6 +11,7 @@ let stayedAt = Date.now();
 function tick() {
   const warns = Boolean(deadline) && serverTime() >= deadline.warn_at;
   const title = $("title").textContent;
+  if ($("warning").hidden === warns) ignoreTapsForAMoment(); // the banner moves all below it
   $("warning").hidden = !warns;
   document.title = warns ? `Time is running out · ${title}` : title;
   if (!warns) return;

@@ -1,5 +1,7 @@
 // Small pieces of the page. Text goes in as text, except a reply that the server has rendered.
 
+const DOUBLE_TAP_MS = 600;
+
 export const $ = (id) => document.getElementById(id);
 
 export function element(tag, properties, ...children) {
@@ -43,3 +45,16 @@ export function chooseOnEnter(id) {
     event.target.click();
   });
 }
+
+let settling;
+
+// The second tap of a double tap would land on whatever has just come under the finger.
+export function ignoreTapsForAMoment() {
+  document.body.classList.add("settling");
+  clearTimeout(settling);
+  settling = setTimeout(() => document.body.classList.remove("settling"), DOUBLE_TAP_MS);
+}
+
+document.addEventListener("mousedown", (event) => {
+  if (document.body.classList.contains("settling")) event.preventDefault(); // keeps the focus
+});

@@ -1,9 +1,7 @@
 // Follows the state that the server sends, and shows its screen. It knows nothing of any task.
 import { identify, pause, request } from "./connection.js";
 import { showDeadline } from "./deadline.js";
-import { $, setText } from "./dom.js";
-
-const DOUBLE_TAP_MS = 600;
+import { $, ignoreTapsForAMoment, setText } from "./dom.js";
 
 export const study = await request("study");
 identify(study.id_parameters);
@@ -11,20 +9,8 @@ identify(study.id_parameters);
 export let state = {};
 let screens = {};
 let screenKey;
-let settling;
 let action = null;
 let actions = 0;
-
-// The second tap of a double tap would land on whatever the next screen has under the finger.
-function ignoreTapsForAMoment() {
-  document.body.classList.add("settling");
-  clearTimeout(settling);
-  settling = setTimeout(() => document.body.classList.remove("settling"), DOUBLE_TAP_MS);
-}
-
-document.addEventListener("mousedown", (event) => {
-  if (document.body.classList.contains("settling")) event.preventDefault(); // keeps the focus
-});
 
 function show(next) {
   state = next;
