@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from jaxdial.calibration.analysis import bias_unit
 from jaxdial.calibration.results import Calibration
 from jaxdial.reporting.calibration_tables import p_better, question_label
-from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels
+from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels, width_of
 
 CAPTIONS = {
     "scores": "Raw means beside calibrated scores, with their 95% intervals.",
@@ -14,7 +14,7 @@ CAPTIONS = {
     "biases": "Each annotator's bias, give or take its standard deviation.",
     "annotators": "One system's ratings by annotator: the mean, the spread and the count.",
 }
-_MOST_NAMED, _MOST_NUMBERED = 60, 12
+_MOST_NAMED, _MOST_NUMBERED, _LONGEST_COLUMN_LABEL = 60, 12, 16
 
 
 def calibration_figures(result: Calibration, system: str | None = None) -> dict[str, Figure]:
@@ -35,11 +35,12 @@ def calibration_figures(result: Calibration, system: str | None = None) -> dict[
 
 def _scores(result: Calibration) -> Figure:
     table, rows = result.systems, np.arange(len(result.systems))
-    with canvas(6.4, 1.3 + 0.24 * len(table)) as (figure, axes):
+    names = labels(table["name"])
+    with canvas(max(6.4, 4.4 + width_of(names)), 1.3 + 0.24 * len(table)) as (figure, axes):
         axes.hlines(rows, table["low"], table["high"], color=BLUE)
         axes.plot(table["mean"], rows, "o", color=BLUE, label="calibrated, with 95% interval")
         axes.plot(table["raw_mean"], rows, "D", color=ORANGE, fillstyle="none", label="raw mean")
-        axes.set_yticks(rows, labels(table["name"]))
+        axes.set_yticks(rows, names)
         question = question_label(result, labels([result.question])[0])
         axes.set(xlabel=question, ylim=(len(table) - 0.4, -0.6))
         axes.grid()
@@ -48,16 +49,21 @@ def _scores(result: Calibration) -> Figure:
 
 
 def _pairs(result: Calibration) -> Figure:
-    names = list(result.systems["name"])
+    names = labels(result.systems["name"])
     better = np.full((len(names), len(names)), np.nan)
     above = np.triu_indices(len(names), 1)
     better[above] = p_better(result, result.pairs["p_greater"])
     better.T[above] = 1 - better[above]
-    side = min(2.8 + 0.2 * len(names), 30) + 0.06 * max(map(len, labels(names)))
-    with canvas(side + 1, side) as (figure, axes):
-        image = axes.imshow(better, cmap="RdBu", vmin=0, vmax=1)
-        axes.set_xticks(range(len(names)), labels(names), rotation=90)
-        axes.set_yticks(range(len(names)), labels(names))
+    columns, upright = names, False
+    if max(map(len, names)) > _LONGEST_COLUMN_LABEL:
+        columns, upright = [str(rank) for rank in range(1, len(names) + 1)], len(names) < 100
+        names = [f"{name}  {rank}" for name, rank in zip(names, columns, strict=True)]
+    side = min(2.4 + 0.2 * len(names), 30)
+    with canvas(side + 1.2 + width_of(names), side + 0.2 + width_of(columns)) as (figure, axes):
+        # With square cells the layout would push long labels over the edge.
+        image = axes.imshow(better, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
+        axes.set_xticks(range(len(names)), columns, rotation=0 if upright else 90)
+        axes.set_yticks(range(len(names)), names)
         figure.colorbar(image, shrink=0.7, label="P(row is better than column)")
         if len(names) <= _MOST_NUMBERED:
             for row, column in np.argwhere(~np.isnan(better)):
@@ -97,10 +103,11 @@ def _by_annotator(result: Calibration, system: str) -> Figure:
         counts = axes.secondary_yaxis("right")
         counts.set_yticks(rows, [str(count) for count in table["size"]])
         counts.set_ylabel("ratings")
-        title = f"Annotators of {labels([system])[0]}"
+        names = list(result.systems["name"])
+        title = f"Annotators of {labels(names)[names.index(system)]}"
         if len(table) < len(everyone):
-            title += f": the {len(table)} busiest of {len(everyone):,}"
-        axes.set_title(title)
+            title += f":\nthe {len(table)} busiest of {len(everyone):,}"
+        figure.suptitle(title)
         margin = 0.22 * (high - low)
         axes.set(xlabel="mean score ± 1 sd", xlim=(low - margin, high + margin))
         axes.set_ylim(-1, len(table))

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxdial.reporting.decoding_tables import FIGURES
-from jaxdial.reporting.figures import canvas, labels
+from jaxdial.reporting.figures import canvas, labels, width_of
 
 NAME = "likelihood-diversity"
 
@@ -27,7 +27,9 @@ def likelihood_and_diversity(systems: Mapping[str, dict[str, Any]]) -> Figure:
     answered = {
         name: found for name, found in systems.items() if found["log_prob_mean"] is not None
     }
-    with canvas(8.5, 3.8, columns=2) as (figure, panels):
+    names = labels(answered)
+    width, height = max(8.5, 7 + width_of(names)), max(3.8, 0.5 + 0.21 * len(names))
+    with canvas(width, height, columns=2) as (figure, panels):
         styles = zip(cycle(_COLOURS), cycle("osD^vP"), strict=False)
         marks = []
         for found, (colour, marker) in zip(answered.values(), styles, strict=False):
@@ -39,9 +41,7 @@ def likelihood_and_diversity(systems: Mapping[str, dict[str, Any]]) -> Figure:
                 axes.grid(True)
             marks.append(mark)
         panels[0].set_ylabel("log-probability per token of the selected reply")
-        figure.legend(
-            marks, labels(answered), loc="outside right upper", title="with 95% intervals"
-        )
+        figure.legend(marks, names, loc="outside right upper", title="with 95% intervals")
     return figure
 
 

@@ -2,8 +2,10 @@
 
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,8 @@ _STYLE: Any = {
     "grid.color": "#e6e8eb",
     "legend.frameon": False,
 }
-_LONGEST_LABEL = 40
+_LONGEST_LABEL, _KEPT_START = 40, 10
+_INCHES_PER_CHARACTER = 0.08  # enough for capitals at the font size above
 
 
 @contextmanager
@@ -38,10 +41,53 @@ def canvas(width: float, height: float, columns: int = 1) -> Iterator[tuple[Figu
 
 
 def labels(names: Iterable[str]) -> list[str]:
-    """On one line, and if long without their middle, since names often differ at the end."""
-    half = _LONGEST_LABEL // 2
-    lines = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name) for name in names)
-    return [n if len(n) <= _LONGEST_LABEL else f"{n[:half]}…{n[-half:]}" for n in lines]
+    """Each name on one line and not too long. Different names get different labels."""
+    lines = [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name) for name in names]
+    alike = defaultdict(list)
+    for line in sorted(set(lines)):
+        alike[_without_middle(line, _LONGEST_LABEL)].append(line)
+    chosen: dict[str, str] = {}
+    for label, group in alike.items():
+        chosen |= dict(zip(group, _differences(group) if group[1:] else [label], strict=True))
+    return _numbered_if_alike(lines, chosen)
+
+
+def _without_middle(text: str, longest: int) -> str:
+    """Names often differ at their end."""
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
+
+
+def _differences(names: list[str]) -> list[str]:
+    """For long names that begin and end alike, their start and the words that tell them apart."""
+    words = [re.findall(r"[^\W_]+(?:\.\d+)*|.", name) for name in names]
+    first = _shared_length(words)
+    last = _shared_length([own[first:][::-1] for own in words])
+    middles = ("".join(own[first : len(own) - last]) for own in words)
+    start, room = names[0][:_KEPT_START], _LONGEST_LABEL - _KEPT_START
+    return [f"{start}…{_without_middle(middle, room)}…" for middle in middles]
+
+
+def _shared_length(lists: list[list[str]]) -> int:
+    """How many words all of them begin with."""
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))))
+
+
+def _numbered_if_alike(names: list[str], chosen: Mapping[str, str]) -> list[str]:
+    sharing = defaultdict(list)
+    for name in sorted(chosen):
+        sharing[chosen[name]].append(name)
+    numbered = {
+        name: f"{label} ({number})" if group[1:] else label
+        for label, group in sharing.items()
+        for number, name in enumerate(group, start=1)
+    }
+    return [numbered[name] for name in names]
+
+
+def width_of(texts: Iterable[str]) -> float:
+    """The inches that a figure should allow for the longest of these labels."""
+    return _INCHES_PER_CHARACTER * max(map(len, texts), default=0)
 
 
 def rendered(figure: Figure, file_type: str) -> bytes:
