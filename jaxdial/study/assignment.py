@@ -19,20 +19,43 @@ class Seen(NamedTuple):
     failed: Counter[str]  # those that this annotator left after a reply had failed
 
 
-def count_seen(database: sqlite3.Connection, annotator: str | None) -> Seen:
-    """Count the conversations of each system, in all and for `annotator`. None is a newcomer."""
-    seats = "FROM seats JOIN conversations ON conversation = id"
-    holds_place = "status IN ('open', 'rated')"
+_HOLDS_PLACE = "status IN ('open', 'rated')"
+# Seats are only ever added or ended, and exclusions only added, so every change shows here.
+_REVISION = (
+    "SELECT (SELECT max(number) FROM seats), (SELECT count(*) FROM seats WHERE status = 'open'), "
+    "(SELECT max(number) FROM exclusions)"
+)
 
-    def count(condition: str, *values: str | None) -> Counter[str]:
-        query = f"SELECT system, count(*) {seats} WHERE {condition} GROUP BY system"
-        return Counter(dict(database.execute(query, values).fetchall()))
 
-    return Seen(
-        by_annotator=count(f"annotator = ? AND {holds_place}", annotator),
-        by_study=count(f"{holds_place} AND annotator NOT IN (SELECT annotator FROM excluded)"),
-        failed=count(f"annotator = ? AND NOT {holds_place} AND failures > 0", annotator),
-    )
+class Tally:
+    """Counts the conversations in `database`.
+
+    Every page in the lobby keeps asking, so the whole study is counted again only after a change.
+    """
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._revision: tuple[int | None, ...] = ()
+        self._by_study: Counter[str] = Counter()
+
+    def seen(self, annotator: str | None) -> Seen:
+        """The conversations of each system, in all and for `annotator`. None is a newcomer."""
+        revision = tuple(self._database.execute(_REVISION).fetchone())
+        if revision != self._revision:
+            counts = "annotator NOT IN (SELECT annotator FROM excluded)"
+            self._by_study, self._revision = self._count(f"{_HOLDS_PLACE} AND {counts}"), revision
+        return Seen(
+            by_annotator=self._count(f"annotator = ? AND {_HOLDS_PLACE}", annotator),
+            by_study=self._by_study,
+            failed=self._count(f"annotator = ? AND NOT {_HOLDS_PLACE} AND failures > 0", annotator),
+        )
+
+    def _count(self, condition: str, *values: str | None) -> Counter[str]:
+        query = (
+            "SELECT system, count(*) FROM seats JOIN conversations ON conversation = id "
+            f"WHERE {condition} GROUP BY system"
+        )
+        return Counter(dict(self._database.execute(query, values).fetchall()))
 
 
 def systems_with_room(config: StudyConfig, seen: Seen) -> list[str]:

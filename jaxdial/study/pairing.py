@@ -5,7 +5,7 @@ import sqlite3
 import time
 
 from jaxdial.corpus.personas import Persona
-from jaxdial.study.assignment import count_seen, least_met, least_seen, systems_with_room
+from jaxdial.study.assignment import Tally, least_met, least_seen, systems_with_room
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.conversations import Conversations
 from jaxdial.study.presence import Presence
@@ -28,15 +28,15 @@ class Pairing:
     ) -> None:
         self._database, self._config, self._personas = database, config, personas
         self._conversations, self._presence = conversations, presence
-        self._rng = random.Random()
+        self._tally, self._rng = Tally(database), random.Random()
 
     def options(self, annotator: str | None) -> list[str]:
         """The names of the systems that this annotator may still meet. None is a newcomer."""
-        return systems_with_room(self._config, count_seen(self._database, annotator))
+        return systems_with_room(self._config, self._tally.seen(annotator))
 
     def start(self, visit: Visit) -> None:
         """Seat the annotator with the next system, or let them wait for a human partner."""
-        human, seen = self._config.human, count_seen(self._database, visit["annotator"])
+        human, seen = self._config.human, self._tally.seen(visit["annotator"])
         if not (options := systems_with_room(self._config, seen)):
             return
         with self._database:
@@ -59,7 +59,7 @@ class Pairing:
             return False
         if visit["waiting_until"] > time.time():
             return True
-        seen = count_seen(self._database, visit["annotator"])
+        seen = self._tally.seen(visit["annotator"])
         options = systems_with_room(self._config, seen)
         with self._database:
             if bots := [name for name in options if name != self._config.human]:

@@ -1,12 +1,18 @@
 """One place and one completion per id, who is turned away, and what an annotator is told."""
 
 import json
+import shutil
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from jaxdial.study.chat import chat_study
+from jaxdial.study.config import read_config, study_personas
+from jaxdial.study.database import open_for_writing
 from jaxdial.study.refusals import RefusedError
 from jaxdial.study.values import PAUSED, set_value
+from tests.helpers import ROOT
 from tests.study.helpers import HUMAN
 from tests.study.lobbies import fill, join, start, statuses, view
 
@@ -95,6 +101,7 @@ def test_a_pause_stops_newcomers_and_lets_the_others_earn_their_code(lobby_of, d
 def test_an_excluded_annotator_frees_their_places_and_gets_no_more(lobby_of, database):
     lobby = lobby_of(BOT, conversations_per_system=1)
     chat_and_rate(lobby, "ann")
+    assert not lobby.task.has_room("bob")
     database.execute("INSERT INTO exclusions VALUES (1, 'ann', 1, 'careless', 0)")
     assert not view(lobby, "ann")["can_start"]
     assert "careless" not in json.dumps(view(lobby, "ann"))
@@ -202,3 +209,21 @@ def test_a_study_keeps_its_spelling_once_it_has_ratings(lobby_of, caplog):
     chat_and_rate(lobby_of(BOT), "ann")
     assert shown_reply(lobby_of(BOT, common_spelling=True), "bob") == AS_WRITTEN
     assert "keeps common_spelling = false" in caplog.text
+
+
+def test_a_conversation_begun_under_the_first_release_goes_on_in_its_spelling(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored/version-1/mixed-study", tmp_path / "study")
+    config = read_config(folder)
+    with closing(open_for_writing(folder)) as database:
+        lobby = chat_study(database, config, study_personas(folder, config), {}).lobby
+        visits = dict(database.execute("SELECT annotator, id FROM visits").fetchall())
+        assert "ended early" in view(lobby, visits["simulated-b"])["notice"]
+        browser, conversations = visits["simulated-a"], lobby.task.conversations
+        key = view(lobby, browser)["conversation"]["id"]
+        conversations.say(browser, key, 2, "where?")
+        conversations.add_message(key, 3, "in NEW YORK , at -5 :)", {})
+        shown = [message["text"] for message in view(lobby, browser)["conversation"]["messages"]]
+        assert shown == ["hi!", "Are., A are hello", "where?", "In new york, at -5 :)"]
+        conversations.rate(browser, key, 2, [3], [])
+        lobby.finish(lobby.visit(browser))
+        assert (view(lobby, browser)["phase"], view(lobby, browser)["rated"]) == ("done", 4)

@@ -101,8 +101,9 @@ def test_on_a_phone_with_long_replies_and_a_poor_connection(browser, serve, endp
 
 def test_at_a_desk_with_a_time_limit_and_a_second_browser(browser, serve, endpoint, tmp_path):
     protocol = {"conversations_per_system": 1, "min_exchanges": [1]}
-    server = serve(write_study(tmp_path, [remote(endpoint, "a")], protocol=protocol))
-    link = f"{server.url}?workerId=ann"
+    crowd = {"completion_code": "C0DE"}
+    server = serve(write_study(tmp_path, [remote(endpoint, "a")], protocol=protocol, crowd=crowd))
+    link = f"{server.url}?workerId=ann&hitId=7"
     page = consent(browser.new_page(), link)
     button(page, "Start").click()
     expect(page.locator("#draft")).to_be_focused()
@@ -139,5 +140,8 @@ def test_at_a_desk_with_a_time_limit_and_a_second_browser(browser, serve, endpoi
     button(page, "Submit").click()
     button(page, "Finish").click()
     expect(other.get_by_text("already finished this study")).to_be_visible()
+    with closing(sqlite3.connect(tmp_path / "study.sqlite")) as database:
+        query = "SELECT link FROM visits WHERE finished_at <= code_given_at"
+        assert database.execute(query).fetchall() == [('{"hitId": "7"}',)]
     (rated,) = read_records(tmp_path).rated
     assert (rated["turns"][0]["text"], rated["turns"][1]["good"]) == ("日本\nok", 1)
