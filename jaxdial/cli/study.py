@@ -2,27 +2,56 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from jaxdial.cli.options import only_with
 from jaxdial.cli.study_check import check
-from jaxdial.cli.terminal import printable
+from jaxdial.cli.terminal import printable, printable_lines
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import make_folder, require_free
 
-study = Typer(help="Let people chat with systems blind, and rate them.", no_args_is_help=True)
+study = Typer(help="Let people rate systems or their replies, blind.", no_args_is_help=True)
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="The study's folder.")]
 Ids = Annotated[list[str], Argument(metavar="ID...", help="As annotators.csv spells them.")]
 
 
 @study.command()
-def init(folder: Folder) -> None:
-    """Write a study.toml that works as it is: the bundled model under three strategies."""
+def init(
+    folder: Folder,
+    more_replies: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    task: Annotated[
+        Literal["chat", "rate", "compare"] | None,
+        Option(
+            help="Chat with systems, rate single replies, or compare two.",
+            show_default="chat, or compare with --replies",
+        ),
+    ] = None,
+    replies: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE...", help="The replies to rate or compare, in one file or several."),
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(help="That of the replies, such as cp1252.", show_default="UTF-8")
+    ] = None,
+) -> None:
+    """Write a study.toml that works as it is: on your replies, or a chat with the bundled model."""
     from jaxdial.study.config import CONFIG, create_study
+    from jaxdial.study.trials.creation import create_trial_study, summary
 
-    create_study(folder)
+    if more_replies and not replies:
+        raise JaxdialError(f"{more_replies[0]}: pass one DIR, and any files after --replies.")
+    task = task or ("compare" if replies else "chat")
+    only_with("--task rate or compare", task != "chat", replies=replies, encoding=encoding)
+    if task == "chat":
+        create_study(folder)
+    elif replies:
+        units = create_trial_study(folder, task, replies + (more_replies or []), encoding)
+        print(printable_lines(summary(units)))
+    else:
+        raise JaxdialError(f"--task {task} needs replies. Pass their files with --replies.")
     print(printable(f"Wrote {folder / CONFIG}. Next: jaxdial study serve {folder}"))
 
 

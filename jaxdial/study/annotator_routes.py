@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Request
@@ -30,11 +30,12 @@ class Message(BaseModel):
 
 
 class Rating(BaseModel):
-    """An overall score, and the positions of the partner's good and bad replies."""
+    """An overall score, the positions of the good and the bad replies, and any further answers."""
 
     score: StrictInt
     good: list[StrictInt] = []
     bad: list[StrictInt] = []
+    answers: dict[str, Any] = {}
 
 
 async def _study(request: Request) -> LiveStudy:
@@ -142,7 +143,7 @@ async def end(study: Study, chat: Chat, browser: Browser, key: str) -> View:
 
 @router.post("/conversations/{key}/rating")
 async def rate(study: Study, chat: Chat, browser: Browser, key: str, rating: Rating) -> View:
-    chat.conversations.rate(browser, key, rating.score, rating.good, rating.bad)
+    chat.conversations.rate(browser, key, rating.score, rating.good, rating.bad, rating.answers)
     return study.acted(browser)
 
 

@@ -32,8 +32,10 @@ def progress(database: sqlite3.Connection, config: StudyConfig) -> Progress:
     """A target for each system that `config` serves, and a row for each that has been served."""
     systems, served = by_system(database), {system.name for system in config.systems}
     each, delay = config.protocol.conversations_per_system, config.protocol.min_reply_seconds
+    targets = [Target(s.name, s.seats["rated"], each) for s in systems if s.name in served]
     return Progress(
-        targets=[Target(s.name, s.seats["rated"], each) for s in systems if s.name in served],
+        targets=targets,
+        total=Target("", sum(min(target.rated, each) for target in targets), each * len(targets)),
         table=progress_table(systems),
         note=f"A bot whose replies take longer than the minimum delay, {delay:g} s, can be told "
         "from the others.",

@@ -5,12 +5,13 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from jaxdial.study.pinned_questions import pinned_questions
+from jaxdial.study.questions import as_cell
 from jaxdial.study.task_results import IS_EXCLUDED, Transcript
 from jaxdial.study.times import timestamp
 from jaxdial.support.formats import TRANSCRIPTS
 
 _WHO = ["system", "annotator", "conversation"]
-SCORE_COLUMNS = [*_WHO, "score", "exchanges", "ended_at"]
 MARK_COLUMNS = [*_WHO, "turn", "good", "bad"]
 TURN_COLUMNS = [*MARK_COLUMNS, "message", "reply"]
 
@@ -38,10 +39,11 @@ def numbered_transcript(database: sqlite3.Connection, number: int) -> Transcript
 
 def transcript(database: sqlite3.Connection, seat: sqlite3.Row) -> Transcript:
     """All that is stored of the conversation, as one of `seats` saw it."""
-    personas = json.loads(seat["personas"])
+    personas, answers = json.loads(seat["personas"]), json.loads(seat["answers"])
     return {
         "format_version": TRANSCRIPTS.version,
         **{key: seat[key] for key in (*_WHO, "status", "score")},
+        **({"answers": answers} if answers else {}),
         "end_reason": seat["reason"],
         "excluded": seat["excluded"],
         "failed_replies": seat["failures"],
@@ -58,11 +60,20 @@ def replies_of(transcript: Transcript) -> list[dict[str, Any]]:
     return [turn for turn in transcript["turns"] if turn["speaker"] == "system"]
 
 
+def score_columns(database: sqlite3.Connection) -> list[str]:
+    """The header of `score_rows`. The study's further questions have the last columns."""
+    further = [question.name for question in pinned_questions(database)]
+    return [*_WHO, "score", "exchanges", "ended_at", *further]
+
+
 def score_rows(database: sqlite3.Connection, rated: Iterable[sqlite3.Row]) -> Iterator[list[Any]]:
-    """A row of `SCORE_COLUMNS` for each of the `rated` seats."""
+    """A row of `score_columns` for each of the `rated` seats."""
+    questions = pinned_questions(database)
     for seat in rated:
-        replies = len(_reply_positions(database, seat))
-        yield [*(seat[key] for key in _WHO), seat["score"], replies, timestamp(seat["ended_at"])]
+        replies, answers = len(_reply_positions(database, seat)), json.loads(seat["answers"])
+        further = [as_cell(answers[question.name]) for question in questions]
+        who = [seat[key] for key in _WHO]
+        yield [*who, seat["score"], replies, timestamp(seat["ended_at"]), *further]
 
 
 def mark_rows(database: sqlite3.Connection, rated: Iterable[sqlite3.Row]) -> Iterator[list[Any]]:

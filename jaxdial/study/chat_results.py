@@ -34,7 +34,7 @@ _SIGNS = {
 
 def _scores_csv(database: sqlite3.Connection, excluded: bool = False) -> Iterator[bytes]:
     rows = chat_records.score_rows(database, chat_records.rated_seats(database, excluded))
-    return map(str.encode, csv_rows(chat_records.SCORE_COLUMNS, rows))
+    return map(str.encode, csv_rows(chat_records.score_columns(database), rows))
 
 
 def _turns_csv(database: sqlite3.Connection, excluded: bool = False) -> Iterator[bytes]:

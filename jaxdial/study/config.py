@@ -1,18 +1,20 @@
 """A study's settings, from its `study.toml`."""
 
 import secrets
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from jaxdial.corpus.personas import Persona, read_personas
+from jaxdial.study.questions import MAX_QUESTIONS, Question, require_usable
+from jaxdial.study.trials.checks import Check
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import make_folder, read_lines, write_bytes
+from jaxdial.support.files import make_folder, write_bytes
 from jaxdial.support.formats import RecordFormat
 from jaxdial.support.settings import Checked, Seconds
 from jaxdial.systems.config import System
+from jaxdial.systems.listing import explaining, read_toml, with_kinds
 
 # The owner's file, with its comments, is never rewritten: the steps apply at each reading.
 FORMAT = RecordFormat(upgrades={})
@@ -22,10 +24,17 @@ _HERE = Path(__file__).parent
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Exchanges = Annotated[int, Field(ge=1, le=200)]
+Files = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+
+# The settings of `[protocol]` that every task has, with the defaults of `rate` and `compare`.
+_FOR_ANY_TASK = {"min_per_annotator": 10, "max_per_annotator": 200, "abandon_after_seconds": 600}
+# Besides the rest of `[protocol]`, only `chat` has the first of these, and it lacks the second.
+_FOR_CHAT = {"systems", "personas"}
+_FOR_REPLIES = {"replies", "checks", "ratings_per_item", "sample", "check_every"}
 
 
 class Protocol(Checked):
-    """The `[protocol]` table. The template `study.toml` explains each setting."""
+    """The `[protocol]` table. The template of each task explains its settings."""
 
     question: str = "How good was your partner in this conversation?"
     scale: tuple[int, int] = (1, 4)
@@ -41,6 +50,9 @@ class Protocol(Checked):
     abandon_after_seconds: Seconds = 1200
     pairing_wait_seconds: Seconds = 30
     partner_timeout_seconds: Seconds = 180
+    ratings_per_item: int = Field(default=3, ge=1, le=1000)
+    sample: Count | None = None
+    check_every: int = Field(default=10, ge=2, le=1000)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -78,6 +90,7 @@ class StudyConfig(Checked):
     """A whole `study.toml`, checked."""
 
     format_version: int = FORMAT.version
+    task: Literal["chat", "rate", "compare"] = "chat"
     title: str = "Chat and rate"
     instructions: str
     consent: str
@@ -85,12 +98,38 @@ class StudyConfig(Checked):
     protocol: Protocol = Protocol()
     limits: Limits = Limits()
     crowd: Crowd = Crowd()
-    systems: list[System] = Field(min_length=1, max_length=200)
+    systems: list[System] = Field(default=[], max_length=200)
+    replies: Files = Field(default=[])
+    questions: list[Question] = Field(default=[], max_length=MAX_QUESTIONS)
+    checks: list[Check] = Field(default=[])
+
+    @property
+    def asked(self) -> list[Question]:
+        """Every question. A chat's first is `score`, which the `[protocol]` table words."""
+        if self.task != "chat":
+            return self.questions
+        wording = self.protocol.model_dump(include={"scale", "scale_labels"})
+        text = self.protocol.question
+        score = Question.model_construct(name="score", kind="scale", text=text, **wording)
+        return [score, *self.questions]
+
+    @property
+    def replies_shown(self) -> int:
+        """How many replies, or conversations, an annotator answers about at once."""
+        return 2 if self.task == "compare" else 1
 
     @property
     def human(self) -> str | None:
         """The name of the system that is another annotator, if there is one."""
         return next((system.name for system in self.systems if system.kind == "human"), None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_tasks_defaults(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        protocol = settings.get("protocol", {})
+        if settings.get("task", "chat") == "chat" or not isinstance(protocol, dict):
+            return settings
+        return settings | {"protocol": _FOR_ANY_TASK | protocol}
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -100,13 +139,36 @@ class StudyConfig(Checked):
             raise ValueError("only one system can be human")
         return self
 
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        given = self.model_fields_set | self.protocol.model_fields_set
+        for_chat = (Protocol.model_fields.keys() | _FOR_CHAT) - {*_FOR_ANY_TASK} - _FOR_REPLIES
+        if unused := given & (_FOR_REPLIES if self.task == "chat" else for_chat):
+            raise ValueError(f"{min(unused)} is not a setting of the task {self.task!r}")
+        if self.task == "chat" and not self.systems:
+            raise ValueError("systems: there must be at least one [[systems]] table")
+        if self.task != "chat" and not self.replies:
+            raise ValueError("replies must list the files that hold the replies")
+        require_usable(self.questions, self.task)
+        for number, check in enumerate(self.checks, start=1):
+            if problem := check.problem(self.questions, self.replies_shown):
+                raise ValueError(f"checks number {number}: {problem}")
+        if len({check.unit.id for check in self.checks}) < len(self.checks):
+            raise ValueError("two checks have the same prompt and replies")
+        return self
 
-def create_study(folder: Path) -> None:
-    """Write the template into `folder`, with a completion code of its own."""
+
+def require_no_study(folder: Path) -> None:
+    """Refuse a folder that a new study would take from another."""
     if (folder / CONFIG).exists():
         raise JaxdialError(f"{folder}: holds a study already. Pass another folder.")
+
+
+def create_study(folder: Path, template: str | None = None) -> None:
+    """Write the text `template`, or else the chat's, with a completion code of its own."""
+    require_no_study(folder)
     make_folder(folder)
-    template = (_HERE / CONFIG).read_text("utf-8")
+    template = template or (_HERE / CONFIG).read_text("utf-8")
     code = secrets.token_hex(4).upper()
     write_bytes(folder / CONFIG, template.replace("COMPLETION_CODE", code).encode())
 
@@ -116,28 +178,9 @@ def read_config(folder: Path) -> StudyConfig:
     path = folder / CONFIG
     if not path.is_file():
         raise JaxdialError(f"{folder}: has no {CONFIG}. Make one with `jaxdial study init`.")
-    try:
-        settings = tomllib.loads("\n".join(line for _, line in read_lines(path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise JaxdialError(f"{path}: is not valid TOML: {error}.") from error
-    settings = FORMAT.read(settings, path)
-    try:
-        return StudyConfig.model_validate(_with_kinds(settings))
-    except ValidationError as error:
-        # The value is not shown, since it may be a key that was pasted in by mistake.
-        problem = error.errors()[0]
-        place = " ".join(f"number {p + 1}" if isinstance(p, int) else p for p in problem["loc"])
-        reason = problem["msg"].removeprefix("Value error, ")
-        reason = "is not a setting" if problem["type"] == "extra_forbidden" else reason
-        where = f"{path}: {place}" if place else path
-        raise JaxdialError(f"{where}: {reason}.") from None
-
-
-def _with_kinds(settings: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(systems := settings.get("systems"), list):
-        kinds = [{"kind": "model"} | s if isinstance(s, dict) else s for s in systems]
-        return settings | {"systems": kinds}
-    return settings
+    settings = FORMAT.read(read_toml(path), path)
+    with explaining(path):
+        return StudyConfig.model_validate(with_kinds(settings))
 
 
 def study_personas(folder: Path, config: StudyConfig) -> list[Persona]:

@@ -4,6 +4,7 @@ import json
 import secrets
 import sqlite3
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from jaxdial.conversation.display import displayed
 from jaxdial.corpus.personas import Persona
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.presence import Presence
+from jaxdial.study.questions import checked_answers
 from jaxdial.study.refusals import RefusedError
 from jaxdial.support.files import is_text
 
@@ -77,6 +79,7 @@ class Conversations:
     def __init__(self, database: sqlite3.Connection, config: StudyConfig, respells: bool) -> None:
         self._database, self._protocol, self._limits = database, config.protocol, config.limits
         self._has_people, self._respells = bool(config.human), respells
+        self._questions = config.questions
 
     def get(self, key: str) -> Conversation:
         """Read a conversation."""
@@ -184,12 +187,24 @@ class Conversations:
         with self._database:
             self._close(key)
 
-    def rate(self, visit: str, key: str, score: int, good: list[int], bad: list[int]) -> None:
-        """Store a `score`, and the positions of the partner's `good` and `bad` replies."""
+    def rate(
+        self,
+        visit: str,
+        key: str,
+        score: int,
+        good: list[int],
+        bad: list[int],
+        answers: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Store a `score`, and the positions of the partner's `good` and `bad` replies.
+
+        `answers` are those to the study's further questions, by name.
+        """
         conversation = self.get(key)
         seat, (low, high) = conversation.seat_of(visit), self._protocol.scale
         rating = [score, json.dumps(sorted(set(good))), json.dumps(sorted(set(bad)))]
-        if [seat["score"], seat["good"], seat["bad"]] == rating:
+        rating.append(json.dumps(checked_answers(self._questions, answers or {})))
+        if [seat["score"], seat["good"], seat["bad"], seat["answers"]] == rating:
             return
         if seat["status"] != "open":
             raise RefusedError(409, "This conversation is over, and cannot be rated again.")
@@ -202,8 +217,8 @@ class Conversations:
         with self._database as database:
             self._close(key)
             database.execute(
-                "UPDATE seats SET status = 'rated', score = ?, good = ?, bad = ?, ended_at = ?, "
-                "reason = NULL WHERE number = ?",
+                "UPDATE seats SET status = 'rated', score = ?, good = ?, bad = ?, answers = ?, "
+                "ended_at = ?, reason = NULL WHERE number = ?",
                 [*rating, time.time(), seat["number"]],
             )
 

@@ -60,9 +60,10 @@ def decide(folder: Path, annotators: Sequence[str], excluded: bool, reason: str)
 
 def in_force(database: sqlite3.Connection) -> list[Exclusion]:
     """The annotators who are left out now, in the order of their ids."""
+    task = task_of(database)
     rows = database.execute(
-        f"SELECT annotator, reason, (SELECT count(*) FROM {task_of(database).work} AS piece "
-        "WHERE piece.annotator = excluded.annotator AND status = 'rated') "
+        f"SELECT annotator, reason, (SELECT count(*) FROM {task.work} AS piece "
+        f"WHERE piece.annotator = excluded.annotator AND status = 'rated' AND {task.counts}) "
         "FROM excluded ORDER BY annotator"
     )
     return [Exclusion(*row) for row in rows]

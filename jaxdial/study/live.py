@@ -26,7 +26,7 @@ class LiveStudy:
     def describe(self) -> View:
         """The texts and rules that are the same for every annotator."""
         return {
-            **self.config.model_dump(include={"title", "instructions", "consent"}),
+            **self.config.model_dump(include={"task", "title", "instructions", "consent"}),
             "id_parameters": self.config.crowd.id_parameters,
             **self.lobby.task.describe(),
         }

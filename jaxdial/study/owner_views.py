@@ -140,7 +140,6 @@ class OwnerViews:
             "headcount": work.headcount(database),
             "excluded": exclusions.in_force(database),
             "progress": progress,
-            "reached": sum(min(target.rated, target.wanted) for target in progress.targets),
             "active": active[:_MOST_ACTIVE],
             "active_count": len(active),
             "failures": latest_failures(database, _MOST_FAILURES),

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt, StringConstraints, model_validator
 
+from jaxdial.study.refusals import RefusedError
 from jaxdial.support.files import is_text
 from jaxdial.support.settings import Checked
 
@@ -20,6 +21,10 @@ Answer = int | bool | str
 Answers = dict[str, Any]
 
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# The other columns of the tables in which a question has one.
+_COLUMNS = {"system", "annotator", "ended_at"}
+_CHAT_COLUMNS = {"conversation", "score", "exchanges", "good", "bad"}
+_TRIAL_COLUMNS = {"item", "left", "right", "seconds"}
 _SETTINGS = {
     "scale": {"scale", "scale_labels", "lower_is_better"},
     "yes-no": {"lower_is_better"},
@@ -99,6 +104,25 @@ class Question(Checked):
         return self.required <= len(answer.strip()) <= MAX_TEXT_CHARACTERS
 
 
+def require_usable(questions: Sequence[Question], task: str) -> None:
+    """Raise `ValueError` unless these can be the `[[questions]]` of a study with this task."""
+    taken = _COLUMNS | (_CHAT_COLUMNS if task == "chat" else _TRIAL_COLUMNS)
+    for question in questions:
+        if question.name.lower() in taken:
+            raise ValueError(f"questions: the name {question.name!r} is taken. Choose another")
+        taken.add(question.name.lower())
+    kinds = {question.kind for question in questions}
+    if ("preference" in kinds) != (task == "compare"):
+        raise ValueError('questions: the task "compare", and no other, needs a "preference"')
+    if task == "rate" and kinds <= {"text"}:
+        raise ValueError('questions: the task "rate" needs a "scale" or a "yes-no"')
+
+
+def as_cell(answer: Answer) -> int | str:
+    """An answer as tables hold it, where yes is 1 and no is 0."""
+    return int(answer) if isinstance(answer, bool) else answer
+
+
 def checked_answers(
     questions: Sequence[Question], given: Mapping[str, Any], replies: int = 1
 ) -> Answers:
@@ -110,10 +134,10 @@ def checked_answers(
         replies: How many were shown, which is 2 for a pair.
 
     Raises:
-        ValueError: If an answer is missing or impossible. The message is for the annotator.
+        RefusedError: If an answer is missing or impossible.
     """
     if given.keys() - {question.name for question in questions}:
-        raise ValueError("The questions have changed. Reload this page.")
+        raise RefusedError(422, "The study has no such question. Reload this page.")
     answers = {}
     for question in questions:
         answer = given.get(question.name, "")
@@ -121,6 +145,6 @@ def checked_answers(
         parts = answer if expected > 1 and isinstance(answer, list) else [answer]
         if len(parts) != expected or not all(map(question.accepts, parts)):
             limit = "" if question.options else f", in at most {MAX_TEXT_CHARACTERS:,} characters"
-            raise ValueError(f"Answer this question{limit}: {question.text}")
+            raise RefusedError(422, f"Answer this question{limit}: {question.text}")
         answers[question.name] = answer.strip() if question.kind == "text" else answer
     return answers

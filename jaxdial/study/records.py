@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from jaxdial.reporting.tables import TextTable
 from jaxdial.study import chat_progress, chat_records, exclusions
 from jaxdial.study.database import snapshot, system_names
+from jaxdial.study.pinned_questions import pinned_questions
+from jaxdial.study.questions import Question
 from jaxdial.study.task_results import Transcript
 
 
@@ -18,7 +20,9 @@ class Records(NamedTuple):
         scale: The lowest and the highest score.
         systems: The names of all that have been served.
         counted: The numbers of the rated seats, without those of excluded annotators.
-        scores: Their rows of `chat_records.SCORE_COLUMNS`.
+        scores: Their rows of `score_columns`.
+        score_columns: The header of `scores.csv`.
+        further: The questions that were asked after the score.
         marks: Their rows of `chat_records.MARK_COLUMNS`.
         excluded: The annotators who are left out.
         progress: Each system's conversations by status.
@@ -29,6 +33,8 @@ class Records(NamedTuple):
     systems: list[str]
     counted: set[int]
     scores: list[list[Any]]
+    score_columns: list[str]
+    further: list[Question]
     marks: list[list[Any]]
     excluded: list[exclusions.Exclusion]
     progress: TextTable
@@ -60,6 +66,8 @@ def read_records(folder: Path) -> Records:
             systems=system_names(database),
             counted={seat["number"] for seat in counted},
             scores=list(chat_records.score_rows(database, counted)),
+            score_columns=chat_records.score_columns(database),
+            further=pinned_questions(database),
             marks=list(chat_records.mark_rows(database, counted)),
             excluded=exclusions.in_force(database),
             progress=chat_progress.progress_table(chat_progress.by_system(database)),

@@ -14,7 +14,7 @@ from jaxdial.ratings import Ratings, Request, read_ratings
 from jaxdial.reporting.calibration_tables import question_label, spread
 from jaxdial.reporting.tables import TextTable, number
 from jaxdial.study import exclusions
-from jaxdial.study.chat_records import MARK_COLUMNS, SCORE_COLUMNS, replies_of
+from jaxdial.study.chat_records import MARK_COLUMNS, replies_of
 from jaxdial.study.records import Records
 from jaxdial.support.errors import JaxdialError
 
@@ -34,9 +34,9 @@ def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
     if not records.counted:
         but = " but those of excluded annotators" if records.excluded else ""
         raise JaxdialError(f"{records.folder}: has no ratings yet{but}.")
-    scores = pd.DataFrame(records.scores, columns=SCORE_COLUMNS)
+    scores = pd.DataFrame(records.scores, columns=records.score_columns)
     flags = pd.DataFrame(records.marks, columns=MARK_COLUMNS)
-    found = read_ratings(scores, Request(records.scale))
+    found = read_ratings(scores.iloc[:, :4], Request(records.scale))
     found += read_ratings(
         flags, Request((0.0, 1.0), scores=["good", "bad"], lower_is_better=["bad"])
     )

@@ -43,7 +43,8 @@ CREATE TABLE messages (
 );
 
 -- An annotator's place in a conversation. `good` and `bad` list positions of the partner's messages.
--- `reason` says why the chat ended early, such as 'left' or 'partner gone'.
+-- `reason` says why the chat ended early, such as 'left' or 'partner gone'. `answers` are those to
+-- the study's further questions.
 CREATE TABLE seats (
     number INTEGER PRIMARY KEY,
     conversation TEXT NOT NULL REFERENCES conversations,
@@ -56,6 +57,7 @@ CREATE TABLE seats (
     bad TEXT,
     ended_at REAL,
     reason TEXT,
+    answers TEXT NOT NULL DEFAULT '{}',
     UNIQUE (conversation, side)
 );
 CREATE INDEX seats_of_visit ON seats (visit);
@@ -133,3 +135,31 @@ GROUP BY seat.number;
 CREATE TRIGGER note_chat_effort AFTER UPDATE OF status ON seats BEGIN
     REPLACE INTO chat_efforts SELECT * FROM measured_chat_efforts WHERE seat = new.number;
 END;
+
+-- The texts that annotators were shown in the tasks `rate` and `compare`. The id is their hash.
+CREATE TABLE units (id TEXT PRIMARY KEY, messages TEXT NOT NULL, replies TEXT NOT NULL);
+
+-- A unit as one annotator was shown it, with its two replies `swapped` or not. `system` wrote the
+-- left or only reply, and `rival` the right one. An attention check has neither of them and no
+-- `item`, and is `passed` or not. `characters` is the length of the replies.
+CREATE TABLE trials (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    visit TEXT NOT NULL REFERENCES visits,
+    annotator TEXT NOT NULL,
+    unit TEXT NOT NULL REFERENCES units,
+    swapped INTEGER NOT NULL,
+    item TEXT,
+    system TEXT REFERENCES systems,
+    rival TEXT REFERENCES systems,
+    characters INTEGER NOT NULL,
+    status TEXT NOT NULL DEFAULT 'open' CHECK (status IN ('open', 'rated', 'abandoned', 'cut short')),
+    reason TEXT,
+    answers TEXT,
+    passed INTEGER,
+    started_at REAL NOT NULL,
+    active_at REAL NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX trials_of_annotator ON trials (annotator);
+CREATE UNIQUE INDEX one_open_trial ON trials (visit) WHERE status = 'open';

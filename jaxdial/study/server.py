@@ -7,6 +7,7 @@ import socket
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +21,26 @@ from fastapi.staticfiles import StaticFiles
 from jaxdial.study import annotator_routes
 from jaxdial.study.backups import checkpoint
 from jaxdial.study.chat import chat_study
-from jaxdial.study.config import read_config, study_personas
+from jaxdial.study.config import StudyConfig, read_config, study_personas
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.guards import RateLimit, guarded
 from jaxdial.study.live import LiveStudy
 from jaxdial.study.owner_routes import owner_routes
+from jaxdial.study.pinned_questions import pin_questions
 from jaxdial.study.refusals import RefusedError
 from jaxdial.study.report_jobs import Reports
+from jaxdial.study.trials import routes as trial_routes
+from jaxdial.study.trials.pins import study_units
+from jaxdial.study.trials.task import trial_study
 from jaxdial.support.errors import JaxdialError
 from jaxdial.systems.loading import load_bots
 
 log = logging.getLogger(__name__)
 
 TOKEN_FILE = "owner-token"
+
+# What is rated is loaded first, so that a study that cannot start leaves its database as it was.
+_Opener = Callable[[sqlite3.Connection], LiveStudy]
 
 
 def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], None]) -> None:
@@ -45,18 +53,11 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
         on_ready: Gets the annotators' and the owner's address, once all is compiled.
     """
     config = read_config(folder)
-    personas = study_personas(folder, config)
     with _only_server(folder), _bound(host, port) as listener:
-        bots = load_bots(config.systems, folder)
+        load = _load_chat if config.task == "chat" else _load_replies
+        open_study = load(folder, config)
         with _database(folder) as database:
-            settings = {system.name: {"kind": system.kind} for system in config.systems}
-            settings |= {name: bot.settings for name, bot in bots.items()}
-            wording = config.protocol.model_dump(include={"question", "scale_labels"})
-            pin_settings(database, settings, config.protocol.scale, wording)
-            for name, bot in bots.items():
-                log.info("preparing %s", name)
-                bot.prepare(personas[0], 2 * max(config.protocol.min_exchanges) + 2)
-            study = chat_study(database, config, personas, bots)
+            study = open_study(database)
             token, port = _owner_token(folder), listener.getsockname()[1]
             address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
             reports = Reports(folder)
@@ -64,6 +65,28 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
             listener.listen()
             on_ready(address, f"{address}owner/{token}/")
             server.run([listener])
+
+
+def _load_chat(folder: Path, config: StudyConfig) -> _Opener:
+    personas, bots = study_personas(folder, config), load_bots(config.systems, folder)
+
+    def open_study(database: sqlite3.Connection) -> LiveStudy:
+        with database:
+            pin_questions(database, config)
+        settings = {system.name: {"kind": system.kind} for system in config.systems}
+        settings |= {name: bot.settings for name, bot in bots.items()}
+        wording = config.protocol.model_dump(include={"question", "scale_labels"})
+        pin_settings(database, settings, config.protocol.scale, wording)
+        for name, bot in bots.items():
+            log.info("preparing %s", name)
+            bot.prepare(personas[0], 2 * max(config.protocol.min_exchanges) + 2)
+        return chat_study(database, config, personas, bots)
+
+    return open_study
+
+
+def _load_replies(folder: Path, config: StudyConfig) -> _Opener:
+    return partial(trial_study, config=config, units=study_units(folder, config))
 
 
 class _Server(uvicorn.Server):
@@ -105,6 +128,7 @@ def _application(study: LiveStudy, folder: Path, token: str, reports: Reports) -
         return JSONResponse({"error": f"{problem['loc'][-1]!a}: {problem['msg']}."}, 422)
 
     app.include_router(annotator_routes.router)
+    app.include_router(trial_routes.router)
     app.include_router(owner_routes(folder, study.config, token, reports))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     return guarded(app)

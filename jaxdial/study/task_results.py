@@ -28,13 +28,15 @@ class Progress(NamedTuple):
     """How far a study has come.
 
     Attributes:
-        targets: Each gets a bar, and together they are the study's target.
+        targets: Each gets a bar.
+        total: The whole study's target.
         table: The details.
         note: A sentence under the table, if it needs one.
         failed_replies: How many replies the systems failed to give. None if they are never asked.
     """
 
     targets: Sequence[Target]
+    total: Target
     table: TextTable
     note: str = ""
     failed_replies: int | None = None
@@ -58,6 +60,7 @@ class TaskResults:
         work: A table or view with a row for each piece that an annotator was given. Its columns
             include `number`, which rises, `annotator`, `ended_at`, and `status`, which is one of
             `STATUSES`. A rated row never changes.
+        counts: An SQL condition on `work` that leaves out what is in no result, such as checks.
         filters: For `system` and for `score`, an SQL condition on `work` that finds the text
             `:system` or `:score`.
         scores: The values of `:score` that the owner can choose from.
@@ -77,6 +80,7 @@ class TaskResults:
 
     pieces: str
     work: str
+    counts: str = "true"
     filters: Mapping[str, str]
     scores: Callable[[StudyConfig], Sequence[str]]
     efforts: str

@@ -33,3 +33,8 @@ def settle_value(database: sqlite3.Connection, name: str, wanted: Value) -> Valu
 def is_paused(database: sqlite3.Connection) -> bool:
     """Whether the owner has closed the study to newcomers for now."""
     return bool(get_value(database, PAUSED))
+
+
+def is_chat(database: sqlite3.Connection) -> bool:
+    """Whether the study's task is `chat`, as that of every study of version 1 is."""
+    return bool(get_value(database, TASK, "chat") == "chat")

@@ -3,6 +3,7 @@
 ALTER TABLE visits ADD COLUMN link TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE visits ADD COLUMN code_given_at REAL;
 ALTER TABLE seats ADD COLUMN reason TEXT;
+ALTER TABLE seats ADD COLUMN answers TEXT NOT NULL DEFAULT '{}';
 CREATE INDEX visits_of_annotator ON visits (annotator);
 CREATE INDEX systems_of_conversations ON conversations (id, system, failures);
 
@@ -72,6 +73,30 @@ GROUP BY seat.number;
 CREATE TRIGGER note_chat_effort AFTER UPDATE OF status ON seats BEGIN
     REPLACE INTO chat_efforts SELECT * FROM measured_chat_efforts WHERE seat = new.number;
 END;
+
+CREATE TABLE units (id TEXT PRIMARY KEY, messages TEXT NOT NULL, replies TEXT NOT NULL);
+
+CREATE TABLE trials (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    visit TEXT NOT NULL REFERENCES visits,
+    annotator TEXT NOT NULL,
+    unit TEXT NOT NULL REFERENCES units,
+    swapped INTEGER NOT NULL,
+    item TEXT,
+    system TEXT REFERENCES systems,
+    rival TEXT REFERENCES systems,
+    characters INTEGER NOT NULL,
+    status TEXT NOT NULL DEFAULT 'open' CHECK (status IN ('open', 'rated', 'abandoned', 'cut short')),
+    reason TEXT,
+    answers TEXT,
+    passed INTEGER,
+    started_at REAL NOT NULL,
+    active_at REAL NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX trials_of_annotator ON trials (annotator);
+CREATE UNIQUE INDEX one_open_trial ON trials (visit) WHERE status = 'open';
 
 -- Version 1 gave the code to all who finished, and showed every reply in the common spelling.
 UPDATE visits SET code_given_at = finished_at;

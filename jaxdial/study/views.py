@@ -1,4 +1,4 @@
-"""What an annotator's browser is told of a chat. None of it may depend on who the partner is."""
+"""What a browser is told of questions and of a chat. None of it may depend on who is rated."""
 
 import sqlite3
 from functools import lru_cache
@@ -6,6 +6,7 @@ from functools import lru_cache
 from jaxdial.reporting.markdown import markdown_html
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.conversations import Conversation, TimeLimit
+from jaxdial.study.questions import LEFT, MAX_TEXT_CHARACTERS, RIGHT, TIE, Answer, Question
 from jaxdial.study.task import View
 
 _LONGEST_WARNING_SECONDS = 120
@@ -25,9 +26,17 @@ _WHAT_COUNTS = {
     "cut short": "That is not your fault, but the conversation cannot be rated, so it does not "
     "count. Whatever you rated before still does.",
 }
+# The words and the key of each option that is not a score.
+_OPTIONS: dict[Answer, tuple[str, str]] = {
+    True: ("Yes", "Y"),
+    False: ("No", "N"),
+    LEFT: ("Reply A", "A"),
+    TIE: ("Tie", "T"),
+    RIGHT: ("Reply B", "B"),
+}
 
 # Each poll shows the whole conversation.
-_html = lru_cache(maxsize=4096)(markdown_html)
+cached_html = lru_cache(maxsize=4096)(markdown_html)
 
 
 def rules_view(config: StudyConfig) -> View:
@@ -36,7 +45,29 @@ def rules_view(config: StudyConfig) -> View:
         **config.protocol.model_dump(include={"question", "scale", "scale_labels"}),
         "message_characters": config.limits.message_characters,
         "min_conversations": config.protocol.min_per_annotator,
+        "questions": [question_view(question) for question in config.asked],
     }
+
+
+def question_view(question: Question) -> View:
+    """A question of any task, with the `label` and the `key` of each of its options."""
+    return {
+        **question.model_dump(include={"name", "kind", "text", "required"}),
+        "about_one_reply": question.is_about_one_reply,
+        "characters": MAX_TEXT_CHARACTERS,
+        "options": [_option_view(question, option) for option in question.options],
+    }
+
+
+def _option_view(question: Question, option: Answer) -> View:
+    if question.kind != "scale":
+        label, key = _OPTIONS[option]
+    else:
+        words = question.labels.get(option)
+        label = f"{option} ({words})" if words else str(option)
+        # Whoever typed 10 would give a 1.
+        key = str(option) if all(len(str(end)) == 1 for end in question.scale) else ""
+    return {"value": option, "label": label, "key": key}
 
 
 def conversation_view(
@@ -48,7 +79,8 @@ def conversation_view(
         if position % 2 == seat["side"]:
             messages.append({"mine": True, "text": row["text"]})
         else:
-            messages.append({"mine": False, "text": row["shown"], "html": _html(row["shown"])})
+            shown = row["shown"]
+            messages.append({"mine": False, "text": shown, "html": cached_html(shown)})
     your_turn = conversation.side_to_write == seat["side"]
     return {
         "phase": "rate" if conversation.closed else "chat",
@@ -75,13 +107,14 @@ def _deadline_view(conversation: Conversation, limit: TimeLimit, your_turn: bool
         text = f"Send a message within {{time}}, or this conversation ends. {then}"
     else:
         text = f"If your partner does not write within {{time}}, this conversation ends. {then}"
-    ends_at = conversation.active_at + limit.seconds
-    return {
-        "warn_at": ends_at - min(limit.seconds / 3, _LONGEST_WARNING_SECONDS),
-        "ends_at": ends_at,
-        "text": text,
-        "can_stay": not limit.per_turn,
-    }
+    times = warning_times(conversation.active_at, limit.seconds)
+    return times | {"text": text, "can_stay": not limit.per_turn}
+
+
+def warning_times(active_at: float, seconds: float) -> View:
+    """When a limit of so many `seconds` after `active_at` runs out, and when to warn of it."""
+    ends_at = active_at + seconds
+    return {"warn_at": ends_at - min(seconds / 3, _LONGEST_WARNING_SECONDS), "ends_at": ends_at}
 
 
 def seat_notice(seat: sqlite3.Row) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 
 from jaxdial.study.chat_results import CHAT
 from jaxdial.study.task_results import IS_EXCLUDED, Activity, TaskResults
-from jaxdial.study.values import TASK, get_value
+from jaxdial.study.trials.results import trial_results
+from jaxdial.study.values import is_chat
 
-_TASKS = {"chat": CHAT}
 _FILTERS = {
     "number": "number = :number",
     "annotator": "annotator = :annotator",
@@ -21,7 +21,7 @@ _RECENT_SECONDS = 300
 
 def task_of(database: sqlite3.Connection) -> TaskResults:
     """How to read this study's work. The database says so, as `study.toml` may not be at hand."""
-    return _TASKS[get_value(database, TASK, "chat")]
+    return CHAT if is_chat(database) else trial_results(database)
 
 
 def newest(database: sqlite3.Connection, wanted: Mapping[str, Any], places: range) -> list[int]:
@@ -46,7 +46,9 @@ def count(database: sqlite3.Connection, wanted: Mapping[str, Any]) -> int:
 
 def count_ratings(database: sqlite3.Connection) -> int:
     """How many rated pieces count in the results."""
-    return count(database, {"status": "rated", "excluded": False})
+    wanted = {"status": "rated", "excluded": False}
+    query = f"SELECT count(*) {_matching(database, wanted)} AND {task_of(database).counts}"
+    return int(database.execute(query, wanted).fetchone()[0])
 
 
 def _matching(database: sqlite3.Connection, wanted: Mapping[str, Any]) -> str:

@@ -2,6 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from jaxdial.study.questions import Question, checked_answers
+from jaxdial.study.refusals import RefusedError
 
 QUESTIONS = [
     Question(name="better", kind="preference", text="Which is better?"),
@@ -36,12 +37,12 @@ def test_a_pair_has_a_score_for_each_reply_and_one_text():
 )
 def test_an_impossible_answer_is_refused_with_its_question(wrong):
     (asked,) = [question.text for question in QUESTIONS if question.name in wrong]
-    with pytest.raises(ValueError, match=f"Answer this question.*: {asked}"):
+    with pytest.raises(RefusedError, match=f"Answer this question.*: {asked}"):
         checked_answers(QUESTIONS, ANSWERS | wrong, 2)
 
 
 def test_a_required_text_must_not_be_blank():
-    with pytest.raises(ValueError, match="Why"):
+    with pytest.raises(RefusedError, match="Why"):
         checked_answers([Question(name="a", kind="text", text="Why?", required=True)], {"a": " "})
 
 

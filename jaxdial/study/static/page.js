@@ -1,7 +1,8 @@
-// The annotator's page: the screens that every task has, and those of the chat.
+// The annotator's page: the screens that every task has, and those of each task.
 import { chatScreens } from "./chat.js";
 import { lobbyScreens } from "./lobby.js";
 import { ratingScreens } from "./rating.js";
 import { follow } from "./session.js";
+import { trialScreens } from "./trial.js";
 
-follow({ ...lobbyScreens, ...chatScreens, ...ratingScreens });
+follow({ ...lobbyScreens, ...chatScreens, ...ratingScreens, ...trialScreens });

@@ -2,16 +2,10 @@
 import { recall, remember } from "./connection.js";
 import { actHere, conversationScreen } from "./conversation.js";
 import { $, bubble, choice, chooseOnEnter, element, onSubmit, setText } from "./dom.js";
+import { answersIn, questionFields, restore } from "./questions.js";
 import { state, study } from "./session.js";
 
 const form = $("rate");
-
-function scoreChoices() {
-  const [low, high] = study.scale;
-  const labels = { [low]: ` (${study.scale_labels[0]})`, [high]: ` (${study.scale_labels[1]})` };
-  const scores = Array.from({ length: high - low + 1 }, (_, step) => low + step);
-  return scores.map((score) => choice("score", score, score + (labels[score] ?? ""), { required: true }));
-}
 
 // A reply with the message that it answers, and its marks.
 function pairAt(position) {
@@ -26,18 +20,18 @@ function showRating(entering) {
   setText("ending", state.notice);
   if (!entering) return;
   const { id, messages } = state.conversation;
-  $("scores").replaceChildren(...scoreChoices());
+  $("questions").replaceChildren(...questionFields(study.questions));
   $("pairs").replaceChildren(...messages.flatMap((message, position) => (message.mine ? [] : [pairAt(position)])));
-  for (const [name, value] of recall(`rating ${id}`) ?? []) form.elements[name].value = value;
+  restore(form, recall(`rating ${id}`));
 }
 
 export const ratingScreens = { rate: conversationScreen(showRating) };
 
 chooseOnEnter("rate");
 onSubmit("rate", () => {
-  const answers = new FormData(form);
-  const marked = (mark) => [...state.conversation.messages.keys()].filter((n) => answers.get(`reply${n}`) === mark);
-  actHere("rating", { score: Number(answers.get("score")), good: marked("good"), bad: marked("bad") });
+  const fields = new FormData(form);
+  const { score, ...answers } = answersIn(form, study.questions);
+  const marked = (mark) => [...state.conversation.messages.keys()].filter((n) => fields.get(`reply${n}`) === mark);
+  actHere("rating", { score, good: marked("good"), bad: marked("bad"), answers });
 });
-form.onchange = () => remember(`rating ${state.conversation.id}`, [...new FormData(form)]);
-$("question").textContent = study.question;
+form.oninput = () => remember(`rating ${state.conversation.id}`, [...new FormData(form)]);

@@ -1,0 +1,81 @@
+"""`rate` and `compare` as the owner sees them: their exports, measures of effort and pages."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from jaxdial.reporting.tables import csv_rows
+from jaxdial.study.pinned_questions import pinned_questions
+from jaxdial.study.questions import Question, as_cell
+from jaxdial.study.task_results import Export, TaskResults
+from jaxdial.study.trials import progress, records
+from jaxdial.support.files import json_line
+
+# Each trial with its time, and with its place among the annotator's times, for the median.
+_EFFORTS = """(
+    SELECT annotator, status, passed, characters, iif(item NOT NULL, {answer}, NULL) AS answer,
+        ended_at - started_at AS seconds,
+        row_number() OVER (same ORDER BY ended_at - started_at) AS place, count(*) OVER same AS n
+    FROM trials WINDOW same AS (PARTITION BY annotator, status)
+)"""
+_RATED = "FILTER (WHERE status = 'rated')"
+_FIGURES = {
+    # Whoever takes longer than 300 seconds has had a break.
+    "active_seconds": f"CAST(round(total(min(seconds, 300)) {_RATED}) AS INTEGER)",
+    "median_seconds_per_item": "round(avg(seconds) FILTER "
+    "(WHERE status = 'rated' AND place IN ((n + 1) / 2, n / 2 + 1)), 1)",
+    "checks_passed": "count(*) FILTER (WHERE passed)",
+    "checks_failed": "count(*) FILTER (WHERE NOT passed)",
+}
+# docs/study-tasks.md explains these.
+_SIGNS = {
+    "failed an attention check": "min(passed) = 0",
+    "always the same answer": "count(answer) >= 8 AND min(answer) = max(answer)",
+    # 200 characters a second are 2,400 words a minute, which is too fast even to skim.
+    "rushed ratings": f"count(*) {_RATED} >= 3 "
+    f"AND avg(seconds < max(1.5, characters / 200.0)) {_RATED} > 0.5",
+}
+
+
+def trial_results(database: sqlite3.Connection) -> TaskResults:
+    """How to read the study in `database`. Searches and signs go by its main question."""
+    questions = pinned_questions(database)
+    preferences = [question for question in questions if question.kind == "preference"]
+    main = next(question for question in [*preferences, *questions] if question.options)
+    answer = f"""json_extract(answers, '$."{main.name}"')"""
+    return TaskResults(
+        pieces="pairs" if preferences else "replies",
+        work="trials",
+        counts="item IS NOT NULL",
+        filters={"system": ":system IN (system, rival)", "score": f"{answer} || '' = :score"},
+        scores=lambda _: [str(as_cell(option)) for option in main.options],
+        efforts=_EFFORTS.format(answer=answer),
+        figures=_FIGURES,
+        signs=_SIGNS,
+        files=_files(questions, has_pairs=bool(preferences)),
+        transcript=records.numbered_transcript,
+        template="study/owner_pages/trial.html",
+        progress=progress.progress,
+        at_work=progress.at_work,
+    )
+
+
+def _files(questions: Sequence[Question], has_pairs: bool) -> dict[str, Export]:
+    of_pairs = [one for one in questions if has_pairs and not one.is_about_one_reply]
+    of_replies = [one for one in questions if one not in of_pairs]
+    files: dict[str, Export] = {}
+    for name, asked in (("preferences.csv", of_pairs), ("scores.csv", of_replies)):
+        if asked:
+            table = partial(_answers_csv, questions=asked, of_pairs=asked is of_pairs)
+            files |= {name: table, f"excluded-{name}": partial(table, excluded=True)}
+    return files | {"trials.jsonl": lambda database: map(json_line, records.transcripts(database))}
+
+
+def _answers_csv(
+    database: sqlite3.Connection,
+    questions: Sequence[Question],
+    of_pairs: bool,
+    excluded: bool = False,
+) -> Iterator[bytes]:
+    rows = records.rows(records.rated_trials(database, excluded), questions, of_pairs)
+    return map(str.encode, csv_rows(records.columns(questions, of_pairs), rows))

@@ -1,0 +1,49 @@
+"""The annotator's routes for `rate` and `compare`. Each answers with the state to show."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends
+from pydantic import BaseModel
+
+from jaxdial.study.annotator_routes import Browser, Study
+from jaxdial.study.refusals import RefusedError
+from jaxdial.study.task import View
+from jaxdial.study.trials.task import TrialTask
+
+
+class Answering(BaseModel):
+    """The answers by the questions' names. One about each reply of a pair is a list of two."""
+
+    answers: dict[str, Any]
+
+
+async def _task(study: Study) -> TrialTask:
+    if not isinstance(study.lobby.task, TrialTask):
+        raise RefusedError(404, "This study has only conversations.")
+    return study.lobby.task
+
+
+Task = Annotated[TrialTask, Depends(_task)]
+router = APIRouter(prefix="/api/trials/{key}")
+
+
+@router.post("/answers")
+async def answer(study: Study, task: Task, browser: Browser, key: str, given: Answering) -> View:
+    if task.answer(browser, key, given.answers) and (visit := study.lobby.visit(browser)):
+        # If there is no more work, the next screen says so.
+        with suppress(RefusedError):
+            study.lobby.start(visit)
+    return study.acted(browser)
+
+
+@router.post("/stay")
+async def stay(study: Study, task: Task, browser: Browser, key: str) -> View:
+    task.stay(browser, key)
+    return study.acted(browser)
+
+
+@router.post("/leave")
+async def leave(study: Study, task: Task, browser: Browser, key: str) -> View:
+    task.leave(browser, key)
+    return study.acted(browser)

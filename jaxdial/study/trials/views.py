@@ -1,0 +1,42 @@
+"""What an annotator's browser is told of a trial. It names no system, item or attention check."""
+
+from jaxdial.study.config import StudyConfig
+from jaxdial.study.task import View
+from jaxdial.study.trials.store import Trial
+from jaxdial.study.views import cached_html, question_view, warning_times
+
+_WHAT_HAPPENED = {
+    None: "Thank you. Your answers are saved.",
+    "left": "Whatever you have submitted is saved.",
+    "moved": "You went on in another browser. Whatever you have submitted is saved.",
+    "idle": "Nothing happened for a while, so the study was paused for you. Whatever you have "
+    "submitted is saved.",
+    "changed": "The study was changed before you had answered. Whatever you have submitted is "
+    "saved.",
+}
+
+
+def trial_view(
+    config: StudyConfig, trial: Trial, messages: list[dict[str, str]], replies: list[str]
+) -> View:
+    """An open trial, with the `messages` of its context and its `replies` from left to right."""
+    deadline = warning_times(trial["active_at"], config.protocol.abandon_after_seconds) | {
+        "text": "Are you still there? In {time} this one goes to somebody else.",
+        "can_stay": True,
+    }
+    return {
+        "phase": "trial",
+        "deadline": deadline,
+        "trial": {
+            "id": trial["id"],
+            "context": [{"role": m["role"], "html": cached_html(m["content"])} for m in messages],
+            "replies": [cached_html(reply) for reply in replies],
+            "questions": [question_view(question) for question in config.asked],
+        },
+    }
+
+
+def notice(trial: Trial, may_finish: bool) -> str:
+    """What became of a trial that has ended, and whether the annotator has done enough."""
+    happened = _WHAT_HAPPENED[trial["reason"]]
+    return f"{happened} You have rated enough to finish." if may_finish else happened
