@@ -23,6 +23,8 @@ def backup_name() -> str:
 
 def back_up(folder: Path, target: Path) -> None:
     """Copy the database in `folder` as it is at one moment, while a server may go on writing."""
+    if target.resolve() in [(folder / f"{DATABASE}{end}").resolve() for end in ("-wal", "-shm")]:
+        raise JaxdialError(f"{target}: is part of the study's database. Pass another --out.")
     with read_only(folder) as database, atomic_write(target) as file:
         shutil.copymode(database_in(folder), file.name)
         try:

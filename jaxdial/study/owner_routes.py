@@ -25,6 +25,7 @@ from jaxdial.study.config import StudyConfig
 from jaxdial.study.database import open_for_writing
 from jaxdial.study.downloads import Download, backup_chunks, export_chunks
 from jaxdial.study.owner_views import AnnotatorSearch, OwnerViews, TranscriptSearch
+from jaxdial.study.presence import Presence
 from jaxdial.study.report_jobs import Order, Reports
 from jaxdial.study.values import PAUSED, set_value
 from jaxdial.support.errors import JaxdialError
@@ -62,7 +63,11 @@ class _ExplainingRoute(APIRoute):
 
 
 def owner_routes(
-    folder: Path, config: StudyConfig, owner_token: str, reports: Reports | None = None
+    folder: Path,
+    config: StudyConfig,
+    owner_token: str,
+    reports: Reports | None = None,
+    presence: Presence | None = None,
 ) -> APIRouter:
     """The dashboard, exports and reports of a study, for whoever has the token.
 
@@ -71,6 +76,7 @@ def owner_routes(
         config: Its settings.
         owner_token: The secret part of the address.
         reports: Makes the calibrated reports. Pass it in order to stop them with the server.
+        presence: Knows whose page is open.
     """
 
     def require_owner(token: str) -> None:
@@ -83,7 +89,7 @@ def owner_routes(
         default_response_class=HTMLResponse,
         route_class=_ExplainingRoute,
     )
-    views = OwnerViews(folder, config)
+    views = OwnerViews(folder, config, presence or Presence())
     _add_pages(router, views)
     _add_downloads(router, folder)
     _add_actions(router, folder)

@@ -14,6 +14,7 @@ from jaxdial.study import exclusions, exports, roster, work
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.database import snapshot, system_names
 from jaxdial.study.failures import latest_failures
+from jaxdial.study.presence import Presence
 from jaxdial.study.report_jobs import Job
 from jaxdial.study.task_results import STATUSES
 from jaxdial.study.times import timestamp
@@ -24,6 +25,7 @@ _MOST_ACTIVE, _MOST_FAILURES = 30, 10
 
 # A form sends an empty text for "any".
 _ANY_IF_EMPTY = BeforeValidator(lambda value: None if value == "" else value)
+_PASTED = BeforeValidator(lambda value: value and value.strip())
 
 
 class Search(BaseModel):
@@ -44,16 +46,16 @@ class TranscriptSearch(Search):
     """Which transcripts to list. What is None can be anything."""
 
     system: Annotated[str | None, _ANY_IF_EMPTY] = None
-    annotator: Annotated[str | None, _ANY_IF_EMPTY] = None
+    annotator: Annotated[str | None, _ANY_IF_EMPTY, _PASTED] = None
     status: Annotated[str | None, _ANY_IF_EMPTY] = None
     score: Annotated[str | None, _ANY_IF_EMPTY] = None
 
 
 class AnnotatorSearch(Search):
-    """Which annotators to list: those in one of `roster.GROUPS` whose id holds `contains`."""
+    """Which annotators to list: those in one of `roster.GROUPS` whose id holds `id_part`."""
 
     group: str = "everyone"
-    contains: str = ""
+    id_part: str = ""
 
     @field_validator("group")
     @classmethod
@@ -66,8 +68,8 @@ class AnnotatorSearch(Search):
 class OwnerViews:
     """The pages of the study in `folder`, which is served with `config`."""
 
-    def __init__(self, folder: Path, config: StudyConfig) -> None:
-        self.folder, self.config = folder, config
+    def __init__(self, folder: Path, config: StudyConfig, presence: Presence) -> None:
+        self.folder, self.config, self._presence = folder, config, presence
 
     def overview(self, search: TranscriptSearch) -> str:
         """The dashboard: the status, the results and the latest transcripts."""
@@ -84,7 +86,7 @@ class OwnerViews:
         """The table of annotators, with the latest to consent first."""
         places = search.places(_ANNOTATORS_PER_PAGE)
         with snapshot(self.folder) as database:
-            names = roster.annotator_ids(database, search.group, search.contains.strip())[::-1]
+            names = roster.annotator_ids(database, search.group, search.id_part.strip())[::-1]
             shown = [roster.read_annotator(database, n) for n in names[places.start : places.stop]]
         values = {"search": search, "places": places, "total": len(names)}
         return self._render("annotators", annotators=shown, groups=roster.GROUPS, **values)
@@ -134,6 +136,8 @@ class OwnerViews:
     def _status(self, database: sqlite3.Connection) -> dict[str, Any]:
         task, active = work.task_of(database), work.active(database)
         progress = task.progress(database, self.config)
+        here = {one.annotator for one in active if self._has_page_open(database, one.annotator)}
+        active.sort(key=lambda activity: activity.annotator not in here)
         return {
             "task": task,
             "paused": is_paused(database),
@@ -141,9 +145,14 @@ class OwnerViews:
             "excluded": exclusions.in_force(database),
             "progress": progress,
             "active": active[:_MOST_ACTIVE],
-            "active_count": len(active),
+            "more_active": len(active[_MOST_ACTIVE:]),
+            "here": here,
             "failures": latest_failures(database, _MOST_FAILURES),
         }
+
+    def _has_page_open(self, database: sqlite3.Connection, annotator: str) -> bool:
+        visits = database.execute("SELECT id FROM visits WHERE annotator = ?", [annotator])
+        return any(self._presence.is_here(key) for (key,) in visits.fetchall())
 
     def _transcripts(
         self, database: sqlite3.Connection, search: TranscriptSearch

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import signal
 import socket
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -64,6 +65,7 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
             server = _Server(_application(study, folder, token, reports), study, reports)
             listener.listen()
             on_ready(address, f"{address}owner/{token}/")
+            _stop_on_hangup()
             server.run([listener])
 
 
@@ -129,9 +131,15 @@ def _application(study: LiveStudy, folder: Path, token: str, reports: Reports) -
 
     app.include_router(annotator_routes.router)
     app.include_router(trial_routes.router)
-    app.include_router(owner_routes(folder, study.config, token, reports))
+    app.include_router(owner_routes(folder, study.config, token, reports, study.lobby.presence))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     return guarded(app)
+
+
+def _stop_on_hangup() -> None:
+    """Closing the terminal stops the server as SIGTERM does, unless it runs under `nohup`."""
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 @contextmanager
