@@ -51,6 +51,7 @@ def sit_idle(folder, seconds):
 
 # Whether a tap on each button would reach it, at the moment at which its screen appears.
 NOTE_REACHABLE = """() => new MutationObserver((_, observer) => {
+  if (document.getElementById("ready").hidden) return;
   observer.disconnect();
   window.reachable = [...document.querySelectorAll("#ready button")].map((button) => {
     const { x, y, width, height } = button.getBoundingClientRect();
