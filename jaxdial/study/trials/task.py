@@ -103,9 +103,7 @@ class TrialTask:
 
     def notice(self, visit: Visit) -> str:
         last = self._trials.last_of(visit["annotator"])
-        if not last or last["visit"] != visit["id"]:
-            return ""
-        return views.notice(last, self.rated(last["annotator"]) >= self._protocol.min_per_annotator)
+        return views.notice(last) if last and last["visit"] == visit["id"] else ""
 
     def acted(self, visit: Visit) -> None:
         """Nobody else sees a trial."""

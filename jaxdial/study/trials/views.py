@@ -36,7 +36,6 @@ def trial_view(
     }
 
 
-def notice(trial: Trial, may_finish: bool) -> str:
-    """What became of a trial that has ended, and whether the annotator has done enough."""
-    happened = _WHAT_HAPPENED[trial["reason"]]
-    return f"{happened} You have rated enough to finish." if may_finish else happened
+def notice(trial: Trial) -> str:
+    """What became of a trial that has ended."""
+    return _WHAT_HAPPENED[trial["reason"]]
