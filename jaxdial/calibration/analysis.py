@@ -1,13 +1,19 @@
 """From a table of ratings to calibrated scores, differences and an audit."""
 
+from typing import TYPE_CHECKING, Any
+
 import pandas as pd
 
 from jaxdial import __version__
-from jaxdial.calibration import audit, results
+from jaxdial.calibration import audit, pairwise_audit, pairwise_results, results
+from jaxdial.calibration.agreement import agreement
 from jaxdial.calibration.results import Calibration
 from jaxdial.calibration.settings import METHODS
-from jaxdial.ratings import Ratings
+from jaxdial.ratings import Preferences, Question, Ratings
 from jaxdial.support.errors import JaxdialError
+
+if TYPE_CHECKING:
+    from jaxdial.calibration.sampler import SamplerSettings
 
 _MAX_DRAWS = 50_000
 
@@ -22,49 +28,99 @@ def check_sampling(method: str, draws: int | None, seed: int) -> None:
         raise JaxdialError(f"--seed {seed}: must be from 0 to {2**31 - 1}.")
 
 
-def analyse(ratings: Ratings, method: str, draws: int | None, seed: int) -> Calibration:
-    """Fit a model to one question's ratings, and audit them.
+def analyse(ratings: Question, method: str, draws: int | None, seed: int) -> Calibration:
+    """Fit a model to one question's scores or preferences, and audit them.
 
     Args:
         ratings: The checked ratings.
-        method: One of `METHODS`.
+        method: One of `METHODS`. Where it has no model for these ratings, "fitted" stands in.
         draws: The number of draws in each chain, or None for the model's usual number.
         seed: Seeds the sampler.
 
     Returns:
-        The scores, the differences between them and the audit.
+        The scores or strengths, the differences between them and the audit.
     """
-    from jaxdial.calibration.methods import describe_sampler, fit, sampler_settings
+    from jaxdial.calibration.methods import describe_sampler, method_for, sampler_settings
 
+    method = method_for(ratings, method)
     settings = sampler_settings(ratings, method, draws)
+    if isinstance(ratings, Preferences):
+        found = _of_preferences(ratings, settings, seed)
+    else:
+        found = _of_scores(ratings, method, settings, seed)
+    alpha = agreement(ratings)
+    found["audit"] = found["warnings"] + found["audit"] + audit.on_agreement(alpha)
+    items = None if ratings.item is None else int(ratings.item.max()) + 1
+    low, high = found["scale"]
+    signature = [
+        f"jaxdial:{__version__}|method:{method}|model:{found['model']}",
+        "" if isinstance(ratings, Preferences) else f"scale:{low:g}..{high:g}",
+        "lower-is-better" if ratings.lower_is_better else "",
+        f"ratings:{len(ratings.annotator)}",
+        f"items:{items}" if items else "",
+        f"{describe_sampler(ratings, method, settings)}|seed:{seed}",
+    ]
+    return Calibration(
+        guesses=ratings.guesses,
+        method=method,
+        signature="|".join(filter(None, signature)),
+        skipped=ratings.skipped,
+        question=ratings.question,
+        lower_is_better=ratings.lower_is_better,
+        items=items,
+        alpha=alpha,
+        **found,
+    )
+
+
+def _of_scores(
+    ratings: Ratings, method: str, settings: "SamplerSettings", seed: int
+) -> dict[str, Any]:
+    """The fields of a `Calibration` that depend on the model. `audit` has the remarks alone."""
+    from jaxdial.calibration.methods import fit
+
     posterior = fit(ratings, method, settings, seed)
     systems = results.systems_table(ratings, posterior.scores)
     ranked = pd.DataFrame(posterior.scores, columns=ratings.system_names)[list(systems["name"])]
     annotators = results.annotators_table(ratings, posterior.bias_moments)
-    warnings = posterior.diagnostics.warnings() + audit.flaws(ratings)
-    low, high = ratings.scale
-    direction = "|lower-is-better" if ratings.lower_is_better else ""
-    return Calibration(
-        guesses=ratings.guesses,
-        method=method,
-        scale=ratings.scale,
-        signature=f"jaxdial:{__version__}|method:{method}|model:{posterior.model}|"
-        f"scale:{low:g}..{high:g}{direction}|ratings:{len(ratings.score)}|"
-        f"{describe_sampler(ratings, method, settings)}|seed:{seed}",
-        warnings=warnings,
-        diagnostics=posterior.diagnostics._asdict(),
-        skipped=ratings.skipped,
-        systems=systems,
-        pairs=results.pairs_table(ranked),
-        question=ratings.question,
-        lower_is_better=ratings.lower_is_better,
-        model=posterior.model,
-        spreads=posterior.spreads,
-        audit=warnings + audit.remarks(ratings, annotators, method, bias_unit(posterior.model)),
-        annotators=annotators,
-        draws=ranked,
-        ratings=results.ratings_table(ratings),
-    )
+    return {
+        "model": posterior.model,
+        "scale": ratings.scale,
+        "warnings": posterior.diagnostics.warnings() + audit.flaws(ratings),
+        "audit": audit.remarks(ratings, annotators, method, bias_unit(posterior.model)),
+        "diagnostics": posterior.diagnostics._asdict(),
+        "spreads": posterior.spreads,
+        "systems": systems,
+        "pairs": results.pairs_table(ranked),
+        "annotators": annotators,
+        "draws": ranked,
+        "ratings": results.ratings_table(ratings),
+    }
+
+
+def _of_preferences(choices: Preferences, settings: "SamplerSettings", seed: int) -> dict[str, Any]:
+    """The same fields as `_of_scores` gives, and `side`."""
+    from jaxdial.calibration.pairwise_model import fit_pairwise
+
+    posterior = fit_pairwise(choices, settings, seed)
+    systems = pairwise_results.systems_table(choices, posterior.strengths)
+    ranked = pd.DataFrame(posterior.strengths, columns=choices.system_names)[list(systems["name"])]
+    annotators = pairwise_results.annotators_table(choices, posterior.traits)
+    side = pairwise_results.side_advantage(posterior.side)
+    return {
+        "model": "pairwise",
+        "scale": (0.0, 1.0),
+        "warnings": posterior.diagnostics.warnings() + pairwise_audit.flaws(choices),
+        "audit": pairwise_audit.remarks(annotators, side),
+        "diagnostics": posterior.diagnostics._asdict(),
+        "spreads": posterior.spreads,
+        "side": side,
+        "systems": systems,
+        "pairs": pairwise_results.pairs_table(choices, ranked),
+        "annotators": annotators,
+        "draws": ranked,
+        "ratings": pairwise_results.choices_table(choices),
+    }
 
 
 def bias_unit(model: str) -> str:

@@ -12,9 +12,10 @@ from scipy.sparse.csgraph import connected_components
 from jaxdial.calibration.contrasts import Contrasts, find_contrasts
 from jaxdial.calibration.evidence import Floats, Spreads, scale_factor
 from jaxdial.ratings import Ratings
+from jaxdial.ratings.values import Indices
 from jaxdial.support.errors import listed
 
-_FEW_RATINGS = 10
+_FEW_RATINGS = _FEW_ITEMS = 10
 _LEAST_WITHIN_SHARE = 0.05
 _RATINGS_TO_BE_CONSTANT = 3
 _REPEATS_TO_JUDGE_NOISE = 30
@@ -33,10 +34,11 @@ def flaws(ratings: Ratings) -> list[str]:
     """
     return [
         *ratings.warnings,
-        *_near_twins(ratings.system_names, "systems"),
-        *_near_twins(ratings.annotator_names, "annotators"),
+        *near_twins(ratings.system_names, "systems"),
+        *near_twins(ratings.annotator_names, "annotators"),
         *_rated_twice(ratings),
-        *_few_ratings(ratings),
+        *few_ratings(ratings.system_names, ratings.system),
+        *few_items(ratings.item),
         *_separate_groups(ratings),
     ]
 
@@ -53,17 +55,34 @@ def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) 
     Returns:
         A sentence or two for each finding.
     """
-    contrasts, found = find_contrasts(ratings), list[str]()
+    contrasts, found = find_contrasts(ratings), list(ratings.remarks)
     if method == "paper":
         found.extend(_confounded(ratings, contrasts))
     found.extend(_weak_links(ratings, contrasts))
-    found.extend(_uninformative(ratings, annotators))
-    found.extend(_extremes(annotators, unit))
+    if ratings.has_annotators:
+        found.extend(_uninformative(ratings, annotators))
+        found.extend(_extremes(annotators, unit))
     if not ratings.binary and method == "paper":
         found.extend(_suggest_fitted(ratings, contrasts.spreads))
     if not ratings.binary and method != "ordinal":
         found.extend(_suggest_ordinal(ratings, contrasts))
     return found
+
+
+def on_agreement(alpha: float | None) -> list[str]:
+    """The sentence on Krippendorff's `alpha`, if there is one."""
+    if alpha is None:
+        return []
+    return [
+        f"Agreement between annotators (Krippendorff's α) is {alpha:z.2f}, where 1 is perfect and "
+        "0 is chance. The intervals allow for their disagreement."
+    ]
+
+
+def named_groups(names: list[str], group_of: Indices) -> str:
+    """The first few groups of `names`, each in brackets. `group_of` numbers them from 0."""
+    members = (np.flatnonzero(group_of == group) for group in range(group_of.max() + 1))
+    return _first_few([f"({listed(names[index] for index in one)})" for one in members], 6)
 
 
 def _first_few(items: list[str], shown: int) -> str:
@@ -72,7 +91,8 @@ def _first_few(items: list[str], shown: int) -> str:
     return ", ".join(items)
 
 
-def _near_twins(names: list[str], kind: str) -> Iterator[str]:
+def near_twins(names: list[str], kind: str) -> Iterator[str]:
+    """Warn of `names` of "systems" or "annotators" that may be two spellings of one."""
     spellings = defaultdict(list)
     for name in names:
         spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")].append(repr(name))
@@ -99,12 +119,22 @@ def _rated_twice(ratings: Ratings) -> Iterator[str]:
         )
 
 
-def _few_ratings(ratings: Ratings) -> Iterator[str]:
-    few = np.flatnonzero(np.bincount(ratings.system) < _FEW_RATINGS)
+def few_ratings(names: list[str], system: Indices) -> Iterator[str]:
+    """Warn of the systems that seldom occur in `system` [ratings], which indexes `names`."""
+    few = np.flatnonzero(np.bincount(system) < _FEW_RATINGS)
     if len(few):
         yield (
             f"Systems with few ratings, under {_FEW_RATINGS}, whose scores lean on the prior: "
-            f"{listed(ratings.system_names[index] for index in few)}."
+            f"{listed(names[index] for index in few)}."
+        )
+
+
+def few_items(item: Indices | None) -> Iterator[str]:
+    """Warn if `item` [ratings] holds too few different ones to speak for new prompts."""
+    if item is not None and (count := item.max() + 1) < _FEW_ITEMS:
+        yield (
+            f"With under {_FEW_ITEMS} items, here {count}, what is said of new prompts leans on "
+            "the prior. More prompts would help more than more ratings."
         )
 
 
@@ -112,12 +142,10 @@ def _separate_groups(ratings: Ratings) -> Iterator[str]:
     met = sparse.csr_array((np.ones(len(ratings.score)), (ratings.system, ratings.annotator)))
     count, group_of = connected_components(met @ met.T, directed=False)
     if count > 1:
-        names = np.array(ratings.system_names, object)
-        groups = [f"({listed(names[group_of == group])})" for group in range(count)]
         yield (
             f"The systems fall into {count} groups that share no annotator: "
-            f"{_first_few(groups, 6)}. Comparisons across groups rest on the "
-            "prior alone, that each group's annotators are as generous as the others'."
+            f"{named_groups(ratings.system_names, group_of)}. Comparisons across groups rest on "
+            "the prior alone, that each group's annotators are as generous as the others'."
         )
 
 

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxdial.calibration.confounding import confounding_prior, population_variance
 from jaxdial.calibration.contrasts import find_contrasts
 from jaxdial.calibration.evidence import Floats, annotator_means
-from jaxdial.calibration.sampler import BIASES, free_coordinates
+from jaxdial.calibration.sampler import BIASES, Guess, free_coordinates
 from jaxdial.ratings import Ratings
 
 # About what one rating tells of a logit: p(1 − p).
@@ -32,7 +32,7 @@ class Effects(NamedTuple):
 
 
 class Mixes(NamedTuple):
-    """Each annotator's mix of systems x, as a sparse matrix, and the prior of γ in logits."""
+    """Each annotator's mix of systems x, as a sparse matrix, and the prior of γ."""
 
     annotator: Floats  # [entries]
     system: Floats  # [entries]
@@ -92,11 +92,12 @@ def confounded_biases(spread: Array, counts: ArrayLike, mixes: Mixes) -> Effects
     return biases
 
 
-def annotator_mixes(ratings: Ratings) -> tuple[Mixes, dict[str, tuple[Floats, Floats]]]:
+def annotator_mixes(ratings: Ratings, in_logits: bool = True) -> tuple[Mixes, Guess]:
     """Prepare the data of `confounded_biases`.
 
     Args:
         ratings: Scores on any scale, or flags.
+        in_logits: Whether the biases are in logits, and not in points of the paper's scale.
 
     Returns:
         The mixes, and the entry for `Problem.guess` that goes with them.
@@ -105,7 +106,9 @@ def annotator_mixes(ratings: Ratings) -> tuple[Mixes, dict[str, tuple[Floats, Fl
     factor, widths = confounding_prior(ratings, contrasts)
     # Unused coordinates fill g up, so that studies of one size share a compiled program.
     unused = len(factor) - len(widths)
-    factor = np.pad(factor, [(0, 0), (0, unused)]) * _LOGIT_SPREAD / np.hypot(*contrasts.spreads)
+    factor = np.pad(factor, [(0, 0), (0, unused)])
+    if in_logits:
+        factor = factor * _LOGIT_SPREAD / np.hypot(*contrasts.spreads)
     widths = np.pad(widths, (0, unused), constant_values=1)
     shares = annotator_means(ratings)[:, :-1].tocoo()
     mixes = Mixes(shares.row, shares.col, shares.data, factor)

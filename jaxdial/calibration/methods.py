@@ -8,19 +8,28 @@ from jaxdial.calibration.contrasts import find_contrasts
 from jaxdial.calibration.diagnostics import Diagnostics
 from jaxdial.calibration.evidence import integrate_out_biases
 from jaxdial.calibration.fitted_star_model import draw_fitted
+from jaxdial.calibration.item_star_model import fit_item_stars
 from jaxdial.calibration.ordinal_model import fit_ordinal
 from jaxdial.calibration.paper_star_model import draw_paper
 from jaxdial.calibration.posterior import Posterior
 from jaxdial.calibration.sampler import SamplerSettings
 from jaxdial.calibration.star_posterior import star_posterior
-from jaxdial.ratings import Ratings
+from jaxdial.ratings import Preferences, Question, Ratings
 
 _CHAINS, _WARMUP = 4, 300
 # The star models' draws cost the same however many ratings there are, so they get more.
-_STAR_DRAWS, _LOGISTIC_DRAWS = {"paper": 3000, "fitted": 2000}, 1500
+_STAR_DRAWS, _USUAL_DRAWS = {"paper": 3000, "fitted": 2000}, 1500
+_PAIRWISE_DRAWS = 800
 
 
-def sampler_settings(ratings: Ratings, method: str, draws: int | None = None) -> SamplerSettings:
+def method_for(ratings: Question, method: str) -> str:
+    """The method that is used. Preferences have one model, and the paper's has no items."""
+    if isinstance(ratings, Preferences) or (method == "paper" and ratings.item is not None):
+        return "fitted"
+    return method
+
+
+def sampler_settings(ratings: Question, method: str, draws: int | None = None) -> SamplerSettings:
     """Choose how long to sample.
 
     Args:
@@ -31,10 +40,13 @@ def sampler_settings(ratings: Ratings, method: str, draws: int | None = None) ->
     Returns:
         The settings, with the draws rounded up to a multiple of 100.
     """
-    if draws is None:
-        logistic = ratings.binary or method == "ordinal"
-        draws = _LOGISTIC_DRAWS if logistic else _STAR_DRAWS[method]
-    return SamplerSettings(_CHAINS, _WARMUP, 100 * math.ceil(draws / 100))
+    if isinstance(ratings, Preferences):
+        usual = _PAIRWISE_DRAWS
+    elif ratings.binary or method == "ordinal" or ratings.item is not None:
+        usual = _USUAL_DRAWS
+    else:
+        usual = _STAR_DRAWS[method]
+    return SamplerSettings(_CHAINS, _WARMUP, 100 * math.ceil((draws or usual) / 100))
 
 
 def fit(ratings: Ratings, method: str, settings: SamplerSettings, seed: int) -> Posterior:
@@ -49,11 +61,14 @@ def fit(ratings: Ratings, method: str, settings: SamplerSettings, seed: int) -> 
     Returns:
         The draws of the systems' scores, and what was found of the annotators.
     """
+    method = method_for(ratings, method)
     # With two levels, an ordinal model is the fitted binary one.
     if ratings.binary:
         return fit_binary(ratings, method != "paper", settings, seed)
     if method == "ordinal":
         return fit_ordinal(ratings, settings, seed)
+    if ratings.item is not None:
+        return fit_item_stars(ratings, settings, seed)
     evidence = integrate_out_biases(ratings)
     if method == "paper":
         return star_posterior(ratings, *draw_paper(evidence, settings, seed))
@@ -64,8 +79,9 @@ def fit(ratings: Ratings, method: str, settings: SamplerSettings, seed: int) -> 
     return star_posterior(ratings, draw_fitted(evidence, prior.factor, count, seed), diagnostics)
 
 
-def describe_sampler(ratings: Ratings, method: str, settings: SamplerSettings) -> str:
+def describe_sampler(ratings: Question, method: str, settings: SamplerSettings) -> str:
     """The part of a signature that says how `fit` draws, such as "nuts:4x3000"."""
-    if method == "fitted" and not ratings.binary:
+    stars = isinstance(ratings, Ratings) and not ratings.binary
+    if method == "fitted" and stars and ratings.item is None:
         return f"exact:{settings.chains * settings.draws}"
     return f"nuts:{settings.chains}x{settings.draws}"

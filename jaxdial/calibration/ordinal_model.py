@@ -4,7 +4,8 @@
     P(S_ij is above level k) = sigmoid(M_i + B_j − c_k)
 
 `confounding` explains x and γ. A system's score is the mean that it would get from the whole
-population of annotators, whose biases are taken to be normal.
+population of annotators, whose biases are taken to be normal. With `items`, P and U join B in the
+logit, and the score is the mean over new items too.
 """
 
 from typing import Any, NamedTuple
@@ -26,8 +27,9 @@ from jaxdial.calibration.effects import (
     normal_effects,
 )
 from jaxdial.calibration.evidence import Floats
+from jaxdial.calibration.items import Items, item_effects, item_spreads, items_of_rows
 from jaxdial.calibration.posterior import Posterior
-from jaxdial.calibration.sampler import BIASES, Problem, SamplerSettings, sample
+from jaxdial.calibration.sampler import BIASES, Guess, Problem, SamplerSettings, sample
 from jaxdial.ratings import Ratings
 from jaxdial.support.errors import JaxdialError
 
@@ -47,24 +49,31 @@ class Cells(NamedTuple):
     level: Any  # [cells]
     repeats: Floats  # [cells]
     counts: tuple[Floats, ...]  # the ratings of each system, annotator and level
+    items: Items | None = None
 
 
-def ordinal_model(data: tuple[Cells, Mixes]) -> None:
+def ordinal_model(data: tuple[Cells, Mixes | None]) -> None:
     """P(S_ij is above level k) = sigmoid(M_i + B_j − c_k), with the priors given above."""
     cells, mixes = data
     per_system, per_annotator, per_level = cells.counts
-    quality = normal_effects("M", QUALITY_SPREAD, per_system)
-    spread = numpyro.sample("bias", dist.HalfNormal(BIAS_PRIOR))
-    bias = confounded_biases(spread, per_annotator, mixes)
-    thresholds = _thresholds(len(per_level), quality.level + bias.level)
+    items = None if cells.items is None else item_effects(cells.items)
+    system_levels = 0.0 if items is None else items.system_levels
+    on_these_items = normal_effects("M", QUALITY_SPREAD, per_system, system_levels)
+    logits, level = on_these_items.values[cells.system], on_these_items.level
+    if mixes is not None:
+        spread = numpyro.sample("bias", dist.HalfNormal(BIAS_PRIOR))
+        bias = confounded_biases(spread, per_annotator, mixes)
+        logits += numpyro.deterministic(BIASES, bias.values)[cells.annotator]
+        level += bias.level
+    if items is not None:
+        logits, level = logits + items.offsets, level + items.level
+    thresholds = _thresholds(len(per_level), level)
     bounds = jnp.concatenate([jnp.array([-_INFINITE]), thresholds, jnp.array([_INFINITE])])
-    logits = quality.values[cells.system] + bias.values[cells.annotator]
     # sigmoid(a) − sigmoid(b) = sigmoid(a) sigmoid(−b) (1 − exp(b − a)), which loses no digits.
     above, below = logits - bounds[cells.level], bounds[cells.level + 1] - logits
     gaps = per_level @ jnp.log(-jnp.expm1(-jnp.diff(bounds)))
     numpyro.factor("S", cells.repeats @ (log_sigmoid(above) + log_sigmoid(below)) + gaps)
-    numpyro.deterministic("M", quality.values)
-    numpyro.deterministic(BIASES, bias.values)
+    numpyro.deterministic("M", on_these_items.values - system_levels)
 
 
 def _thresholds(levels: int, shift: Any) -> Any:
@@ -88,28 +97,37 @@ def fit_ordinal(ratings: Ratings, settings: SamplerSettings, seed: int) -> Poste
         The posterior, with scores on the ratings' scale, and biases and spreads in logits.
     """
     levels = _levels(ratings)
-    groups = np.stack([ratings.system, ratings.annotator, np.searchsorted(levels, ratings.score)])
-    distinct, repeats = np.unique(groups, axis=1, return_counts=True)
+    draws, biases, diagnostics = sample(_problem(ratings, levels), settings, seed)
+    spreads = {"bias": draws[POPULATION_SPREAD]} if ratings.has_annotators else {}
+    spreads |= item_spreads(draws)
+    together = np.linalg.norm(list(spreads.values()), axis=0)
+    scores = expected_scores(levels, draws["M"], draws["thresholds"], together)
+    means = {name: float(drawn.mean()) for name, drawn in spreads.items()}
+    return Posterior("ordinal", scores, biases, means, diagnostics)
+
+
+def _problem(ratings: Ratings, levels: Floats) -> Problem:
+    groups = [ratings.system, ratings.annotator, np.searchsorted(levels, ratings.score)]
     sizes = len(ratings.system_names), len(ratings.annotator_names), len(levels)
     counts = tuple(
         np.bincount(members, minlength=size).astype(float)
         for members, size in zip(groups, sizes, strict=True)
     )
-    guess = {
-        "_M": (np.zeros(sizes[0]), 1.0),
-        f"_{BIASES}": (np.zeros(sizes[1]), 1.0),
-        "bias": (0.0, 2 * (sizes[1] + 8) ** -0.5),
-        "_shares": _stick_breaking(counts[2] + 1),
-    }
-    system, annotator, level = distinct.astype(np.int32)
+    if ratings.item is not None:
+        groups.append(ratings.item)
+    distinct, repeats = np.unique(np.stack(groups), axis=1, return_counts=True)
+    system, annotator, level, *item = distinct.astype(np.int32)
     cells = Cells(system, annotator, level, repeats.astype(float), counts)
+    guess: Guess = {"_M": (np.zeros(sizes[0]), 1.0), "_shares": _stick_breaking(counts[2] + 1)}
+    if item:
+        items, item_guess = items_of_rows(system, item[0], cells.repeats)
+        cells, guess = cells._replace(items=items), guess | item_guess
+    if not ratings.has_annotators:
+        return Problem(ordinal_model, (cells, None), guess)
+    guess[f"_{BIASES}"] = np.zeros(sizes[1]), 1.0
+    guess["bias"] = 0.0, 2 * (sizes[1] + 8) ** -0.5
     mixes, confounding_guess = annotator_mixes(ratings)
-    problem = Problem(ordinal_model, (cells, mixes), guess | confounding_guess)
-    draws, biases, diagnostics = sample(problem, settings, seed)
-    assert biases is not None
-    spread = draws[POPULATION_SPREAD]
-    scores = expected_scores(levels, draws["M"], draws["thresholds"], spread)
-    return Posterior("ordinal", scores, biases, {"bias": float(spread.mean())}, diagnostics)
+    return Problem(ordinal_model, (cells, mixes), guess | confounding_guess)
 
 
 def _levels(ratings: Ratings) -> Floats:
@@ -139,7 +157,7 @@ def expected_scores(levels: Floats, quality: Floats, thresholds: Floats, bias: F
         levels: [levels] the score that each level stands for, rising.
         quality: [draws, systems] M, in logits.
         thresholds: [draws, levels − 1] c, in logits.
-        bias: [draws] the spread of the population's biases, in logits.
+        bias: [draws] the spread of the population's biases, and of any item effects, in logits.
 
     Returns:
         [draws, systems] scores on the scale of `levels`.

@@ -13,6 +13,6 @@ class Posterior(NamedTuple):
 
     model: str
     scores: Floats  # [draws, systems] on the user's scale
-    bias_moments: Floats  # [2, annotators] the mean and the mean square
+    bias_moments: Floats | None  # [2, annotators] the mean and the mean square, if there are any
     spreads: dict[str, float]
     diagnostics: "Diagnostics"

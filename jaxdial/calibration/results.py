@@ -10,6 +10,8 @@ import pandas as pd
 from jaxdial.calibration.evidence import Floats
 from jaxdial.ratings import Ratings
 
+ESTIMATE_COLUMNS = ["mean", "sd", "low", "high"]
+ANNOTATOR_COLUMNS = ["name", "n", "raw_mean", "raw_sd", "bias", "sd"]
 _PAIR_COLUMNS = ["a", "b", "difference", "sd", "low", "high", "p_greater"]
 
 
@@ -20,6 +22,13 @@ class Calibration:
     In every table, `sd` is the posterior's standard deviation, `low` and `high` bound a 95%
     interval, and `raw_mean` and `raw_sd` describe the `n` ratings as they were given.
 
+    For preferences, a system's `mean` is its strength in logits, centred on 0, and its `raw_mean`
+    its share of wins, with a tie as half a win. `systems` also has `rank_low` and `rank_high`,
+    which bound the rank's 95% interval, and `wins`, `ties` and `losses`. `pairs` also has `p_win`,
+    a's expected share of wins against b, and `n`, how often the two met. `annotators` has the least
+    careful first, with `ties`, `care` and `care_sd`; their `raw_mean` and `bias` are for the left
+    side. `ratings` has `left`, `right`, `annotator` and `winner`.
+
     Attributes:
         systems: A row per system, the best first: `name`, `n`, `raw_mean`, `raw_sd`, the
             calibrated `mean`, `sd`, `low`, `high`, and `p_best`, the probability that it is best.
@@ -28,14 +37,20 @@ class Calibration:
             systems here, since their own intervals share an uncertainty that cancels in a pair.
         annotators: A row per annotator, the harshest first: `name`, `n`, `raw_mean`, `raw_sd`,
             `bias` and `sd`. A bias is in points for the star model, and otherwise in logits.
+            It is empty if the ratings do not say who gave them.
         draws: The posterior draws of the scores, with a row per draw and a column per system.
         ratings: The ratings that were used: `system`, `annotator` and `score`.
         question: The column that held the scores.
         lower_is_better: Whether the lowest score ranks first. Scores keep their meaning, so
             a pair's `difference` is then negative, and a is better with 1 - `p_greater`.
         method: `paper`, `fitted` or `ordinal`.
-        model: `star`, `ordinal`, or `binary` for flags, whose scores are probabilities of yes.
-        scale: The lowest and the highest possible score.
+        model: `star`, `ordinal`, `pairwise` for preferences, or `binary` for flags, whose scores
+            are probabilities of yes.
+        scale: The lowest and the highest possible score. For preferences it is that of `raw_mean`.
+        items: The number of items, if they are in the model. Intervals then speak for new items.
+        alpha: Krippendorff's α, or None unless several annotators rated the same thing.
+        side: For preferences, the log-odds that the left side wins between equal systems: `mean`,
+            `sd`, `low` and `high`. It is None where that cannot be told from strength.
         spreads: The model's standard deviations by name, such as `noise` and `bias`.
         guesses: What was assumed in reading the table, each with the flag that overrides it.
             They are also the first `warnings`.
@@ -59,6 +74,9 @@ class Calibration:
     lower_is_better: bool = False
     model: str = "star"
     spreads: dict[str, float] = field(default_factory=dict)
+    items: int | None = None
+    alpha: float | None = None
+    side: dict[str, float] | None = None
     audit: list[str] = field(default_factory=list)
     annotators: pd.DataFrame = field(default_factory=pd.DataFrame)
     draws: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
@@ -67,20 +85,35 @@ class Calibration:
 
 def systems_table(ratings: Ratings, scores: Floats) -> pd.DataFrame:
     """`Calibration.systems`, from the posterior `scores` [draws, systems]."""
-    table = _raw_table(ratings.system_names, ratings.system, ratings.score)
-    table[["mean", "sd", "low", "high"]] = [_summary(draws) for draws in scores.T]
-    best = scores.argmin(axis=1) if ratings.lower_is_better else scores.argmax(axis=1)
+    table = raw_table(ratings.system_names, ratings.system, ratings.score)
+    add_estimates(table, scores, ratings.lower_is_better)
+    return best_first(table, ratings.lower_is_better)
+
+
+def add_estimates(table: pd.DataFrame, scores: Floats, lower_is_better: bool) -> None:
+    """Give a table of systems the summary of `scores` [draws, systems], and `p_best`."""
+    table[ESTIMATE_COLUMNS] = [summary(draws) for draws in scores.T]
+    best = scores.argmin(axis=1) if lower_is_better else scores.argmax(axis=1)
     table["p_best"] = np.bincount(best, minlength=len(table)) / len(scores)
-    return table.sort_values(
-        "mean", ascending=ratings.lower_is_better, kind="stable", ignore_index=True
-    )
 
 
-def annotators_table(ratings: Ratings, bias_moments: Floats) -> pd.DataFrame:
+def best_first(table: pd.DataFrame, lower_is_better: bool) -> pd.DataFrame:
+    """A table of systems in order of rank."""
+    return table.sort_values("mean", ascending=lower_is_better, kind="stable", ignore_index=True)
+
+
+def mean_and_sd(moments: Floats) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation, from the mean and the mean square [2, ...]."""
+    mean, square = moments
+    return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+def annotators_table(ratings: Ratings, bias_moments: Floats | None) -> pd.DataFrame:
     """`Calibration.annotators`, from each bias's mean and mean square [2, annotators]."""
-    table = _raw_table(ratings.annotator_names, ratings.annotator, ratings.score)
-    mean, square = bias_moments
-    table["bias"], table["sd"] = mean, np.sqrt(np.maximum(square - mean**2, 0))
+    if bias_moments is None:
+        return pd.DataFrame(columns=ANNOTATOR_COLUMNS)
+    table = raw_table(ratings.annotator_names, ratings.annotator, ratings.score)
+    table["bias"], table["sd"] = mean_and_sd(bias_moments)
     # The harshest come first. Where lower is better, they are those who give high scores.
     return table.sort_values(
         "bias", ascending=not ratings.lower_is_better, kind="stable", ignore_index=True
@@ -93,7 +126,7 @@ def pairs_table(draws: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for a, b in combinations(columns, 2):
         difference = columns[a] - columns[b]
-        rows.append((a, b, *_summary(difference), np.mean(difference > 0)))
+        rows.append((a, b, *summary(difference), np.mean(difference > 0)))
     return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
 
 
@@ -108,13 +141,14 @@ def ratings_table(ratings: Ratings) -> pd.DataFrame:
     )
 
 
-def _raw_table(names: list[str], members: Any, scores: Floats) -> pd.DataFrame:
+def raw_table(names: list[str], members: Any, scores: Floats) -> pd.DataFrame:
+    """A row per name, with `n`, `raw_mean` and `raw_sd` of the `scores` that `members` give it."""
     counts = np.bincount(members)
     means = np.bincount(members, scores) / counts
     spreads = np.sqrt(np.bincount(members, (scores - means[members]) ** 2) / counts)
     return pd.DataFrame({"name": names, "n": counts, "raw_mean": means, "raw_sd": spreads})
 
 
-def _summary(draws: Floats) -> tuple[float, ...]:
+def summary(draws: Floats) -> tuple[float, ...]:
     """The mean, the standard deviation, and the ends of the 95% interval."""
     return draws.mean(), draws.std(), *np.quantile(draws, [0.025, 0.975])

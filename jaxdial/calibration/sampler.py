@@ -25,6 +25,8 @@ from jaxdial.support.progress import ProgressBar, progress_bar
 BIASES = "B"
 _STEPS_PER_RUN = 100
 
+Guess = dict[str, tuple[Any, Any]]
+
 
 class SamplerSettings(NamedTuple):
     """How long to sample.
@@ -53,7 +55,7 @@ class Problem(NamedTuple):
 
     model: Callable[[Any], None]
     data: Any
-    guess: dict[str, tuple[Any, Any]]
+    guess: Guess
     acceptance: float = 0.9
 
 

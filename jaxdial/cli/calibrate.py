@@ -1,6 +1,7 @@
 """`jaxdial calibrate`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -15,7 +16,7 @@ from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import require_free, write_bytes
 
 if TYPE_CHECKING:
-    from jaxdial.ratings import Ratings
+    from jaxdial.ratings import Question
 
 _OUTPUT = "Output"
 
@@ -27,7 +28,11 @@ def calibrate(
     ],
     scale: flags.Scale = None,
     method: Annotated[
-        Method, Option(help="fitted estimates the spreads; ordinal also learns thresholds.")
+        Method,
+        Option(
+            help="fitted estimates the spreads; ordinal also learns thresholds. With --item or "
+            "preferences, fitted takes the place of paper."
+        ),
     ] = "paper",
     draws: Annotated[int | None, Option(help="Draws in each of the four chains.")] = None,
     seed: Annotated[int, Option(help="Seeds the sampler.")] = 0,
@@ -36,7 +41,7 @@ def calibrate(
     ] = False,
     lower_is_better_for: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="The same for one of several --score. Repeat it for more."),
+        Option(metavar="COL", help="The same for one of several questions. Repeatable."),
     ] = None,
     as_json: Annotated[
         bool, Option("--json", help="Print one JSON object.", rich_help_panel=_OUTPUT)
@@ -76,7 +81,7 @@ def calibrate(
     ] = False,
     **reading: Any,
 ) -> None:
-    """Remove each annotator's bias from ratings, and say which systems differ."""
+    """Remove annotators' biases from scores or preferences, and say which systems differ."""
     from jaxdial.calibration.analysis import analyse, check_sampling
     from jaxdial.evaluation.calibrating import read_questions
     from jaxdial.ratings import make_request
@@ -123,7 +128,7 @@ def calibrate(
             save_figures(plots, {prefix + name: figure for name, figure in figures.items()})
 
 
-def _prefixes(questions: list["Ratings"]) -> list[str]:
+def _prefixes(questions: Sequence["Question"]) -> list[str]:
     """The start of each question's file names. The number keeps like names apart."""
     if len(questions) == 1:
         return [""]
@@ -133,7 +138,7 @@ def _prefixes(questions: list["Ratings"]) -> list[str]:
 
 def _check_outputs(
     source: Path,
-    questions: list["Ratings"],
+    questions: Sequence["Question"],
     report: Path | None,
     plots: Path | None,
     system: str | None,
@@ -146,10 +151,9 @@ def _check_outputs(
     if report:
         require_free(report, "--report", overwrite, source)
     if plots:
-        from jaxdial.reporting.calibration_plots import CAPTIONS
+        from jaxdial.reporting.calibration_plots import figure_names
         from jaxdial.reporting.figures import plot_files
 
-        for path in plot_files(
-            plots, (p + name for p in _prefixes(questions) for name in CAPTIONS)
-        ):
+        named = zip(_prefixes(questions), map(figure_names, questions), strict=True)
+        for path in plot_files(plots, (prefix + name for prefix, names in named for name in names)):
             require_free(path, "--plots", overwrite, source, in_new_folder=True)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jaxdial.cli.terminal import print_json, print_paragraph, print_table, printable
@@ -10,7 +11,7 @@ from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_
 
 if TYPE_CHECKING:
     from jaxdial.calibration.results import Calibration
-    from jaxdial.ratings import Ratings
+    from jaxdial.ratings import Question
     from jaxdial.study.records import Records
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 _MOST_SYSTEMS_FOR_ALL_PAIRS = 8
 
 
-def state_guesses(questions: list["Ratings"], form: str) -> None:
+def state_guesses(questions: Sequence["Question"], form: str) -> None:
     """Say what was assumed in reading the table, before the wait and before any result.
 
     JSON has a field for it, and a line above CSV would break the programs that read it.
@@ -97,7 +98,7 @@ def print_report(result: "Calibration") -> None:
     print_table(*tables.systems(result))
     if len(result.pairs):
         many = len(result.systems) > _MOST_SYSTEMS_FOR_ALL_PAIRS
-        advice = f"{tables.CLEARLY_ABOVE} {tables.HOW_TO_COMPARE}"
+        advice = f"{tables.on_systems(result)} {tables.on_pairs(result)}"
         if many:
             advice += " Here are the neighbours in rank; --table pairs prints every pair."
         print_paragraph(advice)

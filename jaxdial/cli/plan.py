@@ -51,7 +51,7 @@ def plan(
     from jaxdial.calibration.evidence import HIGH, LOW, Spreads, scale_factor
     from jaxdial.calibration.planning import Design, plan_study
     from jaxdial.evaluation.calibrating import read_questions
-    from jaxdial.ratings import make_request
+    from jaxdial.ratings import Ratings, make_request
 
     only_with("a pilot file", pilot, **reading)
     spreads_given = [spread is not None for spread in (noise, bias)]
@@ -62,6 +62,8 @@ def plan(
         if len(request.scores) > 1 and not request.stacked:
             raise JaxdialError("--score is given more than once. Plan for one question at a time.")
         ratings = read_questions(pilot, request)[0][0]
+        if not isinstance(ratings, Ratings):
+            raise JaxdialError(f"{pilot}: holds preferences. Plan from scores on a scale.")
         spreads, scale = _pilot_spreads(ratings, pilot), ratings.scale
         systems = systems or max(2, len(ratings.system_names))
     else:

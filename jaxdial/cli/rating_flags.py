@@ -20,6 +20,10 @@ def _repeatable(description: str, metavar: str = "COL") -> Any:
     return Annotated[list[str] | None, option]
 
 
+def _single(description: str) -> Any:
+    return Annotated[str | None, Option(metavar="COL", help=description, rich_help_panel=_PANEL)]
+
+
 _READING_FLAGS = {
     "system": _repeatable(
         "The column of systems. Repeat it, each with its --score, to stack them."
@@ -29,6 +33,10 @@ _READING_FLAGS = {
     "turn": _repeatable("The column of turns, for yes-or-no flags."),
     "conversation": _repeatable("The column of conversation ids."),
     "wide": _repeatable("One system's own column. Repeat it for each."),
+    "item": _repeatable("The column of prompts, so that intervals speak for new ones."),
+    "left": _single("For preferences, the column of the system shown first."),
+    "right": _single("The column of the other system."),
+    "winner": _repeatable("The column with left, right or tie. Repeat it for more questions."),
     "label": _repeatable("The number that a word stands for. Repeat it for each.", "TEXT=NUMBER"),
     "where": _repeatable("Keep only such rows, or with != the others. Repeatable.", "COL=VALUE"),
     "no_header": Annotated[

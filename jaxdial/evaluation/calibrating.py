@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxdial.calibration.analysis import analyse, check_sampling
 from jaxdial.calibration.results import Calibration
-from jaxdial.ratings import Ratings, Request, make_request, read_ratings
+from jaxdial.ratings import Question, Request, make_request, read_table
 from jaxdial.study import report
 from jaxdial.study.records import Records, read_records
 from jaxdial.support.errors import JaxdialError
@@ -17,7 +17,11 @@ from jaxdial.support.files import PathLike
 
 @overload
 def calibrate(
-    ratings: PathLike | pd.DataFrame, *, score: str | None = None, **options: Any
+    ratings: PathLike | pd.DataFrame,
+    *,
+    score: str | None = None,
+    winner: str | None = None,
+    **options: Any,
 ) -> Calibration: ...
 @overload
 def calibrate(
@@ -26,6 +30,10 @@ def calibrate(
 @overload
 def calibrate(
     ratings: PathLike | pd.DataFrame, *, score: list[str] | tuple[str, ...], **options: Any
+) -> dict[str, Calibration]: ...
+@overload
+def calibrate(
+    ratings: PathLike | pd.DataFrame, *, winner: list[str] | tuple[str, ...], **options: Any
 ) -> dict[str, Calibration]: ...
 def calibrate(  # type: ignore[misc]
     ratings: PathLike | pd.DataFrame,
@@ -37,6 +45,10 @@ def calibrate(  # type: ignore[misc]
     turn: str | Sequence[str] | None = None,
     conversation: str | Sequence[str] | None = None,
     wide: Sequence[str] = (),
+    item: str | Sequence[str] | None = None,
+    left: str | None = None,
+    right: str | None = None,
+    winner: str | Sequence[str] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     label: Mapping[str, float | None] | None = None,
@@ -51,6 +63,7 @@ def calibrate(  # type: ignore[misc]
 
         >>> result = jaxdial.calibrate("ratings.csv", scale=(1, 5))
         >>> result.systems[["name", "mean", "low", "high"]]
+        >>> jaxdial.calibrate("preferences.csv", item="prompt").pairs[["a", "b", "p_win"]]
 
     A column that is not named is found by its usual names, in any letter case. Where a row holds
     several ratings, lists of columns stack them into one question, as in
@@ -58,7 +71,8 @@ def calibrate(  # type: ignore[misc]
 
     Args:
         ratings: A CSV, TSV, xlsx, JSON, Parquet or npy file, a DataFrame, or a study's folder. A
-            table has a row per rating, or a row per annotator and a column per system.
+            table has a row per rating, a row per annotator and a column per system, or a row per
+            choice between two systems.
         scale: The lowest and the highest possible score. The default is (1, 4), or yes-or-no
             flags if every score is 0 or 1.
         system: The column of systems. It is usually `system`, `model`, `bot` or `strategy`.
@@ -68,6 +82,12 @@ def calibrate(  # type: ignore[misc]
         turn: The column of turns. For flags, the model then allows for each turn's effect.
         conversation: The column of conversation ids, which the audit checks for repeats.
         wide: The systems' own columns, in a table with a column per system.
+        item: The column of prompts. The intervals then speak for new prompts, and the table needs
+            no annotators.
+        left: For preferences, the column of the system shown first: `left` or `model_a`.
+        right: The column of the other system: `right` or `model_b`.
+        winner: The column that says `left`, `right`, `tie` or the winner's name, or a list with a
+            column for each of several questions.
         sheet: The sheet of a workbook, if several could hold the ratings.
         encoding: The encoding of a text file that is not UTF-8, such as `cp1252`.
         label: The numbers that words stand for, such as `{"Good": 4}`. None makes a word blank.
@@ -78,11 +98,13 @@ def calibrate(  # type: ignore[misc]
             It does for a study's `bad` without being asked.
         method: `paper` is the model of Kulikov et al., with fixed spreads. `fitted` estimates the
             spreads from the ratings, and `ordinal` also learns the thresholds between scores.
+            The paper has no model of items or preferences, so there `fitted` takes its place.
         draws: The number of posterior draws in each of four chains. The default suits the model.
         seed: Seeds the sampler. The same seed gives the same result.
 
     Returns:
-        A `Calibration`. With a list as `score` and nothing stacked, a dict with one per column.
+        A `Calibration`. With a list as `winner`, or as `score` and nothing stacked, a dict with
+        one per column.
 
     Raises:
         JaxdialError: The ratings cannot be read, or could mean two things. The message names the
@@ -97,6 +119,10 @@ def calibrate(  # type: ignore[misc]
         turn=turn,
         conversation=conversation,
         wide=wide,
+        item=item,
+        left=left,
+        right=right,
+        winner=winner,
         sheet=sheet,
         encoding=encoding,
         label=label,
@@ -105,15 +131,17 @@ def calibrate(  # type: ignore[misc]
         lower_is_better=lower_is_better,
     )
     questions, _ = read_questions(ratings, request)
-    if score is None or isinstance(score, str | int) or request.stacked:
+    asked = score if winner is None else winner
+    if asked is None or isinstance(asked, str | int) or request.stacked:
         return analyse(questions[0], method, draws, seed)
-    named = zip(request.scores or [one.question for one in questions], questions, strict=True)
+    names = request.scores or request.winner or [one.question for one in questions]
+    named = zip(names, questions, strict=True)
     return {name: analyse(one, method, draws, seed) for name, one in named}
 
 
 def read_questions(
     source: PathLike | pd.DataFrame, request: Request
-) -> tuple[list[Ratings], Records | None]:
+) -> tuple[Sequence[Question], Records | None]:
     """Read a table of ratings, or the ratings of a study.
 
     Args:
@@ -124,7 +152,7 @@ def read_questions(
         The ratings of each question, and the study's records if `source` is a study.
     """
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
-        return read_ratings(source, request), None
+        return read_table(source, request), None
     if given := request.given_flags():
         raise JaxdialError(f"{source}: is a study, which knows its own. Leave out {given[0]}.")
     records = read_records(Path(source))

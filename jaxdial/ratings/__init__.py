@@ -1,6 +1,16 @@
 """Users' tables of ratings in, checked values out."""
 
-from jaxdial.ratings.reader import Ratings, read_ratings
+from jaxdial.ratings.reader import read_preferences, read_ratings, read_table
 from jaxdial.ratings.request import Request, make_request
+from jaxdial.ratings.values import Preferences, Question, Ratings
 
-__all__ = ["Ratings", "Request", "make_request", "read_ratings"]
+__all__ = [
+    "Preferences",
+    "Question",
+    "Ratings",
+    "Request",
+    "make_request",
+    "read_preferences",
+    "read_ratings",
+    "read_table",
+]

@@ -1,7 +1,7 @@
 """Which column of a table holds what. None or several fitting is an error; a guess is stated."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,13 +10,20 @@ from jaxdial.ratings.scores import is_blank, is_score
 from jaxdial.ratings.table import Table
 from jaxdial.support.errors import JaxdialError, listed
 
-_USUAL_NAMES = {
+_USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "system": ("system", "model", "bot", "strategy"),
     "annotator": ("annotator", "rater", "worker", "participant"),
     "score": ("score", "rating"),
     "turn": ("turn", "turnindex", "turnnumber"),
     "conversation": ("conversation", "conv", "dialogue", "dialog", "chat"),
+    "item": ("item", "prompt", "questionid", "context"),
+    "left": ("left", "leftmodel", "leftsystem", "modelleft", "systemleft"),
+    "right": ("right", "rightmodel", "rightsystem", "modelright", "systemright"),
+    "winner": ("winner", "preference", "preferred", "choice", "vote", "verdict"),
 }
+_USUAL_NAMES["left"] += ("modela", "systema", "model1", "system1")
+_USUAL_NAMES["right"] += ("modelb", "systemb", "model2", "system2")
+_ONE_HOT_WINNER = ("winner_model_a", "winner_model_b", "winner_tie")
 SUMMARIES = {"mean", "average", "avg", "median", "total", "grandtotal", "sum", "count", "overall"}
 SUMMARIES |= {"all", "std", "stdev", "stddev", "minimum", "maximum"}
 _MAYBE_THE_SYSTEM = {"condition", "variant", "version", "group", "arm", "method", "treatment"}
@@ -38,10 +45,11 @@ class Slot(NamedTuple):
     """The numbers of the columns that hold one of a row's ratings."""
 
     system: int | None  # None in a wide table, where the score's column names the system
-    annotator: int
+    annotator: int | None
     score: int
     turn: int | None
     conversation: int | None
+    item: int | None
 
 
 class Layout(NamedTuple):
@@ -49,6 +57,7 @@ class Layout(NamedTuple):
 
     questions: dict[str, list[Slot]]
     several_could_be_the_turn: bool
+    item_is_used: bool
 
     @property
     def slots(self) -> list[Slot]:
@@ -68,11 +77,43 @@ def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
         "score": [*request.scores, *request.wide],
     }
     found = sum(
-        bool(fitting(cells, role, name)) for role in wanted for name in _or_usual(wanted[role])
+        bool(fitting(cells, role, name)) for role in wanted for name in or_usual(wanted[role])
     )
+    # One such name alone is as likely a row's winner, such as "left".
+    if not request.names_scores and (sides := _preference_columns_named(cells, request)) > 1:
+        found += sides
     # Of two full headers, as in joined files, the first must win.
     filled = sum(map(bool, cells)) if found < 2 else 0
     return found, filled
+
+
+def holds_preferences(header: Sequence[str], request: Request) -> bool:
+    """Whether the user names columns of preferences, or the table has those and not scores."""
+    if request.names_preferences:
+        return True
+    if request.names_scores:
+        return False
+    scores = fitting(header, "system", None) and fitting(header, "score", None)
+    return not scores and _preference_columns_named(header, request) == 3
+
+
+def _preference_columns_named(cells: Sequence[str], request: Request) -> int:
+    """How many of the left system, the right one and the winner these cells name."""
+    winner = fitting(cells, "winner", or_usual(request.winner)[0]) or one_hot_winner(cells)
+    sides = fitting(cells, "left", request.left), fitting(cells, "right", request.right)
+    return sum(map(bool, (*sides, winner)))
+
+
+def one_hot_winner(header: Sequence[str]) -> list[int]:
+    """The columns for left, right and tie, if the winner is a 1 in one of them, as Arena's is."""
+    columns = [column for name in _ONE_HOT_WINNER for column in fitting(header, "winner", name)]
+    return columns if len(columns) == len(_ONE_HOT_WINNER) else []
+
+
+def usual_item(header: Sequence[str]) -> int | None:
+    """The column that most plainly holds the prompts, if there is one."""
+    names = [name + ending for name in _USUAL_NAMES["item"] for ending in ("id", "", "name")]
+    return next((column for name in names for column in fitting(header, "item", name)), None)
 
 
 def find_layout(table: Table, request: Request) -> Layout:
@@ -87,9 +128,11 @@ def find_layout(table: Table, request: Request) -> Layout:
         for column in conversations
         if request.conversation or folded(header[column]) not in ("chat", "dialog")
     ]
-    wide = _system_columns(table, request, turns + ids)
+    items = _required(table, "item", request.item) if request.item else []
+    wide = _system_columns(table, request, turns + ids, items)
     systems = [] if wide else _required(table, "system", request.system)
-    annotators = _required(table, "annotator", request.annotator)
+    anonymous = items and not _has_annotators(header, request)
+    annotators = [] if anonymous else _required(table, "annotator", request.annotator)
     scores = wide or _required(table, "score", request.scores)
     taken = [*systems, *annotators, *scores]
     if not request.turn:
@@ -97,21 +140,40 @@ def find_layout(table: Table, request: Request) -> Layout:
     if not request.conversation:
         conversations = _sure_conversation(table, conversations, taken + turns)
     shared = [systems, annotators, turns, conversations]
-    _require_one_role_each(table, [*scores, *(c for role in shared for c in dict.fromkeys(role))])
+    require_one_role_each(table, [*scores, *(c for role in shared for c in dict.fromkeys(role))])
+    # A prompt may well be the conversation too.
+    require_one_role_each(table, [*dict.fromkeys(taken), *dict.fromkeys(items)])
+    if not items and (unused := usual_item(header)) is not None and unused not in taken:
+        items = [unused]
     unsure_turn = len(turns) > 1 and not request.turn
     if unsure_turn:
         turns = turns[:1]
     slots = [
         Slot(
             _nth(systems, n),
-            annotators[n % len(annotators)],
+            _nth(annotators, n),
             score,
             _nth(turns, n),
             _nth(conversations, n),
+            _nth(items, n),
         )
         for n, score in enumerate(scores)
     ]
-    return Layout(_questions(header, slots, request.stacked), unsure_turn)
+    return Layout(_questions(header, slots, request.stacked), unsure_turn, bool(request.item))
+
+
+def lower_is_better(questions: Mapping[str, Sequence[str]], request: Request) -> set[str]:
+    """The `questions` for which it is. Each comes with the other names that it goes by."""
+    if isinstance(request.lower_is_better, bool):
+        return set(questions) if request.lower_is_better else set()
+    by_name = {folded(name): one for one, others in questions.items() for name in (one, *others)}
+    for name in request.lower_is_better:
+        if folded(name) not in by_name:
+            raise JaxdialError(
+                f"--lower-is-better-for {name}: is not among the questions, "
+                f"{listed(questions, 50)}. Name it with --score or --winner too."
+            )
+    return {by_name[folded(name)] for name in request.lower_is_better}
 
 
 def _nth(columns: list[int], number: int) -> int | None:
@@ -143,6 +205,24 @@ def _with_guessed_columns(table: Table, request: Request) -> Request:
             "once, name the column that tells them apart with --annotator."
         )
         return replace(request, annotator=[QUALTRICS_ID])
+    return request if _has_annotators(header, request) else _with_items_alone(table, request)
+
+
+def _has_annotators(header: Sequence[str], request: Request) -> bool:
+    return bool(request.annotator or fitting(header, "annotator", None))
+
+
+def _with_items_alone(table: Table, request: Request) -> Request:
+    """Scores need annotators or items. Without the former, the latter need not be named."""
+    guess = "No column was taken for the annotator, so no bias was removed. "
+    cure = "If one says who rated, name it with --annotator."
+    if not request.item:
+        if (column := usual_item(table.header.cells)) is None:
+            return request
+        request = replace(request, item=[table.header.cells[column]])
+        guess += f"The column {request.item[0]!r} was taken for the item. "
+        cure = "If that is wrong, name the columns with --annotator and --item."
+    table.guesses.append(guess + cure)
     return request
 
 
@@ -173,17 +253,21 @@ def only_column(table: Table, role: str, requested: str | None) -> int:
     cure = f"Name one with --{role}"
     if role == "system" and not columns:
         cure += ", or name each system's own column with --wide"
+        cure += ", or for side-by-side preferences pass --left, --right and --winner"
+    if role == "annotator" and not columns and requested is None:
+        cure += ", or if it is not known who rated, name the prompts' column with --item"
     if table.header.place and any(is_score(cell, {}) for cell in table.header.cells):
         cure += ". If the table has no header, pass --no-header and name columns by number"
     raise column_error(table, f"{problem} {wanted}", cure)
 
 
-def _or_usual(names: Sequence[str]) -> Sequence[str | None]:
+def or_usual(names: Sequence[str]) -> Sequence[str | None]:
+    """`names`, or if there are none the one request that stands for a role's usual names."""
     return names or [None]
 
 
 def _required(table: Table, role: str, names: Sequence[str]) -> list[int]:
-    return [only_column(table, role, name) for name in _or_usual(names)]
+    return [only_column(table, role, name) for name in or_usual(names)]
 
 
 def _named_or_fitting(table: Table, role: str, names: Sequence[str]) -> list[int]:
@@ -201,7 +285,9 @@ def _sure_conversation(table: Table, candidates: list[int], taken: list[int]) ->
     return []
 
 
-def _system_columns(table: Table, request: Request, others: list[int]) -> list[int]:
+def _system_columns(
+    table: Table, request: Request, others: list[int], items: list[int]
+) -> list[int]:
     """The columns of a wide table's systems, or none if the table is not surely wide."""
     header = table.header.cells
     if request.wide:
@@ -209,12 +295,13 @@ def _system_columns(table: Table, request: Request, others: list[int]) -> list[i
     long = fitting(header, "system", None) + fitting(header, "score", None)
     if request.system or request.scores or long:
         return []
-    annotators = fitting(header, "annotator", _or_usual(request.annotator)[0])
+    # What a row stands for: an annotator, or in a table without any, an item.
+    annotators = fitting(header, "annotator", or_usual(request.annotator)[0]) or items
     no_system = _NO_SYSTEM | {folded(condition.column) for condition in request.where}
     if is_qualtrics(header):
         no_system |= _QUALTRICS_COLUMNS
     columns = [c for c, name in enumerate(header) if folded(name) not in no_system]
-    columns = [column for column in columns if column not in others + annotators]
+    columns = [column for column in columns if column not in others + annotators + items]
     if len(columns) < 2 or len(annotators) != 1:
         return []
     if _may_be_long(table, request, annotators[0], columns):
@@ -240,7 +327,8 @@ def _may_be_long(table: Table, request: Request, annotator: int, columns: list[i
     return words or coded or any(folded(header[column]) in _MAYBE_THE_SYSTEM for column in columns)
 
 
-def _require_one_role_each(table: Table, columns: list[int]) -> None:
+def require_one_role_each(table: Table, columns: list[int]) -> None:
+    """Refuse `columns` if two of them have the same name."""
     names = [table.header.cells[column] for column in columns]
     for name in names:
         if names.count(name) > 1:

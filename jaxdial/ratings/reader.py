@@ -1,50 +1,33 @@
 """A table of text to each question's ratings, on a known scale."""
 
-import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jaxdial.ratings import rows
-from jaxdial.ratings.columns import Layout, Slot, column_error, find_layout, folded
-from jaxdial.ratings.request import Labels, Request, Scale
-from jaxdial.ratings.scores import BINARY, is_blank, is_score, parse_scores
+from jaxdial.ratings.columns import (
+    Layout,
+    Slot,
+    column_error,
+    find_layout,
+    folded,
+    holds_preferences,
+    lower_is_better,
+)
+from jaxdial.ratings.names import Names, numbered, unused_item_warning
+from jaxdial.ratings.preferences import preferences_in
+from jaxdial.ratings.request import Labels, Request
+from jaxdial.ratings.scores import is_blank, is_score, parse_scores
 from jaxdial.ratings.sources import open_table
 from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
-from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.ratings.values import NOBODY, Preferences, Question, Ratings
+from jaxdial.support.errors import listed
 from jaxdial.support.files import PathLike
 
-LIMITS = {"system": 200, "annotator": 200_000}
-
 _USUALLY_UNWANTED = {"bad", "error", "errors", "harmful", "rank", "toxic", "toxicity", "unsafe"}
-
-Indices = NDArray[np.intp]
-
-
-@dataclass(frozen=True)
-class Ratings:
-    """N answers to one question. `system` and `annotator` index the names, which are sorted."""
-
-    system_names: list[str]
-    annotator_names: list[str]
-    system: Indices  # [N]
-    annotator: Indices  # [N]
-    score: NDArray[np.float64]  # [N]
-    scale: Scale
-    turn: Indices | None = None  # [N]
-    conversation: list[str] | None = None  # [N], empty where it is not given
-    question: str = "score"
-    skipped: int = 0
-    warnings: list[str] = field(default_factory=list)
-    guesses: list[str] = field(default_factory=list)  # these also open `warnings`
-    lower_is_better: bool = False
-
-    @property
-    def binary(self) -> bool:
-        """Whether these are yes-or-no flags."""
-        return self.scale == BINARY and bool(np.isin(self.score, BINARY).all())
 
 
 @dataclass
@@ -53,9 +36,10 @@ class _Answers:
 
     question: str
     slots: list[Slot]
-    rated: list[tuple[str, str, str, str, str]] = field(default_factory=list)
+    item_is_used: bool
+    rated: list[tuple[str, str, str, str, str, str]] = field(default_factory=list)
     places: dict[str, str] = field(default_factory=dict)  # where each different score first stands
-    names: dict[str, dict[str, str]] = field(default_factory=lambda: {role: {} for role in LIMITS})
+    names: Names = field(default_factory=lambda: Names("score"))
     blank: Cases = field(default_factory=Cases)
     blank_systems: set[str] = field(default_factory=set)
     no_turn_place: str = ""
@@ -76,52 +60,76 @@ class _Answers:
     def _add(self, table: Table, row: Row, slot: Slot) -> None:
         turn = "" if slot.turn is None else row.cells[slot.turn]
         conversation = "" if slot.conversation is None else row.cells[slot.conversation]
-        system = self._name(table, row, "system", _system_of(table, row, slot))
-        annotator = self._name(table, row, "annotator", row.cells[slot.annotator])
+        system = self.names.checked(table, row, "system", _system_of(table, row, slot))
+        annotator = NOBODY
+        if slot.annotator is not None:
+            annotator = self.names.checked(table, row, "annotator", row.cells[slot.annotator])
+        item = self.names.item(table, row, slot.item, self.item_is_used)
         score = row.cells[slot.score]
         self.places.setdefault(score, row.place)
         if not turn and not self.no_turn_place:
             self.no_turn_place = row.place
-        self.rated.append((system, annotator, score, turn, conversation))
+        self.rated.append((system, annotator, score, turn, conversation, item))
         require_few_rows(len(self.rated), table.name)
 
-    def _name(self, table: Table, row: Row, role: str, name: str) -> str:
-        if not name:
-            raise table.error(row.place, f"has a score but no {role}. Fill it in.")
-        # An accent can be stored in two ways, which look the same.
-        name = unicodedata.normalize("NFC", name)
-        name = self.names[role].setdefault(name, name)
-        if len(self.names[role]) > LIMITS[role]:
-            raise table.error(
-                row.place,
-                f"brings the count to {LIMITS[role] + 1:,} {role}s, and the limit is "
-                f"{LIMITS[role]:,}. Check that --{role} names the right column.",
-            )
-        return name
 
-
-def read_ratings(source: PathLike | pd.DataFrame, request: Request) -> list[Ratings]:
-    """Read and check a table of ratings.
+def read_table(source: PathLike | pd.DataFrame, request: Request) -> list[Question]:
+    """Read and check a table of scores or of preferences, whichever it holds.
 
     Args:
         source: A file in any supported format, or a DataFrame.
         request: What the user says of it.
 
     Returns:
-        The ratings of each question that `request` names, or of the only one.
+        The answers to each question that `request` names, or to the only one.
     """
+    with _opened(source, request) as table:
+        if holds_preferences(table.header.cells, request):
+            return [*preferences_in(table, request)]
+        return [*_ratings_in(table, request)]
+
+
+def read_ratings(source: PathLike | pd.DataFrame, request: Request) -> list[Ratings]:
+    """`read_table`, for a table that must hold scores."""
+    with _opened(source, request) as table:
+        return _ratings_in(table, request)
+
+
+def read_preferences(source: PathLike | pd.DataFrame, request: Request) -> list[Preferences]:
+    """`read_table`, for a table that must hold preferences."""
+    with _opened(source, request) as table:
+        return preferences_in(table, request)
+
+
+@contextmanager
+def _opened(source: PathLike | pd.DataFrame, request: Request) -> Iterator[Table]:
     with open_table(source, request) as table:
         table.rows = rows.counted(table.rows, table)
         rows.skip_question_texts(table)
-        layout = find_layout(table, request)
-        _require_no_ratings_above(table, layout, request.label)
-        table.rows = rows.watch_for_swallowed_rows(table.rows, table, layout, request.label)
-        rows.keep_where(table, request.where)
-        lower = _lower_is_better(table, layout, request)
-        questions = [_Answers(question, slots) for question, slots in layout.questions.items()]
-        for row in rows.without_summaries(table.rows, table, layout):
-            for answers in questions:
-                answers.add_row(table, row, request.label)
+        yield table
+
+
+def _ratings_in(table: Table, request: Request) -> list[Ratings]:
+    layout = find_layout(table, request)
+    slots, labels = layout.slots, request.label
+
+    def has_a_score(cells: list[str]) -> bool:
+        return any(is_score(cells[slot.score], labels) for slot in slots if slot.score < len(cells))
+
+    def is_rating(cells: list[str]) -> bool:
+        return any(_is_rating(cells, slot, labels) for slot in slots)
+
+    rows.require_none_above(table, has_a_score)
+    last_score = max(slot.score for slot in slots)
+    table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_rating, last_score)
+    rows.keep_where(table, request.where)
+    # Stacked ratings go by the name of any of their columns.
+    stacked = [table.header.cells[slot.score] for slot in slots if request.stacked]
+    lower = lower_is_better(dict.fromkeys(layout.questions, stacked), request)
+    questions = [_Answers(*question, layout.item_is_used) for question in layout.questions.items()]
+    for row in rows.without_summaries(table.rows, table, layout):
+        for answers in questions:
+            answers.add_row(table, row, labels)
     return [_ratings(one, table, layout, request, one.question in lower) for one in questions]
 
 
@@ -129,32 +137,10 @@ def _system_of(table: Table, row: Row, slot: Slot) -> str:
     return table.header.cells[slot.score] if slot.system is None else row.cells[slot.system]
 
 
-def _require_no_ratings_above(table: Table, layout: Layout, labels: Labels) -> None:
-    """What stands above the header is skipped, so it must not be data, as in a sorted file."""
-    for place, cells in table.above:
-        scores = [cells[slot.score] for slot in layout.slots if slot.score < len(cells)]
-        if sum(map(bool, cells)) > 2 and any(is_score(score, labels) for score in scores):
-            problem = (
-                "looks like a rating, but stands above the header. Move the header to the top."
-            )
-            raise table.error(place, problem)
-
-
-def _lower_is_better(table: Table, layout: Layout, request: Request) -> set[str]:
-    """The questions for which it is. Stacked ratings go by the name of any of their columns."""
-    if isinstance(request.lower_is_better, bool):
-        return set(layout.questions) if request.lower_is_better else set()
-    questions = {folded(question): question for question in layout.questions}
-    if request.stacked:
-        (question,) = layout.questions
-        questions |= {folded(table.header.cells[slot.score]): question for slot in layout.slots}
-    for name in request.lower_is_better:
-        if folded(name) not in questions:
-            raise JaxdialError(
-                f"--lower-is-better-for {name}: is not among the questions, "
-                f"{listed(layout.questions, 50)}. Name it with --score too."
-            )
-    return {questions[folded(name)] for name in request.lower_is_better}
+def _is_rating(cells: list[str], slot: Slot, labels: Labels) -> bool:
+    if len(cells) <= max(slot.score, slot.annotator or 0, slot.system or 0):
+        return False
+    return is_score(cells[slot.score].strip(' "'), labels)
 
 
 def _ratings(
@@ -165,10 +151,11 @@ def _ratings(
         raise table.error(
             "", " ".join([problem, *(table.warnings or ["Fill some in, or pass --score."])])
         )
-    systems, annotators, scores, turns, conversations = zip(*answers.rated, strict=True)
+    systems, annotators, scores, turns, conversations, items = zip(*answers.rated, strict=True)
     values, scale = parse_scores(answers.places, request, table)
-    system, system_names = _numbered(systems)
-    annotator, annotator_names = _numbered(annotators)
+    system, system_names = numbered(systems)
+    annotator, annotator_names = numbered(annotators)
+    item = numbered(items)[0] if any(items) else None
     guesses = table.guesses + _doubts(answers, table, lower_is_better)
     ratings = Ratings(
         system_names=system_names,
@@ -177,14 +164,18 @@ def _ratings(
         annotator=annotator,
         score=np.array([values[score] for score in scores]),
         scale=scale,
-        turn=_numbered(turns)[0] if any(turns) else None,
+        turn=numbered(turns)[0] if any(turns) else None,
         conversation=list(conversations) if any(conversations) else None,
         question=answers.question,
         skipped=answers.blank.count,
         warnings=guesses + table.warnings + _blanks(answers),
         guesses=guesses,
         lower_is_better=lower_is_better,
+        item=item if layout.item_is_used else None,
+        unused_item=None if layout.item_is_used else item,
     )
+    if ratings.unused_item is not None and (column := answers.slots[0].item) is not None:
+        ratings.remarks.extend(unused_item_warning(table.header.cells[column], ratings.unused_item))
     # Only the binary model has a term for the turn.
     if ratings.binary and layout.several_could_be_the_turn:
         raise column_error(table, "several columns could be the turn", "Name one with --turn")
@@ -193,12 +184,6 @@ def _ratings(
     if request.turn and not ratings.binary:
         ratings.warnings.append("--turn has no effect on the scores, as they are not 0 and 1.")
     return ratings
-
-
-def _numbered(names: tuple[str, ...]) -> tuple[Indices, list[str]]:
-    different = sorted(set(names))
-    number = {name: index for index, name in enumerate(different)}
-    return np.array([number[name] for name in names], np.intp), different
 
 
 def _doubts(answers: _Answers, table: Table, lower_is_better: bool) -> list[str]:
@@ -212,7 +197,7 @@ def _doubts(answers: _Answers, table: Table, lower_is_better: bool) -> list[str]
     # "mean" or "all" can well be a system, so it is not left out as such an annotator is.
     column = answers.slots[0].system
     if column is not None:
-        for name in filter(rows.is_summary, answers.names["system"]):
+        for name in filter(rows.is_summary, answers.names.seen["system"]):
             condition = f"{table.header.cells[column]}!={name}"
             found.append(
                 f"{name!r} was taken for a system. If it is a summary, pass --where {condition!r}."
@@ -227,7 +212,6 @@ def _blanks(answers: _Answers) -> list[str]:
             "Ratings" if len(answers.slots) > 1 and answers.slots[0].system is not None else "Rows"
         )
         found.append(f"{kind} skipped for a blank score: {answers.blank}.")
-    blank_systems = {unicodedata.normalize("NFC", name) for name in answers.blank_systems}
-    if unrated := blank_systems - answers.names["system"].keys() - {""}:
-        found.append(f"Systems left out, as they have no score: {listed(sorted(unrated))}.")
+    if unrated := answers.names.missing_systems(answers.blank_systems):
+        found.append(f"Systems left out, as they have no score: {listed(unrated)}.")
     return found

@@ -49,6 +49,10 @@ class Request:
     where: Sequence[Condition] = ()
     no_header: bool = False
     lower_is_better: bool | Sequence[str] = False
+    item: Sequence[str] = ()
+    left: str | None = None
+    right: str | None = None
+    winner: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.scale:
@@ -59,6 +63,8 @@ class Request:
                 )
         if self.wide and (self.system or self.scores):
             raise JaxdialError("--wide names systems and scores. Leave out --system and --score.")
+        if self.names_preferences:
+            self.refuse_flags_of_scores("a table with --left, --right or --winner")
         for role, names in self._stackable().items():
             if len(names) > 1 and len(names) != len(self.scores):
                 raise JaxdialError(
@@ -71,13 +77,31 @@ class Request:
         """Whether the `scores` are ratings of one question that stand side by side in a row."""
         return any(len(names) > 1 for names in self._stackable().values())
 
+    @property
+    def names_scores(self) -> bool:
+        """Whether the user names a column that only scores have."""
+        return bool(self.system or self.scores or self.wide)
+
+    @property
+    def names_preferences(self) -> bool:
+        """Whether the user names a column that only preferences have."""
+        return bool(self.left or self.right or self.winner)
+
+    def refuse_flags_of_scores(self, name: str) -> None:
+        """Refuse what has no meaning for the preferences in the table called `name`."""
+        for flag in ["--score"] if self.scores else self.given_flags():
+            if flag in ("--score", "--scale", "--system", "--turn", "--conversation", "--wide"):
+                raise JaxdialError(
+                    f"{flag} is for scores, and {name} holds preferences. Leave it out."
+                )
+
     def given_flags(self) -> list[str]:
         """The flags that say how to read a table, which is all but `--score`."""
         names = [name for name, value in vars(self).items() if value and name != "scores"]
         return [f"--{name.replace('_', '-')}" for name in names]
 
     def _stackable(self) -> dict[str, Sequence[str]]:
-        roles = ("system", "annotator", "turn", "conversation")
+        roles = ("system", "annotator", "turn", "conversation", "item")
         return {role: getattr(self, role) for role in roles}
 
 
@@ -96,9 +120,13 @@ def make_request(
     where: Mapping[str, object] | str | Iterable[str] | None = None,
     no_header: bool = False,
     lower_is_better: bool | Columns = False,
+    item: Columns = None,
+    left: str | int | None = None,
+    right: str | int | None = None,
+    winner: Columns = None,
 ) -> Request:
     """Check and parse flags as they were typed, or the keywords of `jaxdial.calibrate`."""
-    roles = [_texts(names) for names in (system, annotator, turn, conversation)]
+    roles = [_texts(names) for names in (system, annotator, turn, conversation, item)]
     scores = _texts(score)
     if all(len(names) < 2 for names in roles):
         scores = list(dict.fromkeys(scores))
@@ -118,6 +146,10 @@ def make_request(
         where=[_condition(text) for text in _assignments(where)],
         no_header=no_header,
         lower_is_better=lower_is_better,
+        item=_texts(item),
+        left=None if left is None else str(left),
+        right=None if right is None else str(right),
+        winner=list(dict.fromkeys(_texts(winner))),
     )
 
 

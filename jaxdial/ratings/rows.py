@@ -2,13 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
-from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout, Slot, folded, only_column
-from jaxdial.ratings.request import Condition, Labels, plain
-from jaxdial.ratings.scores import is_score
+from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout, folded, only_column
+from jaxdial.ratings.request import Condition, plain
 from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
 from jaxdial.support.delimited import DELIMITERS
 from jaxdial.support.errors import listed
@@ -18,6 +17,9 @@ _MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}
 # Words that go with a summary's name, as in "Mean score" or "Average of all raters".
 _FILLERS = {"of", "score", "scores", "rating", "ratings", "raters", "annotators", "workers"}
 _MOST_VALUES_SHOWN = 8
+
+# Whether the cells of a line would be read as a rating.
+IsRating = Callable[[list[str]], bool]
 
 
 def counted(rows: Iterator[Row], table: Table) -> Iterator[Row]:
@@ -77,13 +79,26 @@ def _comparable(value: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", plain(value))
 
 
+def require_none_above(table: Table, is_rating: IsRating) -> None:
+    """What stands above the header is skipped, so it must not be data, as in a sorted file."""
+    for place, cells in table.above:
+        if sum(map(bool, cells)) > 2 and is_rating(cells):
+            problem = (
+                "looks like a rating, but stands above the header. Move the header to the top."
+            )
+            raise table.error(place, problem)
+
+
 def watch_for_swallowed_rows(
-    rows: Iterator[Row], table: Table, layout: Layout, labels: Labels
+    rows: Iterator[Row], table: Table, is_rating: IsRating, last_answer: int
 ) -> Iterator[Row]:
-    """The same rows, with a warning where two stray quotes made the rows between them one cell."""
+    """The same rows, with a warning where two stray quotes made the rows between them one cell.
+
+    `last_answer` is the last column that holds a score or a winner.
+    """
     swallowing = Cases()
     for row in rows:
-        if "\n" in "".join(row.cells) and _holds_ratings(row, layout.slots, labels):
+        if "\n" in "".join(row.cells) and _holds_ratings(row, is_rating, last_answer):
             swallowing.add(row.place)
         yield row
     if swallowing:
@@ -94,7 +109,7 @@ def watch_for_swallowed_rows(
         )
 
 
-def _holds_ratings(row: Row, slots: list[Slot], labels: Labels) -> bool:
+def _holds_ratings(row: Row, is_rating: IsRating, last_answer: int) -> bool:
     for column, cell in enumerate(row.cells):
         first, *others = cell.split("\n")
         if not others:
@@ -102,25 +117,20 @@ def _holds_ratings(row: Row, slots: list[Slot], labels: Labels) -> bool:
         for delimiter in DELIMITERS:
             lines = [line.split(delimiter) for line in others]
             # The row in which the quote opens is lost too, if its score comes after the quote.
-            if any(slot.score > column for slot in slots):
+            if last_answer > column:
                 lines.append(row.cells[:column] + first.split(delimiter))
-            if any(_is_rating(cells, slot, labels) for cells in lines for slot in slots):
+            if any(map(is_rating, lines)):
                 return True
     return False
-
-
-def _is_rating(cells: list[str], slot: Slot, labels: Labels) -> bool:
-    if len(cells) <= max(slot.score, slot.annotator, slot.system or 0):
-        return False
-    return is_score(cells[slot.score].strip(' "'), labels)
 
 
 def without_summaries(rows: Iterator[Row], table: Table, layout: Layout) -> Iterator[Row]:
     """Leave out, with a note, the rows of averages and totals that spreadsheets hold."""
     slot = layout.slots[0]
+    who = slot.item if slot.annotator is None else slot.annotator
     summaries, annotators, after_summary = Cases(), set(), False
     for row in rows:
-        annotator = row.cells[slot.annotator]
+        annotator = "" if who is None else row.cells[who]
         system = "" if slot.system is None else row.cells[slot.system]
         if annotator:
             doubtful = after_summary and annotator not in annotators

@@ -35,7 +35,7 @@ def is_blank(text: str, labels: Labels) -> bool:
 
 def is_score(text: str, labels: Labels) -> bool:
     """Whether a cell holds a number, perhaps with words, or yes or no, or one of `labels`."""
-    return _value(text, labels) is not None
+    return score_of(text, labels) is not None
 
 
 def parse_scores(
@@ -52,7 +52,7 @@ def parse_scores(
         The value of each text, and the scale.
     """
     labels = request.label
-    values = {text: value for text in places if (value := _value(text, labels)) is not None}
+    values = {text: value for text in places if (value := score_of(text, labels)) is not None}
     if unknown := [text for text in places if text not in values]:
         raise table.error(places[unknown[0]], _not_numbers(unknown))
     scale = request.scale or table.scale or _usual_scale(values, labels)
@@ -62,7 +62,8 @@ def parse_scores(
     return values, scale
 
 
-def _value(text: str, labels: Labels) -> float | None:
+def score_of(text: str, labels: Labels) -> float | None:
+    """The number that a cell stands for, or None."""
     if plain(text) in labels:
         return labels[plain(text)]
     number = _number_in(text)

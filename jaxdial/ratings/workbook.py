@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from jaxdial.ratings.columns import fitting, header_likeness
+from jaxdial.ratings.columns import fitting, header_likeness, holds_preferences, or_usual
 from jaxdial.ratings.request import Request
 from jaxdial.ratings.table import (
     HEADER_WITHIN_ROWS,
@@ -63,9 +63,7 @@ def _choose_sheet(sheets: list[Any], path: Path, request: Request) -> Table:
         if (request.sheet or sheet.title).casefold() == sheet.title.casefold()
         and (table := _table(sheet, path, request))
     }
-    # Only a sheet with an annotator column can hold ratings.
-    annotator = next(iter(request.annotator), None)
-    names = [name for name in tables if fitting(tables[name].header.cells, "annotator", annotator)]
+    names = [name for name in tables if _may_hold_ratings(tables[name].header.cells, request)]
     names = names or list(tables)
     if len(names) != 1:
         problem = f"{len(names)} sheets could hold" if names else "no sheet asked for holds"
@@ -74,6 +72,15 @@ def _choose_sheet(sheets: list[Any], path: Path, request: Request) -> Table:
             f"{listed((sheet.title for sheet in sheets), 50)}. Name one with --sheet."
         )
     return tables[names[0]]
+
+
+def _may_hold_ratings(header: list[str], request: Request) -> bool:
+    if request.names_preferences:
+        return bool(fitting(header, "winner", next(iter(request.winner), None)))
+    annotators = fitting(header, "annotator", next(iter(request.annotator), None))
+    items = any(fitting(header, "item", name) for name in request.item)
+    scores = any(fitting(header, "score", name) for name in or_usual(request.scores))
+    return bool(annotators) or (items and scores) or holds_preferences(header, request)
 
 
 def _table(sheet: Any, path: Path, request: Request) -> Table | None:

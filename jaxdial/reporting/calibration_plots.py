@@ -1,20 +1,29 @@
-"""The four pictures of a calibration."""
+"""The pictures of a calibration."""
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from jaxdial.calibration.analysis import bias_unit
 from jaxdial.calibration.results import Calibration
+from jaxdial.ratings import Preferences, Question
+from jaxdial.reporting import preference_plots
 from jaxdial.reporting.calibration_tables import p_better, question_label
 from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels, width_of
 
-CAPTIONS = {
+_CAPTIONS_OF_SCORES = {
     "scores": "Raw means beside calibrated scores, with their 95% intervals.",
     "pairs": "The probability that the system of the row is better than that of the column.",
     "biases": "Each annotator's bias, give or take its standard deviation.",
     "annotators": "One system's ratings by annotator: the mean, the spread and the count.",
 }
+CAPTIONS = _CAPTIONS_OF_SCORES | preference_plots.CAPTIONS
 _MOST_NAMED, _MOST_NUMBERED, _LONGEST_COLUMN_LABEL = 60, 12, 16
+
+
+def figure_names(question: Question) -> list[str]:
+    """The names that `calibration_figures` may give for the result of this question."""
+    pairwise = isinstance(question, Preferences)
+    return list(preference_plots.CAPTIONS if pairwise else _CAPTIONS_OF_SCORES)
 
 
 def calibration_figures(result: Calibration, system: str | None = None) -> dict[str, Figure]:
@@ -25,12 +34,16 @@ def calibration_figures(result: Calibration, system: str | None = None) -> dict[
         system: The system whose ratings are shown by annotator. The default is the best.
 
     Returns:
-        A figure for each name in `CAPTIONS`.
+        The figures that suit the result, by their names in `CAPTIONS`.
     """
+    if result.model == "pairwise":
+        return preference_plots.preference_figures(result)
+    figures = {"scores": _scores(result), "pairs": _pairs(result)}
+    if not len(result.annotators):
+        return figures
     rated = set(result.systems["name"])
     shown = system if system in rated else result.systems["name"][0]
-    figures = _scores(result), _pairs(result), _biases(result), _by_annotator(result, str(shown))
-    return dict(zip(CAPTIONS, figures, strict=True))
+    return figures | {"biases": _biases(result), "annotators": _by_annotator(result, str(shown))}
 
 
 def _scores(result: Calibration) -> Figure:

@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from jaxdial.reporting import preference_tables
 from jaxdial.reporting.tables import TextTable, number
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ CLEARLY_ABOVE = (
 )
 _IN_EITHER_DIRECTION = {
     "calibrated (lower is better)": "calibrated",
+    "strength (lower is better)": "strength",
     "P(a < b)": "P(a is better)",
     "P(a > b)": "P(a is better)",
 }
@@ -39,20 +41,37 @@ def question_label(result: "Calibration", name: str | None = None) -> str:
 
 def headline(result: "Calibration") -> str:
     """One line that says what was rated, by how many, and how it was analysed."""
+    pairwise = result.model == "pairwise"
+    counts = f"{len(result.ratings):,} {'choices' if pairwise else 'ratings'}"
+    if len(result.annotators):
+        counts += f" by {len(result.annotators):,} annotators"
+    if result.items:
+        counts += f" on {result.items:,} items"
+    if pairwise:
+        return f"{question_label(result)}: {counts}, among {len(result.systems)} systems"
     low, high = result.scale
     scale = "yes or no" if result.model == "binary" else f"on a scale of {low:g} to {high:g}"
-    return (
-        f"{question_label(result)}: {result.systems['n'].sum():,} ratings by "
-        f"{len(result.annotators):,} annotators, {scale}; method {result.method}"
-    )
+    return f"{question_label(result)}: {counts}, {scale}; method {result.method}"
+
+
+def on_systems(result: "Calibration") -> str:
+    """How to read the table of systems."""
+    if result.model == "pairwise":
+        return f"{preference_tables.STRENGTHS} {CLEARLY_ABOVE}"
+    return CLEARLY_ABOVE
+
+
+def on_pairs(result: "Calibration") -> str:
+    """How to read the table of pairs."""
+    return preference_tables.WINS if result.model == "pairwise" else HOW_TO_COMPARE
 
 
 def sampler_line(result: "Calibration") -> str:
     """One line with the model's spreads and the sampler's diagnostics."""
     r_hat, ess, divergences = (result.diagnostics[key] for key in ("r_hat", "ess", "divergences"))
     spreads = ", ".join(f"{name} {value:.3g}" for name, value in result.spreads.items())
-    return (
-        f"Spreads: {spreads}. R-hat {number(r_hat, 3)}, effective sample size {number(ess, 0)}, "
+    return (f"Spreads: {spreads}. " if spreads else "") + (
+        f"R-hat {number(r_hat, 3)}, effective sample size {number(ess, 0)}, "
         f"{divergences} divergences."
     )
 
@@ -87,7 +106,8 @@ def systems(result: "Calibration") -> TextTable:
         "P(best)",
         "clearly above",
     ]
-    return TextTable(headers, rows, (1, 7))
+    table = TextTable(headers, rows, (1, 7))
+    return preference_tables.systems(result, table) if result.model == "pairwise" else table
 
 
 def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
@@ -105,7 +125,8 @@ def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
         if not only_neighbours or (row["a"], row["b"]) in neighbours
     ]
     better = "P(a < b)" if result.lower_is_better else "P(a > b)"
-    return TextTable(["a", "b", "a - b", "95% interval", better], rows, (0, 1))
+    table = TextTable(["a", "b", "a - b", "95% interval", better], rows, (0, 1))
+    return preference_tables.pairs(result, table) if result.model == "pairwise" else table
 
 
 def p_better(result: "Calibration", p_greater: Any) -> Any:
@@ -115,6 +136,8 @@ def p_better(result: "Calibration", p_greater: Any) -> Any:
 
 def annotators(result: "Calibration") -> TextTable:
     """Each annotator's raw mean and bias."""
+    if result.model == "pairwise":
+        return preference_tables.annotators(result)
     digits = digits_for(result)
     rows = [
         (
@@ -145,7 +168,7 @@ def joined(results: list["Calibration"], parts: list[TextTable]) -> TextTable:
 def digits_for(result: "Calibration") -> int:
     """How many decimals suit the width of the scale."""
     width = result.scale[1] - result.scale[0]
-    return 2 if width > 1 else 3 - math.ceil(math.log10(width))
+    return 2 if width > 1 or result.model == "pairwise" else 3 - math.ceil(math.log10(width))
 
 
 def spread(centre: float | None, sd: float | None, digits: int) -> str:

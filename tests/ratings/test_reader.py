@@ -10,7 +10,7 @@ import pytest
 
 from jaxdial import JaxdialError
 from jaxdial.calibration.audit import flaws
-from jaxdial.ratings import make_request, read_ratings, reader, table
+from jaxdial.ratings import make_request, names, read_ratings, table
 
 HEADER = "system,annotator,score\n"
 
@@ -130,7 +130,7 @@ def test_limits(saved, monkeypatch):
     path = saved(HEADER + "".join(f"s{n},x,2\n" for n in range(201)))
     with pytest.raises(JaxdialError, match="201 systems"):
         read(path)
-    monkeypatch.setitem(reader.LIMITS, "annotator", 1)
+    monkeypatch.setitem(names.LIMITS, "annotator", 1)
     with pytest.raises(JaxdialError, match=r"line 3: .* 2 annotators"):
         read(saved(f"{HEADER}a,x,2\na,y,2\n"))
     path = saved(HEADER + "a,x,2\n" * 201)

@@ -1,0 +1,64 @@
+"""The names of systems, annotators and items, and their numbers."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from jaxdial.ratings.table import Row, Table
+from jaxdial.ratings.values import Indices
+
+LIMITS = {"system": 200, "annotator": 200_000, "item": 2_000_000}
+
+
+class Names:
+    """The different names that a table has given so far, by role."""
+
+    def __init__(self, answer: str) -> None:
+        self.answer = answer  # what a row holds, for messages: "score" or "winner"
+        self.seen: dict[str, dict[str, str]] = {role: {} for role in LIMITS}
+
+    def checked(self, table: Table, row: Row, role: str, name: str) -> str:
+        """`name` in one spelling. It must be filled in, and keep its role within the limit."""
+        if not name:
+            raise table.error(row.place, f"has a {self.answer} but no {role}. Fill it in.")
+        # An accent can be stored in two ways, which look the same.
+        name = unicodedata.normalize("NFC", name)
+        name = self.seen[role].setdefault(name, name)
+        if len(self.seen[role]) > LIMITS[role]:
+            sides = (role, self.answer) == ("system", "winner")
+            flags = "--left and --right name" if sides else f"--{role} names"
+            raise table.error(
+                row.place,
+                f"brings the count to {LIMITS[role] + 1:,} {role}s, and the limit is "
+                f"{LIMITS[role]:,}. Check that {flags} the right column.",
+            )
+        return name
+
+    def item(self, table: Table, row: Row, column: int | None, used: bool) -> str:
+        """A row's item. In a column that is not `used`, an empty cell is an item of its own."""
+        if column is None:
+            return ""
+        return self.checked(table, row, "item", row.cells[column] or ("" if used else row.place))
+
+    def missing_systems(self, names: Iterable[str]) -> list[str]:
+        """Those of `names` that no row with an answer has given, in sorted order."""
+        spelt = {unicodedata.normalize("NFC", name) for name in names}
+        return sorted(spelt - self.seen["system"].keys() - {""})
+
+
+def numbered(names: Sequence[str]) -> tuple[Indices, list[str]]:
+    """Each name's index among the different ones, and those in sorted order."""
+    different = sorted(set(names))
+    number = {name: index for index, name in enumerate(different)}
+    return np.array([number[name] for name in names], np.intp), different
+
+
+def unused_item_warning(column: str, item: Indices) -> list[str]:
+    """Say that `column` holds these items [N] and was not used, unless no two rows share one."""
+    if (count := int(item.max()) + 1) in (1, len(item)):
+        return []
+    return [
+        f"The column {column!r} was not used. If it holds the {count:,} prompts that were rated, "
+        f"these intervals speak for those prompts alone. For new ones, pass --item {column!r}."
+    ]

@@ -1,0 +1,216 @@
+"""A table of side-by-side choices to each question's preferences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxdial.ratings import rows, winners
+from jaxdial.ratings.columns import (
+    fitting,
+    folded,
+    lower_is_better,
+    one_hot_winner,
+    only_column,
+    or_usual,
+    require_one_role_each,
+    usual_item,
+)
+from jaxdial.ratings.names import Names, numbered, unused_item_warning
+from jaxdial.ratings.request import Labels, Request
+from jaxdial.ratings.scores import is_blank, is_score, score_of
+from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
+from jaxdial.ratings.values import NOBODY, Preferences
+from jaxdial.ratings.winners import Vote
+from jaxdial.support.errors import listed
+
+_ROWS_TO_TELL_JUDGES = 100
+
+
+class Columns(NamedTuple):
+    """The numbers of the columns that all of a table's questions share."""
+
+    left: int
+    right: int
+    annotator: int | None
+    item: int | None
+    item_is_used: bool
+
+
+@dataclass
+class _Votes:
+    """One question's cells so far."""
+
+    question: str
+    winner: list[int]  # one column, or one each for left, right and tie
+    cast: list[tuple[Vote, str, str]] = field(default_factory=list)  # with annotator and item
+    places: dict[Vote, str] = field(default_factory=dict)  # where each different vote first stands
+    names: Names = field(default_factory=lambda: Names("winner"))
+    blank: Cases = field(default_factory=Cases)
+    against_itself: Cases = field(default_factory=Cases)
+    shown: set[str] = field(default_factory=set)
+
+    def add_row(self, table: Table, row: Row, columns: Columns, labels: Labels) -> None:
+        sides = row.cells[columns.left], row.cells[columns.right]
+        winner = _winner_text(table, row, self.winner)
+        if not winner or (is_blank(winner, labels) and winner not in sides):
+            self.blank.add(row.place)
+            self.shown.update(sides)
+            return
+        if sides[0] and sides[0] == sides[1]:
+            self.against_itself.add(row.place)
+            self.shown.update(sides)
+            return
+        left, right = (self.names.checked(table, row, "system", name) for name in sides)
+        annotator = NOBODY
+        if columns.annotator is not None:
+            annotator = self.names.checked(table, row, "annotator", row.cells[columns.annotator])
+        item = self.names.item(table, row, columns.item, columns.item_is_used)
+        vote = Vote(left, right, winner)
+        self.places.setdefault(vote, row.place)
+        self.cast.append((vote, annotator, item))
+        require_few_rows(len(self.cast), table.name)
+
+
+def preferences_in(table: Table, request: Request) -> list[Preferences]:
+    """Read the rest of an open table as preferences, for each question that `request` names."""
+    request.refuse_flags_of_scores(table.name)
+    winners.check_labels(request.label)
+    columns, questions = _find_columns(table, request), _find_questions(table, request)
+    asked = [column for votes in questions for column in votes.winner]
+    shared = [columns.left, columns.right, columns.annotator]
+    shared += [columns.item] if columns.item_is_used else []
+    require_one_role_each(table, asked + [column for column in shared if column is not None])
+
+    def is_vote(cells: list[str]) -> bool:
+        return _is_vote(cells, table, columns, asked[0], request.label)
+
+    rows.require_none_above(table, is_vote)
+    table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_vote, max(asked))
+    rows.keep_where(table, request.where)
+    lower = lower_is_better({votes.question: [] for votes in questions}, request)
+    for row in _without_summaries(table, columns):
+        for votes in questions:
+            votes.add_row(table, row, columns, request.label)
+    return [_preferences(one, table, columns, request, one.question in lower) for one in questions]
+
+
+def _find_columns(table: Table, request: Request) -> Columns:
+    left = only_column(table, "left", request.left)
+    right = only_column(table, "right", request.right)
+    if request.annotator or fitting(table.header.cells, "annotator", None):
+        annotator: int | None = only_column(table, "annotator", next(iter(request.annotator), None))
+    else:
+        annotator = _arenas_annotator(table, left, right, request)
+    if request.item:
+        return Columns(left, right, annotator, only_column(table, "item", request.item[0]), True)
+    return Columns(left, right, annotator, usual_item(table.header.cells), False)
+
+
+def _arenas_annotator(table: Table, left: int, right: int, request: Request) -> int | None:
+    """Chatbot Arena calls its voters `judge`. Elsewhere that column holds a model's verdicts."""
+    header = table.header.cells
+    judges = fitting(header, "annotator", "judge")
+    if len(judges) != 1 or folded(header[left]) != "modela":
+        return None
+    columns = Columns(left, right, None, None, False)
+    cells = [row.cells for row in table.peek(_ROWS_TO_TELL_JUDGES)]
+    verdicts = any(_is_vote(row, table, columns, judges[0], request.label) for row in cells)
+    if verdicts or not all(row[judges[0]] for row in cells):
+        return None
+    table.guesses.append(
+        f"The column {header[judges[0]]!r} was taken for the annotator, as in Chatbot Arena. "
+        "If that is wrong, name another with --annotator."
+    )
+    return judges[0]
+
+
+def _find_questions(table: Table, request: Request) -> list[_Votes]:
+    header = table.header.cells
+    if not request.winner and not fitting(header, "winner", None) and one_hot_winner(header):
+        return [_Votes("winner", one_hot_winner(header))]
+    columns = [only_column(table, "winner", name) for name in or_usual(request.winner)]
+    return [_Votes(header[column], [column]) for column in columns]
+
+
+def _winner_text(table: Table, row: Row, columns: list[int]) -> str:
+    if len(columns) == 1:
+        return row.cells[columns[0]]
+    marks = [0 if is_blank(row.cells[c], {}) else score_of(row.cells[c], {}) for c in columns]
+    if marks.count(0) == len(marks):
+        return ""
+    if (marks.count(0), marks.count(1)) != (len(marks) - 1, 1):
+        names = listed(table.header.cells[column] for column in columns)
+        raise table.error(row.place, f"must have 1 in one of {names}, and 0 in the rest. Mend it.")
+    return ("left", "right", "tie")[marks.index(1)]
+
+
+def _is_vote(cells: list[str], table: Table, columns: Columns, winner: int, labels: Labels) -> bool:
+    if len(cells) <= max(columns.left, columns.right, winner):
+        return False
+    vote = Vote(*(cells[column].strip(' "') for column in (columns.left, columns.right, winner)))
+    word = winners.as_word(vote.winner, _headers(table, columns))
+    known = word is not None or winners.as_name(vote) is not None or is_score(vote.winner, labels)
+    return all(vote) and known
+
+
+def _headers(table: Table, columns: Columns) -> tuple[str, str]:
+    return table.header.cells[columns.left], table.header.cells[columns.right]
+
+
+def _without_summaries(table: Table, columns: Columns) -> Iterator[Row]:
+    """Leave out, with a note, a spreadsheet's totals, which do not name two systems."""
+    summaries = Cases()
+    for row in table.rows:
+        both_sides = row.cells[columns.left] and row.cells[columns.right]
+        if not both_sides and (name := next(filter(rows.is_summary, row.cells), "")):
+            summaries.add(f"{name!r} on {row.place}")
+        else:
+            yield row
+    if summaries:
+        table.warnings.append(f"Rows left out, as they were taken for summaries: {summaries}.")
+
+
+def _preferences(
+    votes: _Votes, table: Table, columns: Columns, request: Request, lower: bool
+) -> Preferences:
+    if not votes.cast:
+        problem = f"holds no choice between two systems under {votes.question!r}."
+        notes = table.warnings or ["Fill some in, or pass --left, --right and --winner."]
+        raise table.error("", " ".join([problem, *notes]))
+    outcomes = winners.parse_winners(votes.places, _headers(table, columns), request.label, table)
+    cast, annotators, items = zip(*votes.cast, strict=True)
+    sides, system_names = numbered([vote.left for vote in cast] + [vote.right for vote in cast])
+    annotator, annotator_names = numbered(annotators)
+    item = None if columns.item is None else numbered(items)[0]
+    guesses = list(dict.fromkeys(table.guesses))
+    warnings = guesses + table.warnings + _left_out(votes)
+    if columns.item is not None and item is not None and not columns.item_is_used:
+        warnings += unused_item_warning(table.header.cells[columns.item], item)
+    return Preferences(
+        system_names=system_names,
+        annotator_names=annotator_names,
+        left=sides[: len(cast)],
+        right=sides[len(cast) :],
+        annotator=annotator,
+        outcome=np.array([outcomes[vote] for vote in cast]),
+        item=item if columns.item_is_used else None,
+        unused_item=None if columns.item_is_used else item,
+        question=votes.question,
+        skipped=votes.blank.count,
+        warnings=warnings,
+        guesses=guesses,
+        lower_is_better=lower,
+    )
+
+
+def _left_out(votes: _Votes) -> list[str]:
+    found = []
+    if votes.blank:
+        found.append(f"Rows skipped for a blank winner: {votes.blank}.")
+    if votes.against_itself:
+        found.append(f"Rows skipped, as both sides are one system: {votes.against_itself}.")
+    if unrated := votes.names.missing_systems(votes.shown):
+        found.append(f"Systems left out, as no choice involves them: {listed(unrated)}.")
+    return found

@@ -1,0 +1,75 @@
+"""What the readers return: checked scores or preferences, with indices in place of names."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxdial.ratings.request import Scale
+from jaxdial.ratings.scores import BINARY
+
+Indices = NDArray[np.intp]
+
+# The one name that all ratings go under in a table that does not say who gave them.
+NOBODY = ""
+# A preference's outcome is the left system's share of the win.
+LEFT, TIE, RIGHT = 1.0, 0.5, 0.0
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """N answers to one question. `system` and `annotator` index the names, which are sorted."""
+
+    system_names: list[str]
+    annotator_names: list[str]
+    system: Indices  # [N]
+    annotator: Indices  # [N]
+    score: NDArray[np.float64]  # [N]
+    scale: Scale
+    turn: Indices | None = None  # [N]
+    conversation: list[str] | None = None  # [N], empty where it is not given
+    question: str = "score"
+    skipped: int = 0
+    warnings: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)  # these also open `warnings`
+    lower_is_better: bool = False
+    item: Indices | None = None  # [N] the prompts, numbered from 0 without gaps
+    unused_item: Indices | None = None  # [N] the same, where only the audit may use them
+    remarks: list[str] = field(default_factory=list)  # for the audit, and no warnings
+
+    @property
+    def binary(self) -> bool:
+        """Whether these are yes-or-no flags."""
+        return self.scale == BINARY and bool(np.isin(self.score, BINARY).all())
+
+    @property
+    def has_annotators(self) -> bool:
+        """Whether it is known who gave each rating."""
+        return self.annotator_names != [NOBODY]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preferences:
+    """N choices between two different systems. Fields that `Ratings` has too mean the same."""
+
+    system_names: list[str]
+    annotator_names: list[str]
+    left: Indices  # [N]
+    right: Indices  # [N]
+    annotator: Indices  # [N]
+    outcome: NDArray[np.float64]  # [N] LEFT, TIE or RIGHT
+    item: Indices | None = None  # [N]
+    unused_item: Indices | None = None  # [N]
+    question: str = "winner"
+    skipped: int = 0
+    warnings: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)
+    lower_is_better: bool = False  # whether the system that is chosen is the worse one
+
+    @property
+    def has_annotators(self) -> bool:
+        """Whether it is known who made each choice."""
+        return self.annotator_names != [NOBODY]
+
+
+Question = Ratings | Preferences

@@ -1,0 +1,110 @@
+"""The text of a winner cell as an outcome: a side, a tie, or the name of one of the two systems."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from jaxdial.ratings.columns import folded
+from jaxdial.ratings.request import Labels, plain
+from jaxdial.ratings.table import Table
+from jaxdial.ratings.values import LEFT, RIGHT, TIE
+from jaxdial.support.errors import JaxdialError, listed
+
+_NOUN = "(?:model|system|response|reply|answer|output|assistant|option)"
+_SIDES = {
+    LEFT: re.compile(rf"({_NOUN}?(left|a|first)|(left|first){_NOUN}|{_NOUN}1)((is)?better|wins)?"),
+    RIGHT: re.compile(
+        rf"({_NOUN}?(right|b|second)|(right|second){_NOUN}|{_NOUN}2)((is)?better|wins)?"
+    ),
+}
+# Chatbot Arena has "tie", "tie (bothbad)" and "both_bad", and MT-Bench "tie (inconsistent)".
+_TIES = re.compile(r"tied?(\(.*\)|bothbad)?|both((are)?(bad|good))?|draw|equal|same|neither|=")
+_OTHER_TIES = {"nopreference", "aboutthesame", "equallygood", "equallybad"}
+LABEL_CURE = "--label TEXT=1 if the left system wins, 0 if the right one does, and 0.5 for a tie"
+
+
+class Vote(NamedTuple):
+    """What one row says, as text."""
+
+    left: str
+    right: str
+    winner: str
+
+
+def check_labels(labels: Labels) -> None:
+    """Refuse numbers that are no outcome."""
+    for word, number in labels.items():
+        if number not in (LEFT, TIE, RIGHT, None):
+            raise JaxdialError(f"--label {word}={number:g}: for preferences, pass {LABEL_CURE}.")
+
+
+@lru_cache(maxsize=4096)
+def as_word(text: str, headers: tuple[str, str]) -> float | None:
+    """The outcome that `text` spells, if any. The `headers` of the two sides name them too."""
+    word = folded(plain(text))
+    for side, header in zip(_SIDES, headers, strict=True):
+        # Without a header the columns are numbered, and a number could mean anything.
+        if word == folded(plain(header)) and word and not word.isdigit():
+            return side
+    for side, pattern in _SIDES.items():
+        if pattern.fullmatch(word):
+            return side
+    return TIE if _TIES.fullmatch(word) or word in _OTHER_TIES else None
+
+
+def as_name(vote: Vote) -> float | None:
+    """The side of the system that the winner names, if it names just one of the two."""
+    for spelling in (str, plain):
+        left, right, winner = map(spelling, vote)
+        if (winner == left) != (winner == right):
+            return LEFT if winner == left else RIGHT
+    return None
+
+
+def parse_winners(
+    places: dict[Vote, str], headers: tuple[str, str], labels: Labels, table: Table
+) -> dict[Vote, float]:
+    """Turn one question's votes into outcomes.
+
+    A word such as "A" can be a side and a system's name. The other rows then show which it is.
+
+    Args:
+        places: Where each different vote first stands.
+        headers: The names of the left and the right column.
+        labels: The outcomes that the user gave to words.
+        table: Where the votes come from. It is given a guess if one is made.
+
+    Returns:
+        The outcome of each vote.
+    """
+    outcomes = {v: label for v in places if (label := labels.get(plain(v.winner))) is not None}
+    readings = {v: (as_word(v.winner, headers), as_name(v)) for v in places if v not in outcomes}
+    if unknown := [vote for vote, both in readings.items() if both == (None, None)]:
+        raise table.error(places[unknown[0]], _not_winners(unknown))
+    some_sides = any(name is None and word != TIE for word, name in readings.values())
+    some_names = any(word is None for word, _ in readings.values())
+    twofold = [v for v, both in readings.items() if None not in both and both[0] != both[1]]
+    if twofold and some_sides and some_names:
+        raise table.error(
+            places[twofold[0]],
+            f"the winner {twofold[0].winner!r} could be a side or a system, as other rows have "
+            "both. Write every winner as left, right or tie.",
+        )
+    if twofold and not (some_sides or some_names):
+        table.guesses.append(
+            f"The winner {twofold[0].winner!r} was taken for the system of that name. If it is a "
+            f"side, pass {LABEL_CURE}."
+        )
+    for vote, (word, name) in readings.items():
+        first, second = (word, name) if some_sides else (name, word)
+        outcomes[vote] = next(one for one in (first, second) if one is not None)
+    return outcomes
+
+
+def _not_winners(votes: Sequence[Vote]) -> str:
+    left, right, winner = (text[:40] for text in votes[0])
+    problem = f"the winner {winner!r} is not left, right, tie, {left!r} or {right!r}"
+    if others := sorted({vote.winner for vote in votes} - {votes[0].winner}):
+        problem += f", and {listed(others, 8)} cannot be read either"
+    return f"{problem}. Mend it, leave it blank, or pass {LABEL_CURE}."
