@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks import judged_ratings
 from benchmarks import simulated_ratings as simulate
 from jaxdial.calibration.contrasts import find_contrasts
 from jaxdial.calibration.evidence import Spreads
@@ -170,6 +171,8 @@ PARTS = {
     "models": _model_table,
     "errors": _error_table,
     "power": _power_table,
+    "judge": judged_ratings.judge_table,
+    "hanna": judged_ratings.hanna_table,
 }
 
 

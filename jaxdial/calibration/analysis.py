@@ -7,9 +7,10 @@ import pandas as pd
 from jaxdial import __version__
 from jaxdial.calibration import audit, pairwise_audit, pairwise_results, results
 from jaxdial.calibration.agreement import agreement
+from jaxdial.calibration.judged.analysis import analyse_judged
 from jaxdial.calibration.results import Calibration
 from jaxdial.calibration.settings import METHODS
-from jaxdial.ratings import Preferences, Question, Ratings
+from jaxdial.ratings import Judged, Preferences, Question, Ratings
 from jaxdial.support.errors import JaxdialError
 
 if TYPE_CHECKING:
@@ -18,21 +19,24 @@ if TYPE_CHECKING:
 _MAX_DRAWS = 50_000
 
 
-def check_sampling(method: str, draws: int | None, seed: int) -> None:
+def check_sampling(method: str, draws: int | None, seed: int, judged: bool = False) -> None:
     """Refuse arguments of `analyse` that are out of range, before any file is read."""
     if method not in METHODS:
         raise JaxdialError(f"--method {method}: is unknown. Use {', '.join(METHODS)}.")
+    if judged and (method != "paper" or draws is not None):
+        flag = "--method" if draws is None else "--draws"
+        raise JaxdialError(f"--judge has one method, which needs no sampler. Leave out {flag}.")
     if draws is not None and not 1 <= draws <= _MAX_DRAWS:
         raise JaxdialError(f"--draws {draws}: must be from 1 to {_MAX_DRAWS:,}.")
     if not 0 <= seed < 2**31:
         raise JaxdialError(f"--seed {seed}: must be from 0 to {2**31 - 1}.")
 
 
-def analyse(ratings: Question, method: str, draws: int | None, seed: int) -> Calibration:
+def analyse(ratings: Question | Judged, method: str, draws: int | None, seed: int) -> Calibration:
     """Fit a model to one question's scores or preferences, and audit them.
 
     Args:
-        ratings: The checked ratings.
+        ratings: The checked ratings, with or without a judge's verdicts.
         method: One of `METHODS`. Where it has no model for these ratings, "fitted" stands in.
         draws: The number of draws in each chain, or None for the model's usual number.
         seed: Seeds the sampler.
@@ -40,6 +44,8 @@ def analyse(ratings: Question, method: str, draws: int | None, seed: int) -> Cal
     Returns:
         The scores or strengths, the differences between them and the audit.
     """
+    if isinstance(ratings, Judged):
+        return analyse_judged(ratings, seed)
     from jaxdial.calibration.methods import describe_sampler, method_for, sampler_settings
 
     method = method_for(ratings, method)

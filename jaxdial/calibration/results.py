@@ -43,7 +43,8 @@ class Calibration:
         question: The column that held the scores.
         lower_is_better: Whether the lowest score ranks first. Scores keep their meaning, so
             a pair's `difference` is then negative, and a is better with 1 - `p_greater`.
-        method: `paper`, `fitted` or `ordinal`.
+        method: `paper`, `fitted` or `ordinal`. With a judge it is `judged`, or `judge-opinion` if
+            no people's ratings correct it. Then `sd` is a standard error, and nothing is sampled.
         model: `star`, `ordinal`, `pairwise` for preferences, or `binary` for flags, whose scores
             are probabilities of yes.
         scale: The lowest and the highest possible score. For preferences it is that of `raw_mean`.
@@ -51,6 +52,8 @@ class Calibration:
         alpha: Krippendorff's α, or None unless several annotators rated the same thing.
         side: For preferences, the log-odds that the left side wins between equal systems: `mean`,
             `sd`, `low` and `high`. It is None where that cannot be told from strength.
+        judge: With a model judge, its agreement with people, its biases and the ratings that it
+            saved, as docs/judged-ratings.md lists them. Otherwise None.
         spreads: The model's standard deviations by name, such as `noise` and `bias`.
         guesses: What was assumed in reading the table, each with the flag that overrides it.
             They are also the first `warnings`.
@@ -77,6 +80,7 @@ class Calibration:
     items: int | None = None
     alpha: float | None = None
     side: dict[str, float] | None = None
+    judge: dict[str, Any] | None = None
     audit: list[str] = field(default_factory=list)
     annotators: pd.DataFrame = field(default_factory=pd.DataFrame)
     draws: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)

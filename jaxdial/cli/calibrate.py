@@ -16,7 +16,7 @@ from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import require_free, write_bytes
 
 if TYPE_CHECKING:
-    from jaxdial.ratings import Question
+    from jaxdial.ratings import Judged, Question
 
 _OUTPUT = "Output"
 
@@ -42,6 +42,17 @@ def calibrate(
     lower_is_better_for: Annotated[
         list[str] | None,
         Option(metavar="COL", help="The same for one of several questions. Repeatable."),
+    ] = None,
+    judge: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COL",
+            help="A model's verdicts, which people's ratings of some rows correct. "
+            "One for each question.",
+        ),
+    ] = None,
+    judge_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Another file that holds the --judge column.")
     ] = None,
     as_json: Annotated[
         bool, Option("--json", help="Print one JSON object.", rich_help_panel=_OUTPUT)
@@ -96,12 +107,14 @@ def calibrate(
         plot_system=plot_system,
         annotator_ids=annotator_ids,
     )
-    check_sampling(method, draws, seed)
+    check_sampling(method, draws, seed, judged=bool(judge))
+    reading |= {"judge": judge, "judge_file": judge_file}
     request = make_request(
         scale=scale, lower_is_better=lower_is_better or lower_is_better_for, **reading
     )
     questions, study = read_questions(file, request)
-    _check_outputs(file, questions, report, plots, plot_system, overwrite)
+    for source in filter(None, (file, judge_file)):
+        _check_outputs(source, questions, report, plots, plot_system, overwrite)
     shown_as = "json" if as_json else form
     state_guesses(questions, shown_as)
     keep_compiled_programs()
@@ -128,7 +141,7 @@ def calibrate(
             save_figures(plots, {prefix + name: figure for name, figure in figures.items()})
 
 
-def _prefixes(questions: Sequence["Question"]) -> list[str]:
+def _prefixes(questions: Sequence["Question | Judged"]) -> list[str]:
     """The start of each question's file names. The number keeps like names apart."""
     if len(questions) == 1:
         return [""]
@@ -138,7 +151,7 @@ def _prefixes(questions: Sequence["Question"]) -> list[str]:
 
 def _check_outputs(
     source: Path,
-    questions: Sequence["Question"],
+    questions: Sequence["Question | Judged"],
     report: Path | None,
     plots: Path | None,
     system: str | None,

@@ -11,7 +11,7 @@ from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_
 
 if TYPE_CHECKING:
     from jaxdial.calibration.results import Calibration
-    from jaxdial.ratings import Question
+    from jaxdial.ratings import Judged, Question
     from jaxdial.study.records import Records
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _MOST_SYSTEMS_FOR_ALL_PAIRS = 8
 
 
-def state_guesses(questions: Sequence["Question"], form: str) -> None:
+def state_guesses(questions: Sequence["Question | Judged"], form: str) -> None:
     """Say what was assumed in reading the table, before the wait and before any result.
 
     JSON has a field for it, and a line above CSV would break the programs that read it.
@@ -104,6 +104,15 @@ def print_report(result: "Calibration") -> None:
         print_paragraph(advice)
         print()
         print_table(*tables.pairs(result, only_neighbours=many))
+    if judge := tables.of_judge(result):
+        print(printable(judge.title))
+        for finding in judge.findings:
+            print_paragraph(finding, bullet="- ")
+        print()
+        if judge.table:
+            print_table(*judge.table)
+            print_paragraph(judge.on_table)
+            print()
     findings = [finding for finding in result.audit if finding not in result.guesses]
     print("Audit" if findings else "The audit found nothing.")
     for finding in findings:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxdial.calibration.analysis import analyse, check_sampling
 from jaxdial.calibration.results import Calibration
-from jaxdial.ratings import Question, Request, make_request, read_table
+from jaxdial.ratings import Judged, Question, Request, make_request, read_judged, read_table
 from jaxdial.study import report
 from jaxdial.study.records import Records, read_records
 from jaxdial.support.errors import JaxdialError
@@ -49,6 +49,8 @@ def calibrate(  # type: ignore[misc]
     left: str | None = None,
     right: str | None = None,
     winner: str | Sequence[str] | None = None,
+    judge: str | Sequence[str] | None = None,
+    judge_file: PathLike | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     label: Mapping[str, float | None] | None = None,
@@ -88,6 +90,9 @@ def calibrate(  # type: ignore[misc]
         right: The column of the other system: `right` or `model_b`.
         winner: The column that says `left`, `right`, `tie` or the winner's name, or a list with a
             column for each of several questions.
+        judge: The column of a model judge's verdicts, or one for each question. The result then
+            says what people would say, from their ratings of a random part of the rows.
+        judge_file: A file that holds the `judge` column, with the same systems and items.
         sheet: The sheet of a workbook, if several could hold the ratings.
         encoding: The encoding of a text file that is not UTF-8, such as `cp1252`.
         label: The numbers that words stand for, such as `{"Good": 4}`. None makes a word blank.
@@ -110,7 +115,7 @@ def calibrate(  # type: ignore[misc]
         JaxdialError: The ratings cannot be read, or could mean two things. The message names the
             line and the command's flag, which is the keyword of the same name here.
     """
-    check_sampling(method, draws, seed)
+    check_sampling(method, draws, seed, judged=bool(judge))
     request = make_request(
         scale=scale,
         system=system,
@@ -123,6 +128,8 @@ def calibrate(  # type: ignore[misc]
         left=left,
         right=right,
         winner=winner,
+        judge=judge,
+        judge_file=judge_file,
         sheet=sheet,
         encoding=encoding,
         label=label,
@@ -141,7 +148,7 @@ def calibrate(  # type: ignore[misc]
 
 def read_questions(
     source: PathLike | pd.DataFrame, request: Request
-) -> tuple[Sequence[Question], Records | None]:
+) -> tuple[Sequence[Question | Judged], Records | None]:
     """Read a table of ratings, or the ratings of a study.
 
     Args:
@@ -152,7 +159,7 @@ def read_questions(
         The ratings of each question, and the study's records if `source` is a study.
     """
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
-        return read_table(source, request), None
+        return (read_judged if request.judge else read_table)(source, request), None
     if given := request.given_flags():
         raise JaxdialError(f"{source}: is a study, which knows its own. Leave out {given[0]}.")
     records = read_records(Path(source))

@@ -79,6 +79,7 @@ def header_likeness(cells: Sequence[str], request: Request) -> tuple[int, int]:
     found = sum(
         bool(fitting(cells, role, name)) for role in wanted for name in or_usual(wanted[role])
     )
+    found += sum(bool(fitting(cells, "judge", name)) for name in request.judge)
     # One such name alone is as likely a row's winner, such as "left".
     if not request.names_scores and (sides := _preference_columns_named(cells, request)) > 1:
         found += sides

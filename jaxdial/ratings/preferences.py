@@ -90,7 +90,7 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
     table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_vote, max(asked))
     rows.keep_where(table, request.where)
     lower = lower_is_better({votes.question: [] for votes in questions}, request)
-    for row in _without_summaries(table, columns):
+    for row in without_totals(table, columns.left, columns.right):
         for votes in questions:
             votes.add_row(table, row, columns, request.label)
     return [_preferences(one, table, columns, request, one.question in lower) for one in questions]
@@ -159,11 +159,11 @@ def _headers(table: Table, columns: Columns) -> tuple[str, str]:
     return table.header.cells[columns.left], table.header.cells[columns.right]
 
 
-def _without_summaries(table: Table, columns: Columns) -> Iterator[Row]:
+def without_totals(table: Table, left: int, right: int) -> Iterator[Row]:
     """Leave out, with a note, a spreadsheet's totals, which do not name two systems."""
     summaries = Cases()
     for row in table.rows:
-        both_sides = row.cells[columns.left] and row.cells[columns.right]
+        both_sides = row.cells[left] and row.cells[right]
         if not both_sides and (name := next(filter(rows.is_summary, row.cells), "")):
             summaries.add(f"{name!r} on {row.place}")
         else:

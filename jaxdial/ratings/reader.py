@@ -83,7 +83,7 @@ def read_table(source: PathLike | pd.DataFrame, request: Request) -> list[Questi
     Returns:
         The answers to each question that `request` names, or to the only one.
     """
-    with _opened(source, request) as table:
+    with opened(source, request) as table:
         if holds_preferences(table.header.cells, request):
             return [*preferences_in(table, request)]
         return [*_ratings_in(table, request)]
@@ -91,18 +91,19 @@ def read_table(source: PathLike | pd.DataFrame, request: Request) -> list[Questi
 
 def read_ratings(source: PathLike | pd.DataFrame, request: Request) -> list[Ratings]:
     """`read_table`, for a table that must hold scores."""
-    with _opened(source, request) as table:
+    with opened(source, request) as table:
         return _ratings_in(table, request)
 
 
 def read_preferences(source: PathLike | pd.DataFrame, request: Request) -> list[Preferences]:
     """`read_table`, for a table that must hold preferences."""
-    with _opened(source, request) as table:
+    with opened(source, request) as table:
         return preferences_in(table, request)
 
 
 @contextmanager
-def _opened(source: PathLike | pd.DataFrame, request: Request) -> Iterator[Table]:
+def opened(source: PathLike | pd.DataFrame, request: Request) -> Iterator[Table]:
+    """Open a table of ratings of any kind, with a limit on its rows."""
     with open_table(source, request) as table:
         table.rows = rows.counted(table.rows, table)
         rows.skip_question_texts(table)

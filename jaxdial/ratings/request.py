@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import PathLike
 
 Scale = tuple[float, float]
 Columns = str | int | Iterable[str | int] | None
@@ -53,6 +54,8 @@ class Request:
     left: str | None = None
     right: str | None = None
     winner: Sequence[str] = ()
+    judge: Sequence[str] = ()
+    judge_file: PathLike | None = None
 
     def __post_init__(self) -> None:
         if self.scale:
@@ -63,6 +66,8 @@ class Request:
                 )
         if self.wide and (self.system or self.scores):
             raise JaxdialError("--wide names systems and scores. Leave out --system and --score.")
+        if self.judge_file is not None and not self.judge:
+            raise JaxdialError("--judge-file needs --judge, to name its column of verdicts.")
         if self.names_preferences:
             self.refuse_flags_of_scores("a table with --left, --right or --winner")
         for role, names in self._stackable().items():
@@ -124,6 +129,8 @@ def make_request(
     left: str | int | None = None,
     right: str | int | None = None,
     winner: Columns = None,
+    judge: Columns = None,
+    judge_file: PathLike | None = None,
 ) -> Request:
     """Check and parse flags as they were typed, or the keywords of `jaxdial.calibrate`."""
     roles = [_texts(names) for names in (system, annotator, turn, conversation, item)]
@@ -150,6 +157,8 @@ def make_request(
         left=None if left is None else str(left),
         right=None if right is None else str(right),
         winner=list(dict.fromkeys(_texts(winner))),
+        judge=_texts(judge),
+        judge_file=judge_file,
     )
 
 

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from jaxdial.calibration.analysis import bias_unit
 from jaxdial.calibration.results import Calibration
-from jaxdial.ratings import Preferences, Question
-from jaxdial.reporting import preference_plots
+from jaxdial.ratings import Judged, Preferences, Question
+from jaxdial.reporting import judge_plots, preference_plots
 from jaxdial.reporting.calibration_tables import p_better, question_label
 from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels, width_of
 
@@ -16,12 +16,14 @@ _CAPTIONS_OF_SCORES = {
     "biases": "Each annotator's bias, give or take its standard deviation.",
     "annotators": "One system's ratings by annotator: the mean, the spread and the count.",
 }
-CAPTIONS = _CAPTIONS_OF_SCORES | preference_plots.CAPTIONS
+CAPTIONS = _CAPTIONS_OF_SCORES | preference_plots.CAPTIONS | judge_plots.CAPTIONS
 _MOST_NAMED, _MOST_NUMBERED, _LONGEST_COLUMN_LABEL = 60, 12, 16
 
 
-def figure_names(question: Question) -> list[str]:
+def figure_names(question: Question | Judged) -> list[str]:
     """The names that `calibration_figures` may give for the result of this question."""
+    if isinstance(question, Judged):
+        return [*figure_names(question.as_question(question.people)), *judge_plots.CAPTIONS]
     pairwise = isinstance(question, Preferences)
     return list(preference_plots.CAPTIONS if pairwise else _CAPTIONS_OF_SCORES)
 
@@ -37,8 +39,10 @@ def calibration_figures(result: Calibration, system: str | None = None) -> dict[
         The figures that suit the result, by their names in `CAPTIONS`.
     """
     if result.model == "pairwise":
-        return preference_plots.preference_figures(result)
-    figures = {"scores": _scores(result), "pairs": _pairs(result)}
+        return preference_plots.preference_figures(result) | judge_plots.judge_figures(result)
+    figures = {"scores": _scores(result), "pairs": _pairs(result)} | judge_plots.judge_figures(
+        result
+    )
     if not len(result.annotators):
         return figures
     rated = set(result.systems["name"])

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from jaxdial.reporting import preference_tables
+from jaxdial.reporting import judge_tables, preference_tables
 from jaxdial.reporting.tables import TextTable, number
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ def question_label(result: "Calibration", name: str | None = None) -> str:
 
 def headline(result: "Calibration") -> str:
     """One line that says what was rated, by how many, and how it was analysed."""
+    if result.judge:
+        return judge_tables.headline(result, result.judge, question_label(result))
     pairwise = result.model == "pairwise"
     counts = f"{len(result.ratings):,} {'choices' if pairwise else 'ratings'}"
     if len(result.annotators):
@@ -63,11 +65,20 @@ def on_systems(result: "Calibration") -> str:
 
 def on_pairs(result: "Calibration") -> str:
     """How to read the table of pairs."""
-    return preference_tables.WINS if result.model == "pairwise" else HOW_TO_COMPARE
+    if result.model == "pairwise":
+        return preference_tables.WINS
+    return judge_tables.HOW_TO_COMPARE if result.judge else HOW_TO_COMPARE
+
+
+def of_judge(result: "Calibration") -> judge_tables.Section | None:
+    """The part on the model judge, if there is one and something is known of it."""
+    return judge_tables.section(result, result.judge, digits_for(result)) if result.judge else None
 
 
 def sampler_line(result: "Calibration") -> str:
     """One line with the model's spreads and the sampler's diagnostics."""
+    if result.judge:
+        return judge_tables.METHOD
     r_hat, ess, divergences = (result.diagnostics[key] for key in ("r_hat", "ess", "divergences"))
     spreads = ", ".join(f"{name} {value:.3g}" for name, value in result.spreads.items())
     return (f"Spreads: {spreads}. " if spreads else "") + (
@@ -107,7 +118,9 @@ def systems(result: "Calibration") -> TextTable:
         "clearly above",
     ]
     table = TextTable(headers, rows, (1, 7))
-    return preference_tables.systems(result, table) if result.model == "pairwise" else table
+    if result.model == "pairwise":
+        table = preference_tables.systems(result, table)
+    return judge_tables.marked(result, table)
 
 
 def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
@@ -126,7 +139,9 @@ def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
     ]
     better = "P(a < b)" if result.lower_is_better else "P(a > b)"
     table = TextTable(["a", "b", "a - b", "95% interval", better], rows, (0, 1))
-    return preference_tables.pairs(result, table) if result.model == "pairwise" else table
+    if result.model == "pairwise":
+        table = preference_tables.pairs(result, table)
+    return judge_tables.marked(result, table)
 
 
 def p_better(result: "Calibration", p_greater: Any) -> Any:

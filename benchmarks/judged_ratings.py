@@ -1,0 +1,218 @@
+"""Coverage under a model judge: the parts `judge` and `hanna` of `benchmarks.coverage`."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit, ndtri
+
+from jaxdial.calibration.judged.correction import corrected, people_alone
+from jaxdial.calibration.judged.estimates import Estimates
+from jaxdial.ratings.judged_values import Answers, Judged
+from jaxdial.reporting.tables import TextTable
+
+STUDIES = 300
+QUALITIES = np.array([-0.3, -0.1, 0.1, 0.3])
+FAVOUR = 0.6  # what the judge adds to the worst system, which makes it as good as the best
+_ITEM, _REPLY = 0.6, 0.8  # the spreads of an item's effect and of a reply's own
+_BIAS = 0.6
+_SCALES = {"points": (-20, 20), "stars": (1, 5), "flags": (0, 1)}
+_NORMAL = ndtri((np.arange(10_000) + 0.5) / 10_000)  # evenly spaced quantiles
+
+Study = tuple[Judged, np.ndarray]  # the answers, and people's true score for each system
+
+
+@dataclass(frozen=True)
+class Design:
+    """A simulated study of four systems.
+
+    Attributes:
+        kind: `points`, `stars` from 1 to 5 that crowd at the top, `flags`, or `preferences`.
+        rated: How many of each system's replies people rate, or of each pair's.
+        correlation: Of what the judge and what people perceive, within a system.
+        items: How many the judge rates.
+        whole_items: Whether people rate all replies to some items, or replies one by one.
+        annotators: How many share the ratings, with biases that spread by 0.6. 0 means no bias.
+        loyalty: The share of an annotator's ratings that go to one system.
+    """
+
+    kind: str = "points"
+    rated: int = 30
+    correlation: float = 0.9
+    items: int = 300
+    whole_items: bool = True
+    annotators: int = 0
+    loyalty: float = 0
+
+
+def simulated(design: Design, rng: np.random.Generator) -> Study:
+    """One study, in which the judge favours the worst system."""
+    shape = (design.items, len(QUALITIES))
+    seen, noise = (
+        _ITEM * rng.normal(size=(design.items, 1)) + _REPLY * rng.normal(size=shape) for _ in "ab"
+    )
+    judge = design.correlation * seen + np.sqrt(1 - design.correlation**2) * noise
+    judge += QUALITIES
+    judge[:, QUALITIES.argmin()] += FAVOUR
+    make = _preferences if design.kind == "preferences" else _scores
+    return make(design, QUALITIES + seen, judge, rng)
+
+
+def _rated(design: Design, columns: int, rng: np.random.Generator) -> np.ndarray:
+    lots = rng.random((design.items, 1 if design.whole_items else columns))
+    return np.broadcast_to(lots.argsort(axis=0) < design.rated, (design.items, columns)).ravel()
+
+
+def _on_scale(kind: str, values: np.ndarray) -> np.ndarray:
+    if kind == "stars":
+        return np.clip(np.round(values + 4), 1, 5)
+    return 1.0 * (values > 0.7) if kind == "flags" else values
+
+
+def _judged(
+    cases: Answers, verdicts: np.ndarray, rated: np.ndarray, scale: tuple[float, float]
+) -> Judged:
+    """From people's answers to all `cases`, of which only the `rated` are kept."""
+    people = Answers(*(column[rated] for column in cases))
+    names, annotator = np.unique(people.annotator, return_inverse=True)
+    return Judged(
+        system_names=[str(system) for system in range(cases.rival.max() + 1)],
+        annotator_names=[str(name) for name in names],
+        people=people._replace(annotator=annotator),
+        verdicts=cases._replace(value=verdicts, annotator=0 * cases.annotator),
+        judge="judge",
+        question="people",
+        pairwise=bool(cases.side.any()),
+        scale=scale,
+    )
+
+
+def _replies(scores: np.ndarray) -> Answers:
+    """`scores` [items, systems], by one annotator."""
+    item, system = np.indices(scores.shape).reshape(2, -1)
+    case, values = np.arange(scores.size), scores.ravel()
+    return Answers(case, item, system, system, 0 * case, 0 * case, values, np.nan * values)
+
+
+def _scores(
+    design: Design, people: np.ndarray, judge: np.ndarray, rng: np.random.Generator
+) -> Study:
+    cases, spread = _replies(people), 1
+    if design.annotators:
+        anyone = rng.integers(design.annotators, size=cases.size)
+        loyal = (anyone - anyone % len(QUALITIES) + cases.system) % design.annotators
+        annotator = np.where(rng.random(cases.size) < design.loyalty, loyal, anyone)
+        biases = rng.normal(0, _BIAS, design.annotators)
+        cases = cases._replace(annotator=annotator, value=cases.value + biases[annotator])
+        spread = np.hypot(1, _BIAS)
+    on_scale, rated = partial(_on_scale, design.kind), _rated(design, len(QUALITIES), rng)
+    cases = cases._replace(value=on_scale(cases.value))
+    truth = on_scale(QUALITIES[:, None] + spread * _NORMAL).mean(axis=1)
+    return _judged(cases, on_scale(judge.ravel()), rated, _SCALES[design.kind]), truth
+
+
+def _share(lead: np.ndarray) -> np.ndarray:
+    """A small lead is a tie."""
+    return 0.5 + 0.5 * np.sign(lead) * (np.abs(lead) > 0.25)
+
+
+def _preferences(
+    design: Design, people: np.ndarray, judge: np.ndarray, rng: np.random.Generator
+) -> Study:
+    """A reply meets three others, so choices on one item hang together. The judge likes left."""
+    pairs = np.array(np.triu_indices(len(QUALITIES), 1))
+    system, rival = np.tile(pairs, design.items)
+    case, side = np.arange(len(system)), rng.choice([-1, 1], len(system))
+    item = case // pairs.shape[1]
+    chosen = _share(people[item, system] - people[item, rival])
+    verdicts = _share(judge[item, system] - judge[item, rival] + 0.2 * side)
+    cases = Answers(case, item, system, rival, side, 0 * case, chosen, np.nan * chosen)
+    leads = (QUALITIES[:, None] - QUALITIES)[..., None] + np.sqrt(2) * _REPLY * _NORMAL
+    truth = logit(_share(leads).mean(axis=2)).mean(axis=1)
+    return _judged(cases, verdicts, _rated(design, pairs.shape[1], rng), (0, 1)), truth
+
+
+def _hits(estimates: Estimates, truth: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """The shares of systems' and of differences' intervals that hold the truth, and all widths."""
+    a, b = np.triu_indices(len(truth), 1)
+    systems, pairs = estimates.of_systems(), estimates.of_differences(a, b)
+    held = [
+        ((table["low"] <= true) & (true <= table["high"])).mean()
+        for table, true in ((systems, truth), (pairs, truth[a] - truth[b]))
+    ]
+    return held[0], held[1], (pairs["high"] - pairs["low"]).to_numpy()
+
+
+def measured(studies: Iterable[Study]) -> dict[str, float]:
+    """Coverage of `systems` and `differences`, that of the `judge` alone, and the differences'
+    mean `width`, with its mean `ratio` and its `worst` ratio to that of people alone."""
+    rows = []
+    for judged, truth in studies:
+        found = corrected(judged)
+        systems, differences, widths = _hits(found.estimates, truth)
+        alone = _hits(found.alone, truth)[2]
+        judge = _hits(people_alone(judged.judge_alone()).estimates, truth)[1]
+        rows.append((systems, differences, judge, widths.mean(), widths.mean() / alone.mean()))
+    names = ["systems", "differences", "judge", "width", "ratio"]
+    table = pd.DataFrame(rows, columns=names)
+    return {name: table[name].mean() for name in names} | {"worst": table["ratio"].max()}
+
+
+def of_design(design: Design, studies: int = STUDIES) -> dict[str, float]:
+    """What `measured` finds in so many seeded studies."""
+    return measured(simulated(design, np.random.default_rng(seed)) for seed in range(studies))
+
+
+DESIGNS = {
+    "points": Design(),
+    "points, 10 rated": Design(rated=10),
+    "points, rated one by one": Design(whole_items=False),
+    "points, 12 biased annotators": Design(annotators=12),
+    "the same, 80% for one system": Design(annotators=12, loyalty=0.8),
+    "points, correlation 0.5": Design(correlation=0.5),
+    "points, useless judge": Design(correlation=0),
+    "stars": Design("stars"),
+    "flags": Design("flags", whole_items=False),
+    "preferences": Design("preferences"),
+    "preferences, rated one by one": Design("preferences", whole_items=False),
+    "preferences, 10 rated": Design("preferences", rated=10, whole_items=False),
+    "preferences, useless judge": Design("preferences", correlation=0),
+}
+_HEADERS = ["systems", "differences", "judge alone", "width", "at worst", "ratings needed"]
+
+
+def _cells(found: dict[str, float]) -> list[str]:
+    """The width is a share of that of people alone, whose square is that of the ratings needed."""
+    shares = [f"{found[name]:.1%}" for name in ("systems", "differences", "judge")]
+    return [*shares, f"{found['ratio']:.2f}", f"{found['worst']:.2f}", f"{found['ratio'] ** 2:.0%}"]
+
+
+def judge_table() -> TextTable:
+    """Every one of `DESIGNS`."""
+    rows = [(name, *_cells(of_design(design))) for name, design in DESIGNS.items()]
+    return TextTable(["simulated ratings", *_HEADERS], rows)
+
+
+def hanna_studies(path: Path, rated: int, studies: int) -> Iterable[Study]:
+    """HANNA's 96 prompts drawn with replacement, with people's scores hidden for all but some.
+
+    The truth is people's mean in the whole file, which stands for all prompts.
+    """
+    stories = pd.read_csv(path).pivot(index="item", columns="system")
+    people, judge = stories["people"].to_numpy(), stories["judge"].to_numpy()
+    for seed in range(studies):
+        drawn = np.random.default_rng(seed).integers(len(people), size=len(people))
+        cases = _replies(people[drawn])
+        yield _judged(cases, judge[drawn].ravel(), cases.item < rated, (1, 5)), people.mean(axis=0)
+
+
+def hanna_table() -> TextTable:
+    """It has no rows unless `JAXDIAL_TEST_DATA` names a folder with the file."""
+    path = Path(os.environ.get("JAXDIAL_TEST_DATA", ""), "ratings", "hanna_coherence.csv")
+    sizes = (10, 20, 40) if path.exists() else ()
+    rows = [(f"{n} of 96", *_cells(measured(hanna_studies(path, n, STUDIES)))) for n in sizes]
+    return TextTable(["HANNA's prompts rated", *_HEADERS], rows)

@@ -1,0 +1,201 @@
+"""From people's ratings and a judge's verdicts to a `Calibration`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxdial import __version__
+from jaxdial.calibration import audit, pairwise_audit, pairwise_results, results
+from jaxdial.calibration.agreement import agreement
+from jaxdial.calibration.judged import judge_audit
+from jaxdial.calibration.judged.correction import Corrected, corrected, people_alone
+from jaxdial.calibration.judged.estimates import Estimates
+from jaxdial.calibration.judged.score_fit import MOST_ANNOTATORS, ScoreFit
+from jaxdial.calibration.results import ESTIMATE_COLUMNS, Calibration
+from jaxdial.ratings import Preferences, Question
+from jaxdial.ratings.judged_values import Judged
+from jaxdial.support.errors import JaxdialError, listed
+
+CORRECTED, OPINION = "judged", "judge-opinion"
+_DRAWS = 10_000
+_FEW_ITEMS = 10
+
+
+def analyse_judged(judged: Judged, seed: int) -> Calibration:
+    """Estimate what people would say of one question, or without them what the judge says.
+
+    Args:
+        judged: People's ratings and the judge's verdicts.
+        seed: Seeds the draws behind `p_best`, the ranks and `p_win`. Nothing else is random.
+    """
+    method, ranked = CORRECTED, _with_enough_ratings(judged)
+    if ranked is None:
+        method, ranked = OPINION, _with_enough_ratings(judged.judge_alone())
+    if ranked is None:
+        raise JaxdialError(
+            f"The judge {judged.judge!r} has verdicts on fewer than two items for each system, "
+            "which gives no interval. Judge more items, or check --item."
+        )
+    found = corrected(ranked) if method == CORRECTED else people_alone(ranked)
+    ratings, cases = ranked.as_question(ranked.people), judge_audit.judged_cases(judged)
+    warnings = [*judged.warnings, *_limits(judged, ranked, method), *_flaws(ratings)]
+    if method == CORRECTED:
+        warnings += judge_audit.signs_of_choice(judged, cases)
+    alpha = agreement(ratings)
+    items = len(np.union1d(ranked.people.item, ranked.verdicts.item)) if judged.has_items else None
+    return Calibration(
+        guesses=judged.guesses,
+        method=method,
+        model="pairwise" if judged.pairwise else "star",
+        scale=judged.scale,
+        signature=_signature(judged, method, items, found.weight, seed),
+        warnings=warnings,
+        audit=warnings + audit.on_agreement(alpha),
+        diagnostics=dict.fromkeys(("r_hat", "ess", "divergences")),
+        skipped=judged.skipped,
+        question=judged.question,
+        lower_is_better=judged.lower_is_better,
+        items=items,
+        alpha=alpha,
+        side=judge_audit.side_bias(ranked, ranked.people) if method == CORRECTED else None,
+        judge=_of_judge(judged, cases, ranked, found if method == CORRECTED else None),
+        **_tables(ratings, found, seed),
+    )
+
+
+def _with_enough_ratings(judged: Judged) -> Judged | None:
+    """Only the systems that people rated on two items or more, if there are any."""
+    while judged.people.size:
+        rated = judged.people.by_system()
+        system = np.unique(np.stack([rated.system, rated.item]), axis=1)[0]
+        enough = np.bincount(system, minlength=len(judged.system_names)) > 1
+        if enough.all():
+            return judged
+        judged = judged.of_systems(enough)  # for preferences, this takes choices from the others
+    return None
+
+
+def _limits(judged: Judged, ranked: Judged, method: str) -> Iterator[str]:
+    if method == OPINION:
+        lack = "too few people's ratings" if judged.people.size else "no people's ratings"
+        yield (
+            f"With {lack}, this is the opinion of the judge {judged.judge!r}, a model. Its bias "
+            "may differ by system, and the intervals leave that out. To learn what people would "
+            "say, have them rate a random part of the cases."
+        )
+    if left_out := [name for name in judged.system_names if name not in ranked.system_names]:
+        who = "the judge" if method == OPINION else "people"
+        yield f"Systems left out, as {who} rated them on fewer than two items: {listed(left_out)}."
+    rated = ranked.people.by_system()
+    items = pd.Series(rated.item).groupby(rated.system).nunique()
+    if few := [ranked.system_names[system] for system in items.index[items < _FEW_ITEMS]]:
+        yield (
+            f"Systems rated on under {_FEW_ITEMS} items, whose intervals may miss more than 1 time "
+            f"in 20: {listed(few)}."
+        )
+    if len(ranked.annotator_names) > MOST_ANNOTATORS and not judged.pairwise:
+        yield (
+            f"The biases of the {MOST_ANNOTATORS} busiest annotators were removed, and those of "
+            "the others count as noise."
+        )
+
+
+def _flaws(ratings: Question) -> list[str]:
+    if isinstance(ratings, Preferences):
+        return pairwise_audit.flaws(replace(ratings, item=None))  # `_limits` speaks of the items
+    return [
+        *audit.near_twins(ratings.system_names, "systems"),
+        *audit.near_twins(ratings.annotator_names, "annotators"),
+    ]
+
+
+def _tables(ratings: Question, found: Corrected, seed: int) -> dict[str, pd.DataFrame]:
+    """Those of any calibration, with the t intervals in place of the quantiles of the draws."""
+    estimates, names = found.estimates, pd.Index(ratings.system_names)
+    draws = estimates.draws(_DRAWS, seed)
+    if isinstance(ratings, Preferences):
+        systems = pairwise_results.systems_table(ratings, draws)
+    else:
+        systems = results.systems_table(ratings, draws)
+    exact = _within_scale(estimates, ratings).iloc[names.get_indexer(pd.Index(systems["name"]))]
+    systems[ESTIMATE_COLUMNS] = exact.to_numpy()
+    systems = results.best_first(systems, ratings.lower_is_better)
+    ranked = pd.DataFrame(draws, columns=names)[list(systems["name"])]
+    if isinstance(ratings, Preferences):
+        pairs = pairwise_results.pairs_table(ratings, ranked)
+        given = pairwise_results.choices_table(ratings)
+        annotators = pd.DataFrame(columns=results.ANNOTATOR_COLUMNS)
+    else:
+        assert isinstance(found.fit, ScoreFit)
+        pairs, given = results.pairs_table(ranked), results.ratings_table(ratings)
+        biases = found.fit.bias_moments if len(ratings.annotator_names) > 1 else None
+        annotators = results.annotators_table(ratings, biases)
+    exact = estimates.of_differences(*(names.get_indexer(pd.Index(pairs[side])) for side in "ab"))
+    columns = ["difference", "sd", "low", "high", "p_greater"]
+    pairs[columns] = exact.rename(columns={"mean": "difference"})[columns]
+    return {
+        "systems": systems,
+        "pairs": pairs,
+        "annotators": annotators,
+        "draws": ranked,
+        "ratings": given,
+    }
+
+
+def _within_scale(estimates: Estimates, ratings: Question) -> pd.DataFrame:
+    table = estimates.of_systems()[ESTIMATE_COLUMNS]
+    if isinstance(ratings, Preferences):
+        return table
+    return table.clip(*ratings.scale).assign(sd=table["sd"])
+
+
+def _of_judge(
+    judged: Judged, cases: pd.DataFrame, ranked: Judged, found: Corrected | None
+) -> dict[str, Any]:
+    """`Calibration.judge`. `found` is None where there is only the judge's opinion."""
+    systems = judge_audit.by_system(judged, cases)
+    alone = pd.DataFrame(np.nan, systems["name"], ESTIMATE_COLUMNS)
+    if found:
+        table = _within_scale(found.alone, ranked.as_question(ranked.people))
+        alone.loc[ranked.system_names] = table.to_numpy()
+    systems[[f"people_{name}" for name in ESTIMATE_COLUMNS]] = alone.to_numpy()
+    return {
+        "name": judged.judge,
+        "cases": len(np.unique(judged.verdicts.case)),
+        "rated": len(np.intersect1d(judged.people.case, judged.verdicts.case)),
+        "weight": found.weight if found else None,
+        "ratings_saved": _ratings_saved(found, ranked.people.size) if found else None,
+        "correlation": judge_audit.correlation(judged, cases),
+        "agreement": judge_audit.agreement(judged),
+        "consistency": judge_audit.consistency(judged.verdicts),
+        "side": judge_audit.side_bias(judged, judged.verdicts),
+        "length": judge_audit.length_bias(cases),
+        "systems": systems.astype(object).where(systems.notna(), None).to_dict("records"),
+    }
+
+
+def _ratings_saved(found: Corrected, ratings: int) -> int:
+    """How many more it would take for people alone to give the differences as little variance."""
+    a, b = np.triu_indices(len(found.alone.means), 1)
+    alone, helped = (
+        ((one.of_differences(a, b) if len(a) else one.of_systems())["sd"] ** 2).sum()
+        for one in (found.alone, found.estimates)
+    )
+    return max(round(ratings * (alone / helped - 1)), 0)
+
+
+def _signature(judged: Judged, method: str, items: int | None, weight: float, seed: int) -> str:
+    low, high = judged.scale
+    parts = [
+        f"jaxdial:{__version__}|method:{method}",
+        "model:pairwise" if judged.pairwise else f"model:star|scale:{low:g}..{high:g}",
+        "lower-is-better" if judged.lower_is_better else "",
+        f"ratings:{judged.people.size}|verdicts:{judged.verdicts.size}",
+        f"items:{items}" if items else "",
+        f"weight:{weight:.2f}" if method == CORRECTED else "",
+        f"intervals:jackknife|seed:{seed}",
+    ]
+    return "|".join(filter(None, parts))

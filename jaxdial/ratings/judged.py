@@ -1,0 +1,185 @@
+"""Reading a question that a model judged, and that people answered for some of its cases."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxdial.ratings import winners
+from jaxdial.ratings.columns import fitting, lower_is_better
+from jaxdial.ratings.judged_rows import ANSWERS, Columns, find_columns, outcomes, read_rows
+from jaxdial.ratings.judged_values import Answers, Judged
+from jaxdial.ratings.names import Names, numbered
+from jaxdial.ratings.reader import opened
+from jaxdial.ratings.request import Request, Scale
+from jaxdial.ratings.scores import BINARY, parse_scores
+from jaxdial.ratings.table import Table
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import PathLike
+
+
+class _Part(NamedTuple):
+    """One table, read. Its `rows` are those of `read_rows`."""
+
+    table: Table
+    columns: Columns
+    rows: pd.DataFrame
+
+    def header(self, who: str) -> str:
+        """The name of the column that holds the answers of `who`."""
+        return self.table.header.cells[self.columns.answers[who]]
+
+
+def read_judged(source: PathLike | pd.DataFrame, request: Request) -> list[Judged]:
+    """Read and check a table of scores or preferences that has a judge's verdicts.
+
+    Args:
+        source: A file in any supported format, or a DataFrame.
+        request: What the user says of it. `judge` has a column for each question.
+
+    Returns:
+        The answers to each question.
+    """
+    _check(request)
+    found = []
+    for n, judge in enumerate(request.judge):
+        one = replace(request, scores=request.scores[n : n + 1], winner=request.winner[n : n + 1])
+        found.append(_read_question(source, one, judge))
+    lower = lower_is_better({one.question: [one.judge] for one in found}, request)
+    return [replace(one, lower_is_better=one.question in lower) for one in found]
+
+
+def _check(request: Request) -> None:
+    if request.wide or request.stacked or request.turn:
+        flag = "--wide" if request.wide else "--turn" if request.turn else "a repeated --system"
+        raise JaxdialError(f"--judge needs a row for each rating, and does not go with {flag}.")
+    questions = len(request.scores or request.winner)
+    if len(request.judge) != max(questions, 1):
+        raise JaxdialError(
+            f"--judge names {len(request.judge)} columns for {max(questions, 1)} questions. "
+            "Pass one --judge for each --score or --winner."
+        )
+
+
+def _read_question(source: PathLike | pd.DataFrame, request: Request, judge: str) -> Judged:
+    names, apart = Names("rating"), request.judge_file
+    with opened(source, request) as table:
+        pairwise = _is_pairwise(table, request)
+        columns = find_columns(table, request, pairwise, judge if apart is None else None, True)
+        parts = [_Part(table, columns, read_rows(table, request, columns, names))]
+    if apart is not None:
+        parts.append(_read_verdicts(apart, parts[0], request, judge, names))
+    if not parts[-1].rows[["judge", "swapped"]].astype(bool).any(axis=None):
+        raise parts[-1].table.error("", f"holds no verdict under {judge!r}. Check --judge.")
+    scale = _parse_winners(parts, request) if pairwise else _parse_scores(parts, request)
+    rows = pd.concat([part.rows for part in parts if len(part.rows)], ignore_index=True)
+    cases, system_names = _as_cases(rows)
+    rated = cases[cases["people"].notna()]
+    annotator, annotator_names = numbered(list(rated["annotator"]))
+    verdicts, conflicts = _verdicts(cases)
+    guesses = list(dict.fromkeys(guess for part in parts for guess in part.table.guesses))
+    return Judged(
+        system_names=system_names,
+        annotator_names=annotator_names,
+        people=_answers(rated.assign(annotator=annotator, value=rated["people"])),
+        verdicts=_answers(verdicts.assign(annotator=0)),
+        judge=parts[-1].header("judge"),
+        question=parts[0].header("people") if "people" in columns.answers else judge,
+        pairwise=pairwise,
+        scale=scale,
+        has_items=columns.item is not None,
+        skipped=parts[0].rows.attrs["skipped"],
+        guesses=guesses,
+        warnings=[*guesses, *(w for part in parts for w in part.table.warnings), *conflicts],
+    )
+
+
+def _is_pairwise(table: Table, request: Request) -> bool:
+    has_sides = all(fitting(table.header.cells, side, None) for side in ("left", "right"))
+    if request.names_preferences or (has_sides and not request.names_scores):
+        request.refuse_flags_of_scores(table.name)
+        winners.check_labels(request.label)
+        return True
+    return False
+
+
+def _read_verdicts(
+    source: PathLike | pd.DataFrame, people: _Part, request: Request, judge: str, names: Names
+) -> _Part:
+    """The judge's own table, whose systems and items are under the same names as people's."""
+    if people.columns.item is None:
+        problem = "has no column of items, by which --judge-file is matched. Name it with --item."
+        raise people.table.error("", problem)
+    item = people.table.header.cells[people.columns.item]
+    request = replace(request, item=[item], sheet=None)
+    with opened(source, request) as table:
+        header, pairwise = table.header.cells, len(people.columns.systems) == 2
+        where = [one for one in request.where if fitting(header, "where", one.column)]
+        columns = find_columns(table, request, pairwise, judge, with_people=False)
+        rows = read_rows(table, replace(request, where=where), columns, names)
+    table.warnings[:] = [f"In the judge's table: {warning}" for warning in table.warnings]
+    return _Part(table, columns, rows)
+
+
+def _parse_winners(parts: list[_Part], request: Request) -> Scale:
+    """Put the left system's share of the win in the place of each answer's text."""
+    for table, columns, rows in parts:
+        for who in ANSWERS:
+            rows[who] = outcomes(rows, who, table, columns, request.label)
+    return BINARY
+
+
+def _parse_scores(parts: list[_Part], request: Request) -> Scale:
+    """Put numbers in the place of the answers' texts. The judge is on people's scale."""
+    scale = BINARY
+    for table, _, rows in parts:
+        places: dict[str, str] = {}
+        for place, *texts in rows[["place", *ANSWERS]].itertuples(index=False):
+            for text in filter(None, texts):
+                places.setdefault(text, place)
+        values: dict[str, float] = {}
+        if places:
+            values, scale = parse_scores(places, request, table)
+            request = replace(request, scale=scale)
+        for who in ANSWERS:
+            rows[who] = [values.get(text, np.nan) for text in rows[who]]
+    return scale
+
+
+def _as_cases(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The rows with the columns of `Answers`, each seen from its first system, and the systems."""
+    sides, names = numbered([*rows["left"], *rows["right"]])
+    left, right = np.split(sides, 2)
+    cases = rows.assign(
+        item=numbered(list(rows["item"]))[0],
+        system=np.minimum(left, right),
+        rival=np.maximum(left, right),
+        side=np.sign(right - left),
+    )
+    cases["case"] = cases.groupby(["item", "system", "rival"]).ngroup()
+    turned = cases["side"] < 0
+    cases.loc[turned, list(ANSWERS)] = 1 - cases.loc[turned, list(ANSWERS)]
+    cases.loc[turned, "length"] *= -1
+    cases["length"] = cases.groupby("case")["length"].transform("mean")
+    return cases, names
+
+
+def _verdicts(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """One for each case and order, though it may stand beside each of several people's ratings."""
+    as_shown = cases.assign(value=cases["judge"])
+    swapped = cases.assign(value=cases["swapped"], side=-cases["side"])
+    given = pd.concat([as_shown, swapped]).dropna(subset="value")
+    groups = given.groupby(["case", "item", "system", "rival", "side"])
+    warnings = []
+    if several := int((groups["value"].nunique() > 1).sum()):
+        warnings.append(
+            f"Cases with several different verdicts, which were averaged: {several:,}. If those "
+            "are of different prompts, name a column that tells them apart with --item."
+        )
+    return groups[["value", "length"]].mean().reset_index(), warnings
+
+
+def _answers(frame: pd.DataFrame) -> Answers:
+    kinds = dict.fromkeys(Answers._fields, np.intp) | {"value": float, "length": float}
+    return Answers(*(frame[name].to_numpy(kind) for name, kind in kinds.items()))

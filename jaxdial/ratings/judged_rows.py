@@ -1,0 +1,188 @@
+"""A table with a judge's verdicts beside people's ratings, as checked rows."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxdial.ratings import rows, winners
+from jaxdial.ratings.columns import (
+    Layout,
+    Slot,
+    fitting,
+    folded,
+    only_column,
+    require_one_role_each,
+    usual_item,
+)
+from jaxdial.ratings.names import Names
+from jaxdial.ratings.preferences import without_totals
+from jaxdial.ratings.request import Labels, Request
+from jaxdial.ratings.scores import is_blank, is_score, score_of
+from jaxdial.ratings.table import Cases, Row, Table
+from jaxdial.ratings.values import NOBODY
+from jaxdial.ratings.winners import Vote
+
+ANSWERS = ("people", "judge", "swapped")
+_PEOPLE = ("people", "human", "human_score", "human_rating", "human_winner")
+
+
+class Columns(NamedTuple):
+    """The numbers of a table's columns."""
+
+    systems: list[int]  # one, or the left and the right
+    answers: dict[str, int]  # those of `ANSWERS` that it has
+    annotator: int | None
+    item: int | None
+    lengths: list[int]  # one for each system, or none
+
+
+def find_columns(
+    table: Table, request: Request, pairwise: bool, judge: str | None, with_people: bool
+) -> Columns:
+    """Find the columns by the names in `request`, or else by the usual ones.
+
+    Args:
+        table: The open table.
+        request: What the user says of one question in it.
+        pairwise: Whether it holds preferences.
+        judge: The judge's column, or None if the verdicts are in another table.
+        with_people: Whether to look for people's ratings.
+    """
+    header = table.header.cells
+    if pairwise:
+        systems = [only_column(table, side, getattr(request, side)) for side in ("left", "right")]
+    else:
+        systems = [only_column(table, "system", next(iter(request.system), None))]
+    answers, annotator = {}, None
+    if judge is not None:
+        answers["judge"] = only_column(table, "judge", judge)
+        if pairwise and (swapped := fitting(header, "judge", f"{judge}_swapped")):
+            answers["swapped"] = swapped[0]
+    if with_people and (people := _people(table, request, pairwise, answers)) is not None:
+        answers["people"] = people
+        if request.annotator or fitting(header, "annotator", None):
+            annotator = only_column(table, "annotator", next(iter(request.annotator), None))
+    item = _item(table, request)
+    named = [*systems, *answers.values(), annotator, item]
+    require_one_role_each(table, [column for column in named if column is not None])
+    names = ("left_length", "right_length") if pairwise else ("length",)
+    lengths = [column for name in names for column in fitting(header, "length", name)]
+    return Columns(systems, answers, annotator, item, lengths * (len(lengths) == len(names)))
+
+
+def _people(table: Table, request: Request, pairwise: bool, taken: dict[str, int]) -> int | None:
+    role, named = ("winner", request.winner) if pairwise else ("score", request.scores)
+    if named or not taken:
+        return only_column(table, role, next(iter(named), None))
+    for name in (None, *_PEOPLE):
+        if free := set(fitting(table.header.cells, role, name)) - set(taken.values()):
+            return free.pop() if len(free) == 1 else only_column(table, role, name)
+    table.guesses.append(
+        f"No column was taken for people's ratings. If one holds them, name it with --{role}."
+    )
+    return None
+
+
+def _item(table: Table, request: Request) -> int | None:
+    header = table.header.cells
+    for role, named in (("item", request.item), ("conversation", request.conversation)):
+        if named:
+            return only_column(table, role, named[0])
+    if (column := usual_item(header)) is None:
+        table.guesses.append(
+            "Each row was taken for a prompt of its own. If rows share prompts, name their column "
+            "with --item, or the intervals are wrong."
+        )
+    elif folded(header[column]) != "item":
+        table.guesses.append(
+            f"The column {header[column]!r} was taken for the item. If that is wrong, name "
+            "another with --item."
+        )
+    return column
+
+
+def read_rows(table: Table, request: Request, columns: Columns, names: Names) -> pd.DataFrame:
+    """The rows that hold an answer.
+
+    Returns:
+        `place`, `left`, `right`, `item`, `annotator`, `length`, and for each of `ANSWERS` its
+        text, which is empty for a blank. For scores, `left` and `right` are both the system.
+    """
+    found, blank, against_itself = [], Cases(), Cases()
+    for row in _answer_rows(table, request, columns):
+        sides = [row.cells[column] for column in columns.systems]
+        texts = [_text(row, columns.answers.get(who), sides, request.label) for who in ANSWERS]
+        if not any(texts):
+            blank.add(row.place)
+        elif len(sides) == 2 and sides[0] and sides[0] == sides[1]:
+            against_itself.add(row.place)
+        else:
+            systems = [names.checked(table, row, "system", name) for name in sides]
+            item = names.item(table, row, columns.item, True) or f"{len(found):07}"
+            annotator = NOBODY
+            if texts[0] and columns.annotator is not None:
+                annotator = names.checked(table, row, "annotator", row.cells[columns.annotator])
+            length = _log_length(row, columns.lengths)
+            found.append((row.place, systems[0], systems[-1], item, annotator, length, *texts))
+    if blank:
+        table.warnings.append(f"Rows skipped, as they hold no rating and no verdict: {blank}.")
+    if against_itself:
+        table.warnings.append(f"Rows skipped, as both sides are one system: {against_itself}.")
+    headers = ["place", "left", "right", "item", "annotator", "length", *ANSWERS]
+    frame = pd.DataFrame(found, columns=headers)
+    frame.attrs["skipped"] = blank.count
+    return frame
+
+
+def _answer_rows(table: Table, request: Request, columns: Columns) -> Iterator[Row]:
+    """The rows after the checks that every table of ratings gets."""
+    answers = list(columns.answers.values())
+
+    def is_answer(cells: list[str]) -> bool:
+        if len(cells) <= max(*answers, *columns.systems):
+            return False
+        texts = [cells[column].strip(' "') for column in answers]
+        is_vote = len(columns.systems) == 2 and any(
+            winners.as_word(text, ("", "")) is not None for text in texts
+        )
+        return is_vote or any(is_score(text, request.label) for text in texts)
+
+    rows.require_none_above(table, is_answer)
+    table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_answer, max(answers))
+    rows.keep_where(table, request.where)
+    if len(columns.systems) == 2:
+        return without_totals(table, *columns.systems)
+    slot = Slot(columns.systems[0], columns.annotator, answers[0], None, None, columns.item)
+    return rows.without_summaries(table.rows, table, Layout({"": [slot]}, False, True))
+
+
+def _text(row: Row, column: int | None, systems: list[str], labels: Labels) -> str:
+    """A winner may be a system that is called "None"."""
+    text = "" if column is None else row.cells[column]
+    names_a_winner = len(systems) == 2 and text in systems
+    return "" if is_blank(text, labels) and not names_a_winner else text
+
+
+def _log_length(row: Row, columns: list[int]) -> float:
+    lengths = [score_of(row.cells[column], {}) for column in columns]
+    logs = [math.log2(max(n, 1)) for n in lengths if n is not None and math.isfinite(n)]
+    if not logs or len(logs) < len(columns):
+        return math.nan
+    return logs[0] - sum(logs[1:])
+
+
+def outcomes(
+    frame: pd.DataFrame, who: str, table: Table, columns: Columns, labels: Labels
+) -> list[float]:
+    """The left system's share of the win in each row of `frame`, by `who`, or NaN for a blank."""
+    votes = list(map(Vote, frame["left"], frame["right"], frame[who]))
+    places: dict[Vote, str] = {}
+    for vote, place in zip(votes, frame["place"], strict=True):
+        if vote.winner:
+            places.setdefault(vote, place)
+    left, right = (table.header.cells[column] for column in columns.systems)
+    found = winners.parse_winners(places, (left, right), labels, table)
+    return [found.get(vote, np.nan) for vote in votes]

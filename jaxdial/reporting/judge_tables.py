@@ -1,0 +1,165 @@
+"""What a calibration with a model judge says of that judge, as a table and sentences."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jaxdial.reporting.tables import TextTable, number
+
+if TYPE_CHECKING:
+    from jaxdial.calibration.results import Calibration
+
+Judge = Mapping[str, Any]  # `Calibration.judge`
+
+METHOD = "Intervals are Student's t, with the standard errors of a jackknife over the items."
+HOW_TO_COMPARE = (
+    'Overlapping intervals do not mean "no difference": they share the luck of the prompts, which '
+    "cancels in a pair. Compare two systems by their difference."
+)
+_OPINIONS = {
+    "calibrated": "judge's opinion",
+    "strength": "strength in the judge's opinion",
+    "a - b": "a - b in the judge's opinion",
+}
+_ESTIMATE = re.compile("|".join(_OPINIONS))
+
+
+class Section(NamedTuple):
+    """A report's part on the judge. `on_table` says how to read the `table`, if there is one."""
+
+    title: str
+    findings: list[str]
+    table: TextTable | None
+    on_table: str
+
+
+def section(result: "Calibration", judge: Judge, digits: int) -> Section | None:
+    """What is known of the `judge` of `result`, if anything, with scores to so many `digits`."""
+    findings = _findings(result, judge, digits)
+    table = None if is_opinion(result) else _systems(result, judge, digits)
+    title = f"The judge {judge['name']!r}"
+    return Section(title, findings, table, _on_systems(result)) if findings else None
+
+
+def is_opinion(result: "Calibration") -> bool:
+    """Whether the figures are a judge's own, which no people's ratings correct."""
+    return result.method == "judge-opinion"
+
+
+def marked(result: "Calibration", table: TextTable) -> TextTable:
+    """A table may be pasted without its warnings, so its header says if it is only an opinion."""
+    if not is_opinion(result):
+        return table
+    headers = [_ESTIMATE.sub(lambda found: _OPINIONS[found[0]], one) for one in table.headers]
+    return table._replace(headers=headers)
+
+
+def headline(result: "Calibration", judge: Judge, question: str) -> str:
+    """One line that says whose answers the figures rest on."""
+    cases = "pairs" if result.model == "pairwise" else "replies"
+    verdicts = f"{judge['cases']:,} model-labelled {cases}"
+    verdicts += f" on {result.items:,} items" if result.items else ""
+    if is_opinion(result):
+        return f"{question}: the judge's opinion alone, from {verdicts}"
+    ratings = f"{len(result.ratings):,} of their {'choices' if cases == 'pairs' else 'ratings'}"
+    return f"{question}: what people would say, from {ratings} and {verdicts}"
+
+
+def _systems(result: "Calibration", judge: Judge, digits: int) -> TextTable:
+    """The judge's bias for each system, in order of rank, and what people alone say."""
+    rank = {name: place for place, name in enumerate(result.systems["name"])}
+    pairwise = result.model == "pairwise"
+
+    def in_units(value: float | None) -> str:
+        return f"{value:z.0%}" if pairwise and value is not None else number(value, digits)
+
+    rows = [
+        (
+            row["name"],
+            str(row["judged"]),
+            str(row["rated"]),
+            in_units(row["judge_mean"]),
+            in_units(row["bias"]),
+            _range(in_units(row["bias_low"]), in_units(row["bias_high"])),
+            _range(number(row["people_low"], digits), number(row["people_high"], digits)),
+        )
+        for row in sorted(judge["systems"], key=lambda row: rank.get(row["name"], len(rank)))
+    ]
+    said = "won with the judge" if pairwise else "judge's mean"
+    headers = ["system", "judged", "also rated", said, "bias", "95% interval", "people alone"]
+    return TextTable(headers, rows)
+
+
+def _on_systems(result: "Calibration") -> str:
+    what = "share of wins" if result.model == "pairwise" else "score"
+    return (
+        f"The bias is the judge's {what} less people's, on the cases that both rated. "
+        '"People alone" is the interval that the ranking would have without the judge.'
+    )
+
+
+def _findings(result: "Calibration", judge: Judge, digits: int) -> list[str]:
+    """Sentences on the judge's worth, its agreement with people, and its biases."""
+    pairwise = result.model == "pairwise"
+    return [
+        *([] if is_opinion(result) else [_worth(judge, len(result.ratings))]),
+        *_agreement(judge, pairwise),
+        *_side(judge, result.side),
+        *([] if is_opinion(result) else [_length(judge["length"], pairwise, digits)]),
+    ]
+
+
+def _worth(judge: Judge, ratings: int) -> str:
+    if judge["rated"] == judge["cases"]:
+        return "People rated every case that the judge did, so it has little to add."
+    if not judge["weight"]:
+        return (
+            "The judge saved no ratings. It does not clearly tell where people find one system "
+            "better than another, so the differences rest on people alone."
+        )
+    against = " It runs against people: check its scale's direction." * (judge["weight"] < 0)
+    return (
+        f"The judge saved about {judge['ratings_saved']:,} ratings: people alone would need "
+        f"{ratings + judge['ratings_saved']:,} in place of {ratings:,} for differences as precise. "
+        f"Its weight is {number(judge['weight'])}.{against}"
+    )
+
+
+def _agreement(judge: Judge, pairwise: bool) -> Iterator[str]:
+    parts = []
+    if judge["agreement"] is not None:
+        parts.append(f"gives the same answer as a person {judge['agreement']:.0%} of the time")
+    if judge["correlation"] is not None:
+        within = "" if pairwise else " within a system"
+        parts.append(f"correlates {number(judge['correlation'])} with people{within}")
+    if parts:
+        yield f"It {', and '.join(parts)}."
+
+
+def _side(judge: Judge, people: Mapping[str, float] | None) -> Iterator[str]:
+    if side := judge["side"]:
+        theirs = f" People's is {_estimate(people, 2)}." if people else ""
+        yield f"Its bias for the left side, in logits, is {_estimate(side, 2)}.{theirs}"
+    if judge["consistency"] is not None:
+        yield f"With the sides swapped, it keeps {judge['consistency']:.0%} of its verdicts."
+
+
+def _length(bias: Mapping[str, float] | None, pairwise: bool, digits: int) -> str:
+    if bias is None:
+        columns = "the columns left_length and right_length" if pairwise else "a column length"
+        return f"Its bias for long replies is not known. That needs {columns}."
+    unit = "as a share of a win" if pairwise else "in points"
+    finding = "It shows no clear bias for length"
+    if bias["low"] > 0 or bias["high"] < 0:
+        favoured = "long" if bias["mean"] > 0 else "short"
+        finding = f"It favours {favoured} replies more than people do"
+    return f"{finding}: for twice the length, its bias {unit} changes by {_estimate(bias, digits)}."
+
+
+def _estimate(value: Mapping[str, float], digits: int) -> str:
+    mean, low, high = (number(value[name], digits) for name in ("mean", "low", "high"))
+    return f"{mean} ({_range(low, high)})"
+
+
+def _range(low: str, high: str) -> str:
+    return low if low == number(None) else f"{low} to {high}"

@@ -1,0 +1,166 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import logit
+
+import jaxdial
+from benchmarks.judged_ratings import Design, hanna_studies, measured, of_design
+from tests.helpers import ROOT, assert_refused
+
+EXAMPLE = ROOT / "examples/simulated_judge.csv"
+
+
+def scores(rated=30, noise=0.3, items=150, seed=0):
+    """b is 0.5 better than a, and the judge adds 1 to a."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"system": ["a", "b"] * items, "item": np.arange(2 * items) // 2})
+    worth = rng.normal(size=len(table)) + 0.5 * (table["system"] == "b")
+    judge = worth + noise * rng.normal(size=len(table)) + (table["system"] == "a")
+    return table.assign(score=worth.where(table["item"] < rated), judge=judge, worth=worth)
+
+
+def calibrated(table, **flags):
+    return jaxdial.calibrate(table.round(4), **{"judge": "judge", "scale": (-900, 900)} | flags)
+
+
+def test_the_judges_favour_is_removed_and_reported():
+    table = scores()
+    result, all_rated = calibrated(table), table.groupby("system")["worth"].mean()
+    (pair,) = result.pairs.to_dict("records")
+    assert (pair["a"], result.method) == ("b", "judged")
+    assert pair["low"] < all_rated["b"] - all_rated["a"] < pair["high"] < pair["low"] + 0.65
+    biases = [row["bias"] for row in result.judge["systems"]]
+    assert biases == pytest.approx([1, 0], abs=0.15)
+    assert result.judge["correlation"] == pytest.approx(0.96, abs=0.03)
+    alone = table.dropna().pivot(index="item", columns="system", values="score").diff(axis=1)["b"]
+    needed = 60 * (alone.sem() / pair["sd"]) ** 2
+    assert result.judge["ratings_saved"] == pytest.approx(needed - 60, abs=1)
+    assert result.warnings == []
+
+
+def test_what_the_judge_adds_to_a_system_changes_nothing():
+    table = scores()
+    shifted = table.assign(judge=3 * table["judge"] + 7 * (table["system"] == "b"))
+    one, other = (calibrated(x).systems[["mean", "low", "high"]] for x in (table, shifted))
+    np.testing.assert_allclose(one, other, atol=1e-3)
+
+
+@pytest.mark.parametrize("verdicts", [np.ones(300), np.random.default_rng(1).normal(size=300)])
+def test_a_useless_judge_gives_peoples_paired_t_interval(verdicts):
+    table = scores().assign(judge=verdicts)
+    result, rated = calibrated(table), table.dropna()["score"].to_numpy()
+    expected = stats.ttest_rel(rated[1::2], rated[::2]).confidence_interval()
+    (pair,) = result.pairs.to_dict("records")
+    assert pair["difference"] == pytest.approx(np.mean(expected), abs=1e-3)
+    assert 1 <= (pair["high"] - pair["low"]) / np.ptp(expected) < 1.02
+    assert (result.judge["weight"], result.judge["ratings_saved"]) == (0, 0)
+
+
+def test_where_people_rated_everything_the_judge_changes_nothing():
+    table = scores(rated=150)
+    result = calibrated(table)
+    means = table.groupby("system")["score"].mean()[result.systems["name"]]
+    np.testing.assert_allclose(result.systems["mean"], means, atol=1e-3)
+    assert result.judge["ratings_saved"] <= 1
+
+
+def test_a_generous_annotator_does_not_lift_their_system():
+    table = scores(rated=60)
+    generous = (table["system"] == "a") == (table["item"] % 5 > 0)
+    table = table.assign(rater=np.where(generous, "g", "h"), score=table["score"] + 2 * generous)
+    result = calibrated(table)
+    assert list(result.systems["name"]) == ["b", "a"]
+    assert result.systems["raw_mean"].is_monotonic_increasing
+    assert list(result.annotators["bias"]) == pytest.approx([-1, 1], abs=0.15)
+
+
+def test_no_yes_among_few_flags_is_not_certain():
+    table = scores(rated=20).assign(score=lambda x: 0 * x["score"], judge=0)
+    assert (calibrated(table, scale=None).systems["high"] > 0.13).all()
+
+
+def test_strengths_are_bradley_and_terrys():
+    winners = ["left"] * 120 + ["tie"] * 40 + ["right"] * 40
+    table = pd.DataFrame({"left": "a", "right": "b", "winner": winners, "judge": "tie"})
+    result = jaxdial.calibrate(table, judge="judge")
+    (pair,) = result.pairs.to_dict("records")
+    assert pair["difference"] == pytest.approx(logit(0.7), abs=0.005)
+    assert pair["sd"] == pytest.approx(0.4 / np.sqrt(200) / (0.7 * 0.3), rel=0.02)
+    assert result.systems["mean"].sum() == pytest.approx(0)
+    assert result.judge["agreement"] == 0.2
+    assert "never change sides" in result.warnings[-1]
+
+
+def test_the_judges_bias_for_a_side_and_for_length():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"left": ["a", "b"] * 100, "right": ["b", "a"] * 100, "right_length": 100})
+    table["left_length"] = (100 * rng.lognormal(size=200)).round()
+    table["winner"] = rng.choice(["left", "right"], 200)
+    table["judge"] = np.where(table["left_length"] > 60, "left", "right")
+    table["judge_swapped"] = np.where(table["left_length"] > 167, "left", "right")
+    judge = jaxdial.calibrate(table, judge="judge").judge
+    assert judge["side"]["low"] > 0.5
+    assert judge["length"]["low"] > 0.1
+    assert judge["consistency"] == (table["judge"] == table["judge_swapped"]).mean()
+
+
+@pytest.mark.parametrize("kind", ["points", "preferences"])
+def test_intervals_cover_under_a_partial_judge_with_under_half_the_ratings(kind):
+    found = of_design(Design(kind), studies=40)
+    assert found["systems"] > 0.9 < found["differences"]
+    assert found["judge"] < 0.7
+    assert found["ratio"] ** 2 < 0.5
+
+
+def test_hanna_with_most_of_peoples_scores_hidden(reference_data):
+    found = measured(hanna_studies(reference_data / "ratings/hanna_coherence.csv", 20, 20))
+    assert found["systems"] > 0.9 < found["differences"]
+    assert found["worst"] < 1.05
+
+
+@pytest.mark.parametrize(
+    ("chosen", "words"),
+    [
+        (lambda x: x["judge"] > 1.2, "random sample: the judge rated them higher"),
+        (lambda x: (x["judge"] - 0.75).abs() < 0.3, "random sample: the judge was less sure"),
+    ],
+)
+def test_a_chosen_subset_is_noticed(chosen, words):
+    table = scores()
+    result = calibrated(table.assign(score=table["worth"].where(chosen(table))))
+    assert words in " ".join(result.warnings)
+
+
+def test_a_system_without_peoples_ratings_is_not_ranked():
+    table = scores()
+    result = calibrated(pd.concat([table, table[::2].assign(system="c", score=np.nan)]))
+    assert list(result.systems["name"]) == ["b", "a"]
+    assert "fewer than two items: 'c'" in result.warnings[0]
+    assert result.judge["systems"][2]["bias"] is None
+
+
+def test_without_people_it_is_the_judges_opinion(cli, tmp_path):
+    pd.read_csv(EXAMPLE).drop(columns="score").to_csv(tmp_path / "r.csv", index=False)
+    command = ["calibrate", tmp_path / "r.csv", "--judge", "judge", "--scale", 1, 5]
+    assert "the judge's opinion alone" in cli(*command).out
+    report = json.loads(cli(*command, "--json").out)
+    assert (report["method"], report["systems"][0]["name"]) == ("judge-opinion", "wordy")
+    assert "opinion of the judge" in report["warnings"][-1]
+    assert "opinion of the judge" in cli(*command, "--format", "csv").err
+    assert "judge's" in cli(*command, "--format", "markdown").out
+    assert_refused(cli(*command, "--method", "ordinal"), "Leave out --method")
+
+
+def test_the_page_shows_the_judge_and_keeps_names_as_text(cli, tmp_path):
+    table = pd.read_csv(EXAMPLE).rename(columns={"judge": "<b>"}).replace("wordy", "<i>")
+    table.to_csv(tmp_path / "r.csv", index=False)
+    flags = ["--judge", "<b>", "--scale", 1, 5, "--report", tmp_path / "r.html"]
+    assert cli("calibrate", tmp_path / "r.csv", *flags).code == 0
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "favours long replies" in page
+    assert page.count("<img") == 3
+    assert "<b>" not in page
+    assert "<i>" not in page
