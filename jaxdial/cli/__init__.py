@@ -15,6 +15,7 @@ from jaxdial.cli.calibrate import calibrate
 from jaxdial.cli.command import make_strict
 from jaxdial.cli.compare import compare
 from jaxdial.cli.decode import decode
+from jaxdial.cli.judge import judge
 from jaxdial.cli.options import Command
 from jaxdial.cli.plan import plan
 from jaxdial.cli.select import select
@@ -28,6 +29,7 @@ _COMMANDS: dict[str, Command] = {
     "decode": decode,
     "select": select,
     "compare": compare,
+    "judge": judge,
     "calibrate": calibrate,
     "plan": plan,
 }

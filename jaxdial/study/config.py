@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from jaxdial.corpus.personas import Persona, read_personas
+from jaxdial.study.judging.settings import Judge
 from jaxdial.study.questions import MAX_QUESTIONS, Question, require_usable
 from jaxdial.study.trials.checks import Check
 from jaxdial.support.errors import JaxdialError
@@ -102,6 +103,7 @@ class StudyConfig(Checked):
     replies: Files = Field(default=[])
     questions: list[Question] = Field(default=[], max_length=MAX_QUESTIONS)
     checks: list[Check] = Field(default=[])
+    judges: list[Judge] = Field(default=[])
 
     @property
     def asked(self) -> list[Question]:
@@ -135,6 +137,8 @@ class StudyConfig(Checked):
     def _distinct(self) -> Self:
         if len({system.name.casefold() for system in self.systems}) < len(self.systems):
             raise ValueError("two systems have the same name")
+        if len({judge.name.casefold() for judge in self.judges}) < len(self.judges):
+            raise ValueError("two judges have the same name")
         if sum(system.kind == "human" for system in self.systems) > 1:
             raise ValueError("only one system can be human")
         return self

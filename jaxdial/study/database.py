@@ -183,8 +183,7 @@ def pin_settings(
                 raise _changed(name, old, new)
             changed_or_removed.append(name)
     if rated:
-        _require_same_scale(database, scale)
-        _require_same_wording(database, wording or {})
+        require_same_score(database, scale, wording or {})
     with database:
         for name, value in (wording or {}).items():
             set_value(database, name, value)
@@ -206,6 +205,14 @@ def _changed(name: str, old: Settings, new: Settings) -> JaxdialError:
     elif old.keys() - new.keys():
         cure += " If a newer jaxdial has served this study, upgrade jaxdial."
     return JaxdialError(f"The system {name!r} has ratings, and has changed: {changes}. {cure}")
+
+
+def require_same_score(
+    database: sqlite3.Connection, scale: tuple[int, int], wording: Settings
+) -> None:
+    """Refuse a `scale` or a `wording` other than that which a chat study's ratings have had."""
+    _require_same_scale(database, scale)
+    _require_same_wording(database, wording)
 
 
 def _require_same_scale(database: sqlite3.Connection, scale: tuple[int, int]) -> None:

@@ -29,6 +29,15 @@ def pin_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
     Raises:
         JaxdialError: If so, and the study has ratings.
     """
+    has_changed = check_questions(database, config)
+    set_value(database, TASK, config.task)
+    stored = [one.model_dump(mode="json", exclude_unset=True) for one in config.questions]
+    set_value(database, _QUESTIONS, stored)
+    return has_changed
+
+
+def check_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
+    """Return and raise as `pin_questions` does, and record nothing."""
     task = get_value(database, TASK, "chat")
     change = _change(pinned_questions(database), config.questions)
     if task != config.task:
@@ -38,9 +47,6 @@ def pin_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
             f"The study has ratings, so what it asks is fixed. {change}. Restore it in {CONFIG}, "
             "or start a new study."
         )
-    set_value(database, TASK, config.task)
-    stored = [one.model_dump(mode="json", exclude_unset=True) for one in config.questions]
-    set_value(database, _QUESTIONS, stored)
     return change is not None
 
 

@@ -1,0 +1,67 @@
+"""What a judge is shown: a reply, a pair of replies in one order, or a whole chat."""
+
+from typing import Any, Literal, NamedTuple
+
+from jaxdial.study.questions import LEFT, RIGHT, TIE, Question
+from jaxdial.study.trials.units import Unit
+
+Turn = dict[str, str]
+# A preference, as it reads once the two sides are exchanged.
+MIRRORED: dict[object, str] = {LEFT: RIGHT, TIE: TIE, RIGHT: LEFT}
+
+
+class Case(NamedTuple):
+    """One thing to judge, as people see it.
+
+    Attributes:
+        kind: What it is.
+        id: The same in every run, and for both orders of a pair.
+        item: The id of its item. Each chat is an item of its own.
+        systems: Whose replies these are, the left one first.
+        conversation: The turns before the replies, or those of the chat, as `role` and `content`.
+        replies: The texts that are rated. In a chat they are the partner's turns.
+    """
+
+    kind: Literal["reply", "pair", "chat"]
+    id: str
+    item: str
+    systems: tuple[str, ...]
+    conversation: list[Turn]
+    replies: tuple[str, ...]
+
+    @property
+    def material(self) -> dict[str, Any]:
+        """All that the judge sees of it."""
+        names = {"reply": ["reply"], "pair": ["reply_A", "reply_B"], "chat": []}[self.kind]
+        return {"conversation": self.conversation, **dict(zip(names, self.replies, strict=False))}
+
+    @property
+    def text(self) -> str:
+        """Every word in it."""
+        return "\n".join([*(turn["content"] for turn in self.conversation), *self.replies])
+
+    @property
+    def swapped(self) -> "Case":
+        """A pair in its other order."""
+        return self._replace(systems=self.systems[::-1], replies=self.replies[::-1])
+
+
+# What a person rates at once: a reply or a pair, or else a chat.
+Subject = Unit | Case
+
+
+def cases_of(subject: Subject, question: Question) -> list[Case]:
+    """What `question` is asked about. A preference is asked in both orders."""
+    if isinstance(subject, Case):
+        return [subject]
+    if question.is_about_one_reply:
+        # Alone, a reply is paid for once, however many pairs it is in.
+        each = zip(subject.systems, subject.replies, strict=True)
+        return [_case(Unit(subject.item, (system,), (reply,))) for system, reply in each]
+    case = _case(subject)
+    return [case, case.swapped] if question.kind == "preference" else [case]
+
+
+def _case(unit: Unit) -> Case:
+    kind: Literal["reply", "pair"] = "reply" if len(unit.systems) == 1 else "pair"
+    return Case(kind, unit.id, unit.item.id, unit.systems, unit.item.messages, unit.replies)
