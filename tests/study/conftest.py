@@ -104,10 +104,23 @@ def lobby_of(tmp_path, database):
 
 @pytest.fixture(scope="module")
 def browser():
+    """The system's Chromium, or with JAXDIAL_TEST_BROWSER=firefox its Firefox."""
+    expect.set_options(timeout=15_000)
+    launch = {"chromium": _chromium, "firefox": _firefox}
+    with sync_playwright() as playwright:
+        yield launch[os.environ.get("JAXDIAL_TEST_BROWSER", "chromium")](playwright)
+
+
+def _chromium(playwright):
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("needs Chromium on the PATH: `apt-get install chromium` on Debian")
-    expect.set_options(timeout=15_000)
-    with sync_playwright() as playwright:
-        as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=not as_root)
+    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    return playwright.chromium.launch(executable_path=program, chromium_sandbox=not as_root)
+
+
+def _firefox(playwright):
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    assert program, "needs Firefox on the PATH: `apt-get install firefox-esr` on Debian"
+    # This channel drives an ordinary Firefox, through WebDriver BiDi.
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=program)
