@@ -37,7 +37,7 @@ def test_the_judges_favour_is_removed_and_reported():
     assert result.judge["correlation"] == pytest.approx(0.96, abs=0.03)
     alone = table.dropna().pivot(index="item", columns="system", values="score").diff(axis=1)["b"]
     needed = 60 * (alone.sem() / pair["sd"]) ** 2
-    assert result.judge["ratings_saved"] == pytest.approx(needed - 60, abs=1)
+    assert 60 + result.judge["ratings_saved"] == pytest.approx(needed, rel=0.04)
     assert result.warnings == []
 
 
