@@ -9,7 +9,7 @@ WORKERS ?= 2
 # or every process that a test starts would compile JAX's again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest test-lowest test-3.12 test-peers benchmark results
+.PHONY: demo test lint pytest test-lowest test-3.12 test-peers test-integration benchmark results
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxdial decode --strategy greedy --strategy beam --strategy iter-beam \
@@ -42,6 +42,11 @@ test-3.12:
 # Against transformers and peft, with two models from the Hub. QUICK=1 leaves out what takes minutes.
 test-peers: .venv-peers/.installed
 	.venv-peers/bin/pytest peer_tests $(if $(QUICK),-m "not slow") $(ARGS)
+
+# Studies and a judge with real programs. It needs llama-server, caddy and chromium on the PATH.
+test-integration: $(VENV)/.installed-dev
+	$(INSTALL) "gguf>=0.17"
+	$(BIN)/pytest integration_tests $(ARGS)
 
 # DATA=FILE adds the workloads that need real dialogues.
 benchmark: .venv-peers/.installed
