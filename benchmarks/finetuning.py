@@ -1,7 +1,8 @@
 """Fine-tuning beside transformers and peft: `python -m benchmarks.finetuning --data FILE`.
 
-Each takes steps of AdamW with bfloat16 products on the first four dialogues of FILE, in a process
-of its own. Ours is a whole run of `jaxdial.train`, so its memory includes writing checkpoints.
+Each takes steps of AdamW on the first four dialogues of FILE, in a process of its own, with
+bfloat16 products if the processor has instructions for them. Ours is a whole run of
+`jaxdial.train`, so its memory includes writing checkpoints.
 """
 
 import argparse
@@ -25,6 +26,7 @@ def _ours(model: str, data: Path, rank: int, folder: Path) -> dict:
     from jaxdial.conversation.dialogues import chat_messages, examples_of
     from jaxdial.corpus import read_dialogues
     from jaxdial.models.loading import open_model
+    from jaxdial.support.tuning import fastest_training_precision
     from jaxdial.training.pretrained.packing import conversation_of
 
     dialogues = read_dialogues(data)[:DIALOGUES]
@@ -38,7 +40,8 @@ def _ours(model: str, data: Path, rank: int, folder: Path) -> dict:
         (tree,) = conversation_of(pairs, source.max_context)
         assert tree.places[-1] == len(tree.tokens) - 1, "the peer takes a chain of tokens"
         texts.append({name: part.tolist() for name, part in tree._asdict().items()})
-    (folder / "texts.json").write_text(json.dumps(texts))
+    work = {"texts": texts, "precision": fastest_training_precision()}
+    (folder / "work.json").write_text(json.dumps(work))
     tokens, targets = (sum(len(text[name]) for text in texts) for name in ("tokens", "targets"))
     return {"seconds": targets / metrics["tokens_per_second"], "tokens": tokens}
 
@@ -46,7 +49,8 @@ def _ours(model: str, data: Path, rank: int, folder: Path) -> dict:
 def _theirs(model: str, rank: int, folder: Path) -> dict:
     from benchmarks.torch_finetuning import fastest_steps
 
-    return fastest_steps(model, json.loads((folder / "texts.json").read_text()), rank, STEPS)
+    work = json.loads((folder / "work.json").read_text())
+    return fastest_steps(model, work["texts"], rank, STEPS, work["precision"])
 
 
 def _compare(name: str, arguments: argparse.Namespace) -> tuple[list[Result], str]:

@@ -1,7 +1,7 @@
 """Fine-tuning with transformers and peft, tuned for the CPU.
 
-It has bfloat16 autocast, frozen weights in bfloat16, fused AdamW, PyTorch's fused attention, logits
-only for the targets, and the fastest of three ways to lay out a batch.
+It has fused AdamW, PyTorch's fused attention, logits only for the targets, and the fastest of three
+ways to lay out a batch. In bfloat16 it has autocast, and frozen weights in that type.
 """
 
 import os
@@ -42,13 +42,14 @@ def _one_by_one(body: torch.nn.Module, texts: list[Text]) -> States:
 LAYOUTS = {"padded": _padded, "packed": _packed, "one by one": _one_by_one}
 
 
-def fastest_steps(name: str, listed: list[dict], rank: int, steps: int) -> dict:
+def fastest_steps(name: str, listed: list[dict], rank: int, steps: int, precision: str) -> dict:
     """The `layout` that is fastest for the texts `listed`, and its median `seconds` for a step."""
     torch.set_num_threads(os.cpu_count())
     torch.set_flush_denormal(True)
     texts = [{key: torch.tensor(part) for key, part in text.items()} for text in listed]
     count = sum(len(text["targets"]) for text in texts)
-    dtype = torch.bfloat16 if rank else torch.float32
+    mixed = precision == "bfloat16"
+    dtype = torch.bfloat16 if rank and mixed else torch.float32
     model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, attn_implementation="sdpa")
     if rank:
         peft.get_peft_model(model, peft.LoraConfig(r=rank, target_modules="all-linear"))
@@ -57,7 +58,7 @@ def fastest_steps(name: str, listed: list[dict], rank: int, steps: int) -> dict:
 
     def step(layout: str) -> None:
         optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
             for states, own in LAYOUTS[layout](model.model, texts):
                 before = [one[text["sources"]] for one, text in zip(states, own, strict=True)]
                 logits = model.lm_head(torch.cat(before)).float()
