@@ -9,7 +9,7 @@ WORKERS ?= 2
 # or every process that a test starts would compile JAX's again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest test-lowest test-3.12 test-peers test-integration benchmark results
+.PHONY: demo test lint pytest test-lowest test-3.12 test-peers test-integration benchmark results results-tuned
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxdial decode --strategy greedy --strategy beam --strategy iter-beam \
@@ -55,6 +55,12 @@ benchmark: .venv-peers/.installed
 
 results: $(VENV)/.installed
 	$(BIN)/python -m experiments --data "$(DATA)"
+
+results-tuned: $(VENV)/.installed-dev
+	$(BIN)/jaxdial train --init HuggingFaceTB/SmolLM2-135M-Instruct --lora 16 --batch-size 2 \
+		--train "$(TRAIN)" --valid-fraction 0.001 --max-steps 1500 --checkpoint-every 100 \
+		--out runs/tuned $(if $(wildcard runs/tuned),--resume)
+	$(BIN)/python -m experiments.tuned --model runs/tuned --data "$(DATA)"
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

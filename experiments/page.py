@@ -104,21 +104,21 @@ def write_page(path: Path, experiment: runs.Experiment, found: dict) -> None:
     replay = systems_of(found["replay"], people=True)
     rivals = systems_of(found["gold"]) | systems_of(found["rivals"])
     for name, systems in {"replay": replay, "searches": rivals}.items():
-        picture = rendered(likelihood_and_diversity(systems), "png")
-        write_bytes(path.with_name(f"{path.stem}-{name}.png"), picture)
-    template = Template(
-        Path(__file__).with_name("results.md.jinja").read_text("utf-8"),
-        undefined=StrictUndefined,
-        keep_trailing_newline=True,
-    )
+        write_plot(path.with_name(f"{path.stem}-{name}.png"), systems)
+    values = {"found": found, "replay": replay, "rivals": rivals, "experiment": experiment}
+    fill(path, "results.md.jinja", runs=runs, **values)
+
+
+def write_plot(path: Path, systems: dict[str, dict]) -> None:
+    """Plot the systems' likelihood against their diversity."""
+    write_bytes(path, rendered(likelihood_and_diversity(systems), "png"))
+
+
+def fill(path: Path, template: str, **values: object) -> None:
+    """Write the page `path` from the file `template` in this folder, which may use `values`."""
+    source = Path(__file__).with_name(template).read_text("utf-8")
     helpers = (table, figure, value, difference, best, beside_the_paper, systems_of)
-    page = template.render(
-        {helper.__name__: helper for helper in helpers},
-        found=found,
-        replay=replay,
-        rivals=rivals,
-        experiment=experiment,
-        runs=runs,
-        stem=path.stem,
+    page = Template(source, undefined=StrictUndefined, keep_trailing_newline=True).render(
+        {helper.__name__: helper for helper in helpers}, stem=path.stem, **values
     )
     write_bytes(path, page.encode())

@@ -127,9 +127,11 @@ class Experiment(SavedRuns):
         }
 
 
-def diverse_beam(penalty: float) -> Strategy:
-    return DiverseBeam(diversity_penalty=penalty, **AS_IN_THE_PAPER)
+def diverse_beam(penalty: float, **settings: int) -> Strategy:
+    """Diverse beam search under the paper's blocking, with these further `settings`."""
+    return DiverseBeam(diversity_penalty=penalty, **AS_IN_THE_PAPER, **settings)
 
 
-def sampling(temperature: float) -> Strategy:
-    return Sample(temperature=temperature, top_p=0.9, min_length=3, **AS_IN_THE_PAPER)
+def sampling(temperature: float, **settings: int) -> Strategy:
+    """Nucleus sampling under the paper's blocking, with these further `settings`."""
+    return Sample(temperature=temperature, top_p=0.9, min_length=3, **AS_IN_THE_PAPER, **settings)
