@@ -23,6 +23,7 @@ from jaxdial.support.errors import JaxdialError
 from jaxdial.support.memory import free_bytes, working_bytes
 from jaxdial.support.progress import elapsed
 from jaxdial.support.settings import flag_name
+from jaxdial.support.tuning import tuning
 
 # A second batch fills the cores while the first is in a serial part.
 _BATCHES_IN_FLIGHT = 2
@@ -89,8 +90,9 @@ class Programs:
         with self._compiling:
             if shape not in self._compiled:
                 blank = replicate(np.zeros(shape, np.int32), self._mesh)
+                options = None if tuning().polish_search else {"xla_backend_optimization_level": 0}
                 with elapsed(f"compiling {self._strategy.name}"):
-                    compiled = _search.lower(self._arrays, blank, *self._static).compile()
+                    compiled = _search.lower(self._arrays, blank, *self._static).compile(options)
                 self._compiled[shape] = _Program(compiled, working_bytes(compiled))
             return self._compiled[shape]
 
@@ -109,7 +111,8 @@ def _search(
         model, steering = arrays
         prompts = jnp.where(contexts == padding, NO_TOKEN, contexts)
         seeds = _fingerprints(contexts)
-        return run_rules(model, contexts, rules, special, steering, seeds, prompts, window)
+        sizes = tuning().step_sizes
+        return run_rules(model, contexts, rules, special, steering, seeds, prompts, window, sizes)
 
     return on_each_device(run, mesh, arrays, contexts)
 

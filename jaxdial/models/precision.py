@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap
 
+from jaxdial.support.tuning import tuning
+
 _INT8_MAX = 127
 _FEW_ROWS = 32
 # Floats in a processor's widest register. A product of 16 rows is faster than one of 15.
@@ -41,7 +43,7 @@ def _product(matrix: Array, rows: Array) -> Array:
     """Rows [..., inputs] to [..., outputs], in the order of operands that suits their number."""
     dtype = jnp.int32 if matrix.dtype == jnp.int8 else jnp.float32
     count = math.prod(rows.shape[:-1])
-    if count > _FEW_ROWS:
+    if count > _FEW_ROWS or not tuning().cpu_workarounds:
         return jnp.inner(rows, matrix, preferred_element_type=dtype)
     padded = jnp.pad(rows.reshape(count, -1), ((0, _fastest_count(count, matrix) - count), (0, 0)))
     if matrix.dtype == jnp.int8:  # as fast as the other order, and with no transposition
@@ -81,7 +83,8 @@ def _quantize(rows: Array) -> tuple[Array, Array]:
 
 def as_stored(weights: Array) -> Array:
     """bfloat16 as its bits. To take one layer of it, XLA's CPU back end would widen them all."""
-    return weights.view(jnp.uint16) if weights.dtype == jnp.bfloat16 else weights
+    as_bits = weights.dtype == jnp.bfloat16 and tuning().cpu_workarounds
+    return weights.view(jnp.uint16) if as_bits else weights
 
 
 def as_numbers(weights: Array, precision: str) -> Array:

@@ -17,7 +17,7 @@ from jaxdial.search.beams import Ended
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.rules import Rules
 from jaxdial.search.steering import Processor, Steering, checked_processors
-from jaxdial.search.step import Model, Progress, Setup, advance, begin
+from jaxdial.search.step import USUAL_SIZES, Model, Progress, Setup, advance, begin
 from jaxdial.search.strategies import Strategy, require_strategy
 
 
@@ -85,8 +85,10 @@ def search(
     if strategy.stop or strategy.banned_words:
         raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
     steering = Steering(checked_processors(processors))
+    # A GPU would wait for the host to choose among sizes.
+    sizes = USUAL_SIZES if jax.default_backend() == "cpu" else 1
     result: SearchResult = run_rules(
-        model, contexts, strategy.to_rules(), special, steering, jnp.uint32(seeds)
+        model, contexts, strategy.to_rules(), special, steering, jnp.uint32(seeds), step_sizes=sizes
     )
     return result
 
@@ -98,7 +100,7 @@ def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
     return tuple(map(int, tokens))
 
 
-@partial(jax.jit, static_argnames=("rules", "special", "window"))
+@partial(jax.jit, static_argnames=("rules", "special", "window", "step_sizes"))
 def run_rules(
     model: Model,
     contexts: Any,
@@ -108,11 +110,12 @@ def run_rules(
     seeds: Array,
     prompts: Array | None = None,
     window: int | None = None,
+    step_sizes: int = USUAL_SIZES,
 ) -> SearchResult:
     """The compiled search.
 
     `prompts` [B, S] are the contexts' tokens, padded with `NO_TOKEN`. A reply is cut off where it
-    and its prompt have `window` tokens.
+    and its prompt have `window` tokens. The step is compiled in up to `step_sizes` sizes.
     """
     setup, count = Setup(model, rules, special, steering), len(jax.tree.leaves(contexts)[0])
     prompts = jnp.zeros((count, 0), jnp.int32) if prompts is None else prompts
@@ -126,7 +129,7 @@ def run_rules(
 
     def step(loop: tuple[Array, Progress]) -> tuple[Array, Progress]:
         length, progress = loop
-        return length + 1, advance(setup, given, progress, length)
+        return length + 1, advance(setup, given, progress, length, step_sizes)
 
     _, progress = jax.lax.while_loop(any_live, step, (jnp.int32(0), progress))
     return jax.vmap(partial(_rank, rules, special))(progress)

@@ -30,7 +30,7 @@ from jaxdial.search.rules import Rules
 from jaxdial.search.steering import Steering, end_at_no_cost, normalizers_of
 
 # Each size is compiled, and below some 16 rows a product's time hardly falls.
-_MOST_SIZES, _SMALLEST_SIZE = 4, 16
+USUAL_SIZES, _SMALLEST_SIZE = 4, 16
 
 
 class Model(Protocol):
@@ -110,11 +110,11 @@ def begin(
     return Given(memory, seed, prompt, longest), progress
 
 
-def advance(setup: Setup, given: Given, progress: Progress, length: Array) -> Progress:
-    """Extend the hypotheses of a batch of contexts by one token."""
+def advance(setup: Setup, given: Given, progress: Progress, length: Array, sizes: int) -> Progress:
+    """Extend the hypotheses of a batch of contexts by one token, in one of `sizes` sizes."""
     _, rules, special, _ = setup
     needed, rows = jax.vmap(partial(_assign_rows, rules, length))(progress.beams.live.log_probs)
-    variants = _variants(rules)
+    variants = _variants(rules, sizes)
     in_order = (length >= rules.shared_prefix) & ~constraints.far_enough_apart(length, rules)
     most_rows = needed.sum(axis=-1).max(initial=0)
     fits = jnp.array([(most_rows <= v.size) & (in_order == v.in_order) for v in variants])
@@ -133,12 +133,12 @@ def advance(setup: Setup, given: Given, progress: Progress, length: Array) -> Pr
     )
 
 
-def _variants(rules: Rules) -> list[_Variant]:
+def _variants(rules: Rules, sizes: int) -> list[_Variant]:
     """Every kind of step that these rules can call for, smaller ones first."""
-    count = min(_MOST_SIZES, max(1, rules.hypotheses // _SMALLEST_SIZE))
+    count = min(sizes, max(1, rules.hypotheses // _SMALLEST_SIZE))
     free = [math.ceil(rules.hypotheses * part / count) for part in range(1, count + 1)]
     # The order matters for ε steps. In the first of them the iterations still share their rows.
-    ordered = [rules.beam_size, rules.hypotheses][: rules.min_distance]
+    ordered = [rules.beam_size, rules.hypotheses][: rules.min_distance][-sizes:]
     return [_Variant(size, False) for size in free] + [_Variant(size, True) for size in ordered]
 
 

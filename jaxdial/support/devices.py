@@ -4,7 +4,8 @@ Every process builds the same batches and holds the same weights. Only the work 
 results do not depend on the number of devices, apart from rounding.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -47,6 +48,15 @@ def replicate(tree: Tree, mesh: Mesh) -> Tree:
     return jax.tree.map(
         lambda leaf: jax.make_array_from_process_local_data(everywhere, np.asarray(leaf)), tree
     )
+
+
+def prefetched(batches: Iterator[Tree]) -> Iterator[Tree]:
+    """The same batches, each made in another thread while the one before it is worked on."""
+    with ThreadPoolExecutor(1, "prefetch") as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def split_rows(array: ArrayLike, mesh: Mesh) -> Array:

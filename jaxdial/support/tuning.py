@@ -1,6 +1,7 @@
 """What is tuned for each kind of device. None of it changes a result beyond rounding."""
 
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -13,26 +14,66 @@ _BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
 class Tuning:
     """The values for one kind of device.
 
+    On a GPU, the host waits for the device at every branch, and at every turn of a loop whose
+    length depends on the data. So there it pays to compute rows that a CPU would skip.
+
     Attributes:
         hypotheses_per_batch: About how many hypotheses a device searches at once. A batch runs
             until its slowest context ends, so on a CPU small ones waste least.
+        step_sizes: In how many sizes the search's step is compiled, to skip dead hypotheses.
         prompt_chunk: How many tokens of a prompt a transformer reads at once.
-        skip_padding: Whether training multiplies only the real tokens, in blocks that fit the
-            cache. Accelerators prefer one product over everything.
+        skip_padding: Whether attention and the LSTM's training go through the real tokens in
+            blocks, and not through all in one product.
+        steps_per_turn: How many tokens the LSTM reads in one turn of its loop.
+        cpu_workarounds: Whether to work around XLA's CPU kernels, by holding bfloat16 as its
+            bits and by laying out products of few rows specially.
+        polish_search: Whether the compiler takes the time to optimize the search's machine code.
     """
 
     hypotheses_per_batch: int
+    step_sizes: int
     prompt_chunk: int
     skip_padding: bool
+    steps_per_turn: int
+    cpu_workarounds: bool
+    polish_search: bool = True
 
 
-CPU = Tuning(hypotheses_per_batch=160, prompt_chunk=64, skip_padding=True)
-ACCELERATOR = Tuning(hypotheses_per_batch=4800, prompt_chunk=256, skip_padding=False)
+CPU = Tuning(
+    hypotheses_per_batch=160,
+    step_sizes=4,
+    prompt_chunk=64,
+    skip_padding=True,
+    steps_per_turn=1,
+    cpu_workarounds=True,
+)
+# These follow from how XLA runs a program there. They have not been tuned by measurement.
+ACCELERATOR = Tuning(
+    hypotheses_per_batch=4800,
+    step_sizes=1,
+    prompt_chunk=256,
+    skip_padding=False,
+    steps_per_turn=4,
+    cpu_workarounds=False,
+)
+
+# `jit` traces anew under each value of this.
+_chosen = jax.make_user_context()
 
 
 def tuning() -> Tuning:
     """The values for the devices that JAX runs on."""
-    return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+    return _chosen.value or (CPU if jax.default_backend() == "cpu" else ACCELERATOR)
+
+
+def tuned_as(values: Tuning) -> AbstractContextManager[None]:
+    """Within this, and in this thread, `tuning` gives `values` whatever the device."""
+    return _chosen(values)
+
+
+def tuned_for_one_reply() -> AbstractContextManager[None]:
+    """For a small model that answers once: compiling takes far longer than the search."""
+    return tuned_as(replace(tuning(), step_sizes=1, polish_search=tuning() != CPU))
 
 
 def fastest_training_precision() -> str:

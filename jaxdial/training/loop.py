@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxdial.models.lstm.scoring import perplexity
-from jaxdial.support.devices import is_writer, replicate
+from jaxdial.support.devices import is_writer, prefetched, replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.progress import ProgressBar, progress_bar
 from jaxdial.training.checkpoint import Metrics, RunRecord, save_checkpoint
@@ -105,10 +105,14 @@ class Trainer:
     def _steps(self, batches: Iterator[Batch]) -> Iterator[tuple[int, Array, int]]:
         """Yield (step, loss, tokens) one step late, so that the device always has work queued."""
         queued: deque[tuple[int, Array, int]] = deque()
-        for done, batch in enumerate(batches, self.record.step):
-            inputs: tuple[Any, Any] = replicate((np.int32(done), batch.arrays), self.learner.mesh)
+        on_devices = (
+            (done, replicate((np.int32(done), batch.arrays), self.learner.mesh), batch.targets)
+            for done, batch in enumerate(batches, self.record.step)
+        )
+        inputs: tuple[Any, Any]
+        for done, inputs, targets in prefetched(on_devices):
             self.state, loss = self.learner.step(self.state, *inputs)
-            queued.append((done + 1, loss, batch.targets))
+            queued.append((done + 1, loss, targets))
             if len(queued) > 1:
                 yield queued.popleft()
         yield from queued

@@ -40,6 +40,9 @@ class TrainingSettings(Checked):
     valid_fraction: float = Field(
         default=0.05, gt=0, lt=1, description="Episodes set aside when there is no validation data."
     )
+    precision: Literal["bfloat16", "float32"] = Field(
+        default="float32", description="Of the products. Weights and sums are always float32."
+    )
     store_float16: bool = Field(default=False, description="Halve the size of model.safetensors.")
     seed: Steps = Field(default=0, description="Seeds the weights, batch order, dropout and split.")
 
@@ -49,9 +52,6 @@ class TuningSettings(Checked):
 
     lora: int = Field(
         default=0, ge=0, le=1024, description="Train a LoRA adapter of this rank; 0 trains all."
-    )
-    precision: Literal["bfloat16", "float32"] = Field(
-        default="bfloat16", description="Of the products. Weights and sums are always float32."
     )
     rematerialize: bool = Field(
         default=False, description="Compute each layer twice, to hold less in memory."

@@ -77,7 +77,8 @@ def train_step(
     def loss_of(weights: Weights) -> Array:
         key = jax.random.fold_in(jax.random.key(settings.seed), step)
         rates = settings.input_dropout, settings.layer_dropout, settings.output_dropout
-        log_probs = assemble(shape, weights).target_log_probs(batch, Dropout(key, *rates), mesh)
+        network, dropout = assemble(shape, weights), Dropout(key, *rates)
+        log_probs = network.target_log_probs(batch, dropout, mesh, settings.precision)
         return -log_probs.sum() / jnp.sum(batch.targets != PAD)
 
     loss, gradient = keep_whole(jax.value_and_grad(loss_of)(state.weights), mesh)

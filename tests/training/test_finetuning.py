@@ -159,7 +159,7 @@ def test_by_default_the_rate_falls_within_an_epoch_in_the_faster_precision(train
     record = load_checkpoint(out)[0]
     training = record.settings.training
     assert (record.step, training.warmup_steps, training.decay_steps) == (6, 3, 3)
-    assert record.settings.model.precision == "float32"
+    assert record.settings.training.precision == "float32"
     processor.write_text("flags : avx2 avx512_bf16 fma")
     assert tuning.fastest_training_precision() == "bfloat16"
 

@@ -10,9 +10,10 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxdial.conversation.text import PAD
-from jaxdial.models.lstm.recurrent import Carry, Lstm
+from jaxdial.models.lstm.recurrent import Carry, Lstm, bias_of
 from jaxdial.models.lstm.settings import ModelSettings
 from jaxdial.models.lstm.text import Batch
+from jaxdial.models.products import linear, transposed
 from jaxdial.support.devices import split_rows
 
 
@@ -65,7 +66,9 @@ class Seq2Seq(nnx.Module):
         self.output = None if settings.tie_output else table()
         self.output_bias = nnx.Param(jnp.zeros(vocabulary_size))
 
-    def encode(self, contexts: Array, dropout: Dropout) -> tuple[Array, list[Carry]]:
+    def encode(
+        self, contexts: Array, dropout: Dropout, precision: str = "float32"
+    ) -> tuple[Array, list[Carry]]:
         """Contexts [B, S] to outputs [B, S, 2 × encoder size] and the decoder's first states."""
         mask = contexts.T != PAD
         values = self.embedding[...][contexts.T]
@@ -73,8 +76,8 @@ class Seq2Seq(nnx.Module):
         empty, states = Carry(zeros, zeros), []
         for depth, (forward, backward) in enumerate(zip(self.forward, self.backward, strict=True)):
             values = dropout(values, dropout.layers if depth else dropout.inputs)
-            ahead, last = forward(empty, values, mask)
-            behind, first = backward(empty, values, mask, reverse=True)
+            ahead, last = forward(empty, values, mask, precision=precision)
+            behind, first = backward(empty, values, mask, reverse=True, precision=precision)
             values = jnp.concatenate([ahead, behind], axis=-1)
             state = jax.tree.map(jnp.add, last, first)
             states.append(state if self.bridge is None else Carry(*map(self.bridge, state)))
@@ -84,22 +87,32 @@ class Seq2Seq(nnx.Module):
     def output_table(self) -> Array:
         return (self.embedding if self.output is None else self.output)[...]
 
-    def target_log_probs(self, batch: Batch, dropout: Dropout, mesh: Mesh) -> Array:
-        """The teacher-forced log-probability [N] of each of the batch's targets; 0 for padding."""
-        encoded, states = self.encode(split_rows(batch.contexts, mesh), dropout)
+    def target_log_probs(
+        self, batch: Batch, dropout: Dropout, mesh: Mesh, precision: str = "float32"
+    ) -> Array:
+        """The teacher-forced log-probability [N] of each of the batch's targets; 0 for padding.
+
+        The products with the weights are made in `precision`, and all else in float32.
+        """
+
+        def through(layer: nnx.Linear, rows: Array) -> Array:
+            return linear(rows, transposed(layer.kernel[...]), precision)
+
+        encoded, states = self.encode(split_rows(batch.contexts, mesh), dropout, precision)
         values = self.embedding[...][split_rows(batch.inputs, mesh).T]
         for depth, (layer, state) in enumerate(zip(self.decoder, states, strict=True)):
             values = dropout(values, dropout.layers if depth else dropout.inputs)
-            values, _ = layer(state, values, batch.inputs.T != PAD)
+            values, _ = layer(state, values, batch.inputs.T != PAD, precision=precision)
         queries = values.swapaxes(0, 1)
         # Replies are shorter than contexts, so here the matrices go on the reply's side.
         scores = jnp.einsum("btd,bsd->bts", queries @ self.attention.kernel[...].T, encoded)
         contexts = attention_weights(scores, batch.contexts[:, None] != PAD) @ encoded
         real = batch.rows, batch.positions
-        attended = jnp.tanh(self.from_context(contexts[real]) + self.from_query(queries[real]))
-        projected = self.projection(dropout(split_rows(attended, mesh), dropout.output))
+        mixed = through(self.from_context, contexts[real]) + through(self.from_query, queries[real])
+        attended = dropout(split_rows(jnp.tanh(mixed), mesh), dropout.output)
+        projected = through(self.projection, attended) + bias_of(self.projection)
         table, bias = self.output_table, self.output_bias[...]
-        logits = projected @ table.T + bias
+        logits = linear(projected, table, precision) + bias
         # Not read out of `logits`, whose gradient would then need a large scatter.
         chosen = (projected * table[batch.targets]).sum(axis=-1) + bias[batch.targets]
         return jnp.where(batch.targets != PAD, chosen - jax.nn.logsumexp(logits, axis=-1), 0)

@@ -8,12 +8,14 @@ Shapes: T steps of B rows, `mask` [T, B].
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdial.models.products import times, transposed_times
 from jaxdial.support.tuning import tuning
 
 Total = TypeVar("Total")
@@ -21,32 +23,36 @@ Total = TypeVar("Total")
 _BLOCK = 256
 
 
-def product(values: Array, matrix: Array, mask: Array) -> Array:
+def product(values: Array, matrix: Array, mask: Array, precision: str) -> Array:
     """`values` [T, B, D] @ `matrix` [D, G]. What stands where `mask` is off means nothing."""
     if not _skips_padding():
-        return values @ matrix
+        return times(values, matrix, precision)
+    matrix = matrix.astype(precision)
 
     def fill(result: Array, rows: Array) -> Array:
-        block = _take(values, rows) @ matrix
+        block = times(_take(values, rows), matrix, precision)
         return result.at[rows].set(block, mode="drop", unique_indices=True)
 
     empty = jnp.zeros((mask.size, matrix.shape[1]), values.dtype)
     return _over_blocks(fill, empty, mask).reshape(*mask.shape, -1)
 
 
-def weight_gradients(inputs: list[Array], d_outputs: Array, mask: Array) -> list[Array]:
+def weight_gradients(
+    inputs: list[Array], d_outputs: Array, mask: Array, precision: str
+) -> list[Array]:
     """The gradients of one matrix per input [T, B, any], then of the bias, of a sum of products.
 
     `d_outputs` [T, B, G] must be zero where `mask` is off.
     """
     if not _skips_padding():
-        return [*(jnp.einsum("tbd,tbg->dg", x, d_outputs) for x in inputs), d_outputs.sum((0, 1))]
+        rounded = d_outputs.astype(precision)
+        over_rows = partial(jnp.einsum, "tbd,tbg->dg", preferred_element_type=jnp.float32)
+        return [*(over_rows(x.astype(precision), rounded) for x in inputs), d_outputs.sum((0, 1))]
 
     def add(totals: list[Array], rows: Array) -> list[Array]:
         block = _take(d_outputs, rows)
-        # XLA has a slower kernel for a product whose left operand is still to be transposed.
-        columns = jax.lax.optimization_barrier([_take(x, rows).T for x in inputs])
-        parts = [*(x @ block for x in columns), block.sum(axis=0)]
+        products = [transposed_times(_take(x, rows), block, precision) for x in inputs]
+        parts = [*products, block.sum(axis=0)]
         return jax.tree.map(jnp.add, totals, parts)
 
     width = d_outputs.shape[-1]

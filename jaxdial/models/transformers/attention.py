@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap
 
+from jaxdial.support.tuning import tuning
+
 
 class Block(NamedTuple):
     keys: Array  # [G, B, H]
@@ -51,6 +53,15 @@ class Attention(NamedTuple):
             return Attention(self.queries, *sums).add(block_at(index))[1:]
 
         return Attention(self.queries, *jax.lax.fori_loop(0, _batch_max(count), add, self[1:]))
+
+    def add_span(
+        self, size: int, filled: Array, span: Callable[[Array, int], Block]
+    ) -> "Attention":
+        """Add the first `filled` of `size` keys. `span(start, length)` gives a block of them."""
+        if not tuning().skip_padding:
+            return self.add(span(jnp.int32(0), size))
+        length = min(size, tuning().prompt_chunk)
+        return self.add_blocks(-(-filled // length), lambda index: span(index * length, length))
 
     def result(self) -> Array:
         """The attended values [N, G, Q, H]."""

@@ -66,24 +66,20 @@ class Stepper(NamedTuple):
         self, prompt: Prompt, cache: Array, path: Array, token: Array, position: Array
     ) -> tuple[Array, Array]:
         """The logits [V] and the token's entry [L, 2, G, H]; see `jaxdial.search.cache`."""
-        chunk = tuning().prompt_chunk
-        block = min(len(path), chunk)
 
         def attend(layer: Array, window: Array, attention: Attention, _: Array) -> Attention:
-            def of_prompt(index: Array) -> Block:
-                places = index * chunk + jnp.arange(chunk)
+            def of_prompt(start: Array, length: int) -> Block:
+                places = start + jnp.arange(length)
                 visible = (places < prompt.length) & (prompt.length + position - places < window)
-                return Block(
-                    *cached_block(prompt.cache, layer, index * chunk, chunk), visible[None]
-                )
+                return Block(*cached_block(prompt.cache, layer, start, length), visible[None])
 
-            def of_reply(index: Array) -> Block:
-                steps = index * block + jnp.arange(block)
+            def of_reply(start: Array, length: int) -> Block:
+                steps = start + jnp.arange(length)
                 visible = (steps < position) & (position - steps < window)
                 return Block(*_along_path(cache, layer, path[steps], steps), visible[None])
 
-            attention = attention.add_blocks(-(-prompt.length // chunk), of_prompt)
-            return attention.add_blocks(-(-position // block), of_reply)
+            attention = attention.add_span(prompt.cache.shape[-2], prompt.length, of_prompt)
+            return attention.add_span(len(path), position, of_reply)
 
         token = jnp.where(position == 0, prompt.last_token, token)
         hidden, entries = self.network(token[None], (prompt.length + position)[None], attend)

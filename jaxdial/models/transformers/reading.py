@@ -48,22 +48,26 @@ def read(network: Transformer, tree: Tree) -> tuple[Array, Array]:
         holds_ancestor &= jnp.arange(len(holds_ancestor)) < number
         needed = jnp.flatnonzero(holds_ancestor, size=len(holds_ancestor))
 
-        def visible(start: Array, window: Array) -> Array:
-            """Which tokens of the chunk at `start` each token of this one sees [C, C]."""
+        def visible(start: Array, length: int, window: Array) -> Array:
+            """Which `length` tokens from `start` on each token of this chunk sees [C, length]."""
             index = (first + within)[:, None]
-            is_ancestor = (start + within < index) & (
-                index < dynamic_slice_in_dim(ends, start, chunk)
+            is_ancestor = (start + jnp.arange(length) < index) & (
+                index < dynamic_slice_in_dim(ends, start, length)
             )
-            distance = own_places[:, None] - dynamic_slice_in_dim(places, start, chunk)
+            distance = own_places[:, None] - dynamic_slice_in_dim(places, start, length)
             return is_ancestor & (distance < window)
 
         def attend(layer: Array, window: Array, attention: Attention, own: Array) -> Attention:
-            def earlier(index: Array) -> Block:
-                start = needed[index] * chunk
-                return Block(*cached_block(cache, layer, start, chunk), visible(start, window))
+            def earlier(start: Array, length: int) -> Block:
+                seen = visible(start, length, window) & (start + jnp.arange(length) < first)
+                return Block(*cached_block(cache, layer, start, length), seen)
 
-            attention = attention.add(Block(own[0], own[1], visible(first, window)))
-            return attention.add_blocks(holds_ancestor.sum(), earlier)
+            attention = attention.add(Block(own[0], own[1], visible(first, chunk, window)))
+            if not tuning().skip_padding:
+                return attention.add(earlier(jnp.int32(0), len(tokens)))
+            return attention.add_blocks(
+                holds_ancestor.sum(), lambda index: earlier(needed[index] * chunk, chunk)
+            )
 
         hidden, entries = network(dynamic_slice_in_dim(tokens, first, chunk), own_places, attend)
         return (

@@ -15,13 +15,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdial.models.products import times, times_transposed, transposed_times
+from jaxdial.support.tuning import tuning
+from jaxdial.training.pretrained.kept import rounded_and_kept
 from jaxdial.training.pretrained.packing import BLOCK
-from jaxdial.training.pretrained.products import (
-    rounded_and_kept,
-    times,
-    times_transposed,
-    transposed_times,
-)
 
 # Finite, so that a query which sees nothing in its first block makes no NaN.
 _HIDDEN = -1e30
@@ -65,6 +62,8 @@ def packed_attention(
     Returns:
         The attended values [N, G, Q, H].
     """
+    if not tuning().skip_padding:
+        return _attend_at_once(heads, places, ends, window, precision)
     tokens, groups, _, width = heads[0].shape
     blocks = tokens // BLOCK
 
@@ -75,6 +74,19 @@ def packed_attention(
     sight = _Sight(places.reshape(blocks, BLOCK), ends.reshape(blocks, BLOCK), window)
     mixed = _attend(precision, sight, *map(in_blocks, heads))
     return mixed.reshape(blocks, -1, BLOCK, width).swapaxes(1, 2).reshape(heads[0].shape)
+
+
+def _attend_at_once(
+    heads: tuple[Array, Array, Array], places: Array, ends: Array, window: Array, precision: str
+) -> Array:
+    """The same as one masked product over the whole row, for accelerators."""
+    queries, keys, values = (part.astype(precision) for part in heads)
+    index = jnp.arange(len(places))
+    visible = (index <= index[:, None]) & (index[:, None] < ends)
+    visible &= places[:, None] - places < window
+    by_head = queries.reshape(len(places), -1, queries.shape[-1])
+    mixed = jax.nn.dot_product_attention(by_head, keys, values, mask=visible[None], scale=1.0)
+    return mixed.reshape(queries.shape).astype(jnp.float32)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdial.models.products import times, times_transposed, transposed_times
 from jaxdial.training.pretrained.packing import NO_TARGET
-from jaxdial.training.pretrained.products import times, times_transposed, transposed_times
 
 _CHUNK = 256
 

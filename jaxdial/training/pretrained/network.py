@@ -10,12 +10,13 @@ from jax import Array
 from jax.scipy.linalg import block_diag
 
 from jaxdial.models.precision import as_numbers
+from jaxdial.models.products import linear
 from jaxdial.models.transformers.adapters import ALPHA, Factors
 from jaxdial.models.transformers.network import Affine, Transformer
 from jaxdial.training.pretrained.attention import packed_attention
 from jaxdial.training.pretrained.cross_entropy import cross_entropy
+from jaxdial.training.pretrained.kept import KEPT, keep
 from jaxdial.training.pretrained.packing import Packed
-from jaxdial.training.pretrained.products import KEPT, keep, linear
 
 
 class Adapted(NamedTuple):

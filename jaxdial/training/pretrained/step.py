@@ -15,6 +15,7 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxdial.models.transformers.architecture import Architecture
+from jaxdial.training.pretrained.network import TrainableTransformer
 from jaxdial.training.pretrained.packing import NO_TARGET, Packed
 from jaxdial.training.pretrained.weights import assemble, is_matrix
 from jaxdial.training.settings import TrainingSettings, TuningSettings
@@ -28,6 +29,10 @@ class Plan(NamedTuple):
     tuning: TuningSettings
     training: TrainingSettings
     mesh: Mesh
+
+    def network(self, weights: Weights) -> TrainableTransformer:
+        """The network that has these weights, frozen and trained."""
+        return assemble(self.shape, self.tuning, self.training.precision, weights)
 
 
 @partial(jax.jit, static_argnames="plan", donate_argnames="state")
@@ -62,7 +67,7 @@ def loss_and_gradient(
         weights, frozen, targets = given
 
         def share_of_loss(weights: Weights) -> Array:
-            return assemble(plan.shape, plan.tuning, frozen | weights).loss(row) / targets
+            return plan.network(frozen | weights).loss(row) / targets
 
         return jax.value_and_grad(share_of_loss)(weights)
 
@@ -75,7 +80,7 @@ def summed_loss(weights: Weights, batch: Packed, plan: Plan) -> Array:
     """The loss of all targets in `batch`, float32 []. `weights` holds the frozen ones too."""
 
     def of_row(weights: Weights, row: Packed) -> Array:
-        return assemble(plan.shape, plan.tuning, weights).loss(row)
+        return plan.network(weights).loss(row)
 
     return _sum_over_rows(of_row, weights, batch, plan.mesh)
 

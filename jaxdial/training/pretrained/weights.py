@@ -69,7 +69,9 @@ def initial_factors(shape: Architecture, rank: int, seed: int) -> Weights:
     return {name: jnp.array(factor.astype(np.float32)) for name, factor in factors.items()}
 
 
-def assemble(shape: Architecture, tuning: TuningSettings, weights: Weights) -> TrainableTransformer:
+def assemble(
+    shape: Architecture, tuning: TuningSettings, precision: str, weights: Weights
+) -> TrainableTransformer:
     """The network that has these weights, frozen and trained. Call it under `jit` and `grad`."""
 
     def affine(part: str, modules: list[Module]) -> Affine:
@@ -81,7 +83,7 @@ def assemble(shape: Architecture, tuning: TuningSettings, weights: Weights) -> T
 
     return TrainableTransformer(
         shape,
-        tuning.precision,
+        precision,
         embedding=weights.get("embedding"),
         positions=weights.get("positions"),
         layers=Layer(**{part: affine(part, own) for part, own in layer_modules(shape).items()}),

@@ -82,7 +82,7 @@ def test_the_layers_own_gradient_equals_autodiffs(reverse, skipping, monkeypatch
 
     def gradients(layer):
         def loss(*arguments):
-            outputs = layer(reverse, *arguments, mask)
+            outputs = layer(recurrent._Mode(reverse, "float32"), *arguments, mask)
             return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(outputs))
 
         return jax.tree.leaves(jax.jit(jax.value_and_grad(loss, argnums=(0, 1, 2)))(*arguments))

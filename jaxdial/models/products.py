@@ -5,12 +5,8 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.ad_checkpoint import checkpoint_name
 
-from jaxdial.models.precision import as_numbers, as_stored
-
-# Marks what the backward pass reads from memory. It computes the rest of a layer again.
-KEPT = "kept"
+from jaxdial.support.tuning import tuning
 
 
 def times_transposed(left: Array, right: Array, precision: str) -> Array:
@@ -19,15 +15,22 @@ def times_transposed(left: Array, right: Array, precision: str) -> Array:
 
 
 def times(left: Array, right: Array, precision: str) -> Array:
-    """[..., M, K] and [..., K, N] to [..., M, N]."""
+    """[..., M, K] and [..., K, N] to [..., M, N]. `right` may be one matrix for all."""
     return _contract(left, right, right.ndim - 2, precision)
 
 
 def transposed_times(left: Array, right: Array, precision: str) -> Array:
     """[..., K, M] and [..., K, N] to [..., M, N]."""
+    if not tuning().cpu_workarounds:
+        return times(left.mT, right, precision)
     if left.size > right.size:  # the smaller one is quicker to transpose
         return _in_row_order(transposed_times(right, left, precision)).mT
     return times(_in_row_order(left.mT.astype(precision)), right, precision)
+
+
+def transposed(matrix: Array) -> Array:
+    """[M, N] to [N, M], for an operand of the products here."""
+    return _in_row_order(matrix.T) if tuning().cpu_workarounds else matrix.T
 
 
 def _in_row_order(array: Array) -> Array:
@@ -36,9 +39,10 @@ def _in_row_order(array: Array) -> Array:
 
 
 def _contract(left: Array, right: Array, axis: int, precision: str) -> Array:
-    # The CPU kernel is slower when the steps before it are fused in.
-    left, right = jax.lax.optimization_barrier((left.astype(precision), right.astype(precision)))
-    batch = range(left.ndim - 2)
+    left, right = left.astype(precision), right.astype(precision)
+    if tuning().cpu_workarounds:  # its kernel is slower when the steps before it are fused in
+        left, right = jax.lax.optimization_barrier((left, right))
+    batch = range(right.ndim - 2)
     dimensions = ([left.ndim - 1], [axis]), (batch, batch)
     return jax.lax.dot_general(left, right, dimensions, preferred_element_type=jnp.float32)
 
@@ -64,21 +68,3 @@ def _linear_backward(
 
 
 linear.defvjp(_linear_forward, _linear_backward)
-
-
-def rounded_and_kept(values: Array, precision: str) -> Array:
-    """`values`, held for the backward pass in `precision`. This has no gradient."""
-    return as_numbers(checkpoint_name(as_stored(values.astype(precision)), KEPT), "float32")
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
-def keep(values: Array, precision: str) -> Array:
-    """As `rounded_and_kept`, with a gradient that passes through unchanged."""
-    return rounded_and_kept(values, precision)
-
-
-@keep.defjvp
-def _keep_tangent(
-    precision: str, values: tuple[Array], tangents: tuple[Array]
-) -> tuple[Array, Array]:
-    return rounded_and_kept(values[0], precision), tangents[0]
