@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -31,9 +32,14 @@ def answer(
     as_json: bool,
 ) -> None:
     """Print each strategy's reply to `context`, with its candidates."""
+    from jaxdial.models.lstm.folder import TrainedModel
+    from jaxdial.support.tuning import tuned_for_one_reply
+
     found = {}
+    tuned = tuned_for_one_reply if isinstance(decoder.model, TrainedModel) else nullcontext
     for strategy in strategies:
-        reply = _reply(decoder, context, strategy, selector)
+        with tuned():
+            reply = _reply(decoder, context, strategy, selector)
         found[strategy.name] = reply_record(reply)
         if not as_json:
             print_reply(strategy.name, reply)
