@@ -4,12 +4,16 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 TORCH ?= torch>=2.4
 WORKERS ?= 2
+# The extra with JAX for this machine's accelerator: cuda, cuda12, rocm or tpu.
+DEVICE ?= $(if $(shell command -v nvidia-smi),cuda)
+DEVICE_INSTALLED := .venv-peers/.installed$(DEVICE:%=-%)
 
 # uv compiles no modules as it installs. Python must keep those that it compiles on first import,
 # or every process that a test starts would compile JAX's again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest test-lowest test-3.12 test-peers test-integration benchmark results results-tuned
+.PHONY: demo test lint pytest test-lowest test-3.12 test-peers test-integration
+.PHONY: check-device benchmark results results-tuned
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxdial decode --strategy greedy --strategy beam --strategy iter-beam \
@@ -48,8 +52,11 @@ test-integration: $(VENV)/.installed-dev
 	$(INSTALL) "gguf>=0.17"
 	$(BIN)/pytest integration_tests $(ARGS)
 
+check-device: $(DEVICE_INSTALLED)
+	.venv-peers/bin/python -m benchmarks.check_device
+
 # DATA=FILE adds the workloads that need real dialogues.
-benchmark: .venv-peers/.installed
+benchmark: $(DEVICE_INSTALLED)
 	$(BIN)/uv pip install --quiet --python .venv-peers -e ".[bench]"
 	.venv-peers/bin/python -m benchmarks $(if $(DATA),--data "$(DATA)")
 
@@ -58,7 +65,7 @@ results: $(VENV)/.installed
 
 results-tuned: $(VENV)/.installed-dev
 	$(BIN)/jaxdial train --init HuggingFaceTB/SmolLM2-135M-Instruct --lora 16 --batch-size 2 \
-		--train "$(TRAIN)" --valid-fraction 0.001 --max-steps 1500 --checkpoint-every 100 \
+		--train "$(TRAIN)" --valid-fraction 0.001 --max-steps 1000 --checkpoint-every 100 \
 		--out runs/tuned $(if $(wildcard runs/tuned),--resume)
 	$(BIN)/python -m experiments.tuned --model runs/tuned --data "$(DATA)"
 
@@ -82,4 +89,8 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/pip --python .venv-peers install --quiet --no-compile --no-deps "$(TORCH)"
 	$(BIN)/uv pip install --quiet --python .venv-peers \
 		"$(TORCH)" "transformers>=5" "peft>=0.18" -e ".[test,pretrained,study]"
+	touch $@
+
+.venv-peers/.installed-%: .venv-peers/.installed
+	$(BIN)/uv pip install --quiet --python .venv-peers -e ".[$*]"
 	touch $@

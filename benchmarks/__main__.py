@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -22,7 +21,6 @@ def main() -> None:
     parts = arguments.only or (PARTS if arguments.data else ["latency"])
     if parts != ["latency"] and not (arguments.data and arguments.data.is_file()):
         parser.error("pass a dialogue file, such as ConvAI2's validation set, with --data")
-    os.environ["JAX_PLATFORMS"] = "cpu"  # where the peer runs
     whole = Report([], [])
     for part in parts:
         print(f"measuring {part}", file=sys.stderr)

@@ -1,27 +1,28 @@
 """Fine-tuning beside transformers and peft: `python -m benchmarks.finetuning --data FILE`.
 
 Each takes steps of AdamW on the first four dialogues of FILE, in a process of its own, with
-bfloat16 products if the processor has instructions for them. Ours is a whole run of
-`jaxdial.train`, so its memory includes writing checkpoints.
+bfloat16 products if the device has instructions for them. Ours is a whole run of
+`jaxdial.train`, so its memory includes writing checkpoints. The memory is the host's.
 """
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.chat_models import add_model_argument, chat_model
 from benchmarks.measuring import Result, run_process
 from benchmarks.presentation import table
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DIALOGUES, STEPS, RANK = 4, 3, 16
 PLANS = {"in full": (0, "transformers"), f"LoRA of rank {RANK}": (RANK, "peft")}
 
 
 def _ours(model: str, data: Path, rank: int, folder: Path) -> dict:
     """Time the steps after the first checkpoint, and leave the peer their tokens in `folder`."""
+    import jax
+
     import jaxdial
     from jaxdial.conversation.dialogues import chat_messages, examples_of
     from jaxdial.corpus import read_dialogues
@@ -29,6 +30,10 @@ def _ours(model: str, data: Path, rank: int, folder: Path) -> dict:
     from jaxdial.support.tuning import fastest_training_precision
     from jaxdial.training.pretrained.packing import conversation_of
 
+    if jax.device_count() > 1:
+        raise SystemExit(
+            "The peer uses one device. Hide the others, as with CUDA_VISIBLE_DEVICES=0."
+        )
     dialogues = read_dialogues(data)[:DIALOGUES]
     chats = [chat_messages((*dialogue.turns, ""), dialogue.persona)[:-1] for dialogue in dialogues]
     limits = {"max_steps": 2 * STEPS, "checkpoint_every": STEPS, "patience": 2 * STEPS}
@@ -53,11 +58,11 @@ def _theirs(model: str, rank: int, folder: Path) -> dict:
     return fastest_steps(model, work["texts"], rank, STEPS, work["precision"])
 
 
-def _compare(name: str, arguments: argparse.Namespace) -> tuple[list[Result], str]:
+def _compare(name: str, model: str, data: Path) -> tuple[list[Result], str]:
     rank, peer = PLANS[name]
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "benchmarks.finetuning", "--data", str(arguments.data)]
-        command += ["--model", arguments.model, "--rank", str(rank), "--folder", folder]
+        command = [sys.executable, "-m", "benchmarks.finetuning", "--data", str(data)]
+        command += ["--model", model, "--rank", str(rank), "--folder", folder]
         finished = [run_process([*command, "--side", side]) for side in ("ours", "theirs")]
     ours, theirs = (json.loads(one.output.splitlines()[-1]) for one in finished)
     speeds = [ours["tokens"] / one["seconds"] for one in (ours, theirs)]
@@ -73,17 +78,17 @@ def _compare(name: str, arguments: argparse.Namespace) -> tuple[list[Result], st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a dialogue file")
-    parser.add_argument("--model", default=MODEL, help="a chat model of the Llama family")
+    add_model_argument(parser)
     for name, kind in {"--side": str, "--rank": int, "--folder": Path}.items():
         parser.add_argument(name, type=kind, help=argparse.SUPPRESS)  # for its own processes
     given = parser.parse_args()
-    os.environ["JAX_PLATFORMS"] = "cpu"  # where the peer runs
     if given.side == "ours":
         print(json.dumps(_ours(given.model, given.data, given.rank, given.folder)))
     elif given.side == "theirs":
         print(json.dumps(_theirs(given.model, given.rank, given.folder)))
     else:
-        found = [_compare(name, given) for name in PLANS]
+        with chat_model(given.model) as model:
+            found = [_compare(name, model, given.data) for name in PLANS]
         rows = [result for results, _ in found for result in results]
         print(table(rows), "", *(f"- {note}" for _, note in found), sep="\n")
 

@@ -71,11 +71,13 @@ def _products(weights: list[Array], rows: int, times: int) -> Callable[[], list[
     return partial(layouts[_FASTER_LAYOUT[shapes]], times)
 
 
-@partial(jax.jit, static_argnames="swapped")
+# With `times` known, a GPU runs the loop without asking the host.
+@partial(jax.jit, static_argnames=("swapped", "times"))
 def _repeat(swapped: bool, inputs: list, weights: list, outputs: list, times: int) -> list[Array]:
     # Each product reads a sliver of its last result, or the compiler would do it only once.
     def product(x: Array, w: Array, last: Array) -> Array:
-        return w @ (x + 0 * last[..., :1, :]) if swapped else (x + 0 * last[..., :1]) @ w
+        operands = (w, x + 0 * last[..., :1, :]) if swapped else (x + 0 * last[..., :1], w)
+        return jnp.matmul(*operands, precision="highest")  # as the search does
 
     def again(_: Array, last: list[Array]) -> list[Array]:
         return list(map(product, inputs, weights, last))

@@ -1,7 +1,8 @@
-"""Fifteen long replies from SmolLM2-135M, beside transformers, CTranslate2 and llama.cpp.
+"""Fifteen long replies from a chat model, beside transformers, CTranslate2 and llama.cpp.
 
 Every reply has exactly the stated number of tokens. Times include the prompt. The peers sample in
 their cheapest way, with neither top-k nor top-p, and each runs with the fastest of its settings.
+On a GPU the peer is transformers in bfloat16.
 """
 
 import argparse
@@ -20,10 +21,11 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks import llama_cpp
+from benchmarks.chat_models import add_model_argument, chat_model
+from benchmarks.device import is_cpu, torch_device
 from benchmarks.gguf_file import write_gguf
 from benchmarks.measuring import Result, race, seconds
 from benchmarks.presentation import table
-from benchmarks.pretrained import MODEL
 from jaxdial import Greedy, PhraseBeam, Sample
 from jaxdial.conversation.dialogues import Context, examples_of
 from jaxdial.corpus import read_dialogues
@@ -39,7 +41,9 @@ _TUNING_LENGTH, _SCORED_REPLIES = 24, 400
 Generator = Callable[[int], float]
 
 
-def _ours(decoder: Decoder, prompt: list[int], kind: Callable) -> Generator:
+def ours(decoder: Decoder, prompt: list[int], kind: Callable) -> Generator:
+    """The replies of a strategy of this `kind`. Compilation is not timed."""
+
     def generate(tokens: int) -> float:
         # The end token takes the last step.
         strategy = kind(min_length=tokens - 1, max_length=tokens - 1)
@@ -49,30 +53,31 @@ def _ours(decoder: Decoder, prompt: list[int], kind: Callable) -> Generator:
     return generate
 
 
-def _transformers(prompt: list[int], precision: str) -> dict[str, Generator]:
+def transformers(name: str, prompt: list[int], precision: str) -> dict[str, Generator]:
+    """The replies that transformers samples from the model `name`, by its kind of cache."""
     import torch
     from transformers import AutoModelForCausalLM
 
-    torch.set_num_threads(os.cpu_count())
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=getattr(torch, precision))
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=precision).to(torch_device())
+    inputs = torch.tensor([prompt], device=model.device)
 
     def generate(cache: str, tokens: int) -> float:
         settings = {"min_new_tokens": tokens, "max_new_tokens": tokens, "top_k": 0}
         settings |= {"do_sample": True, "num_return_sequences": REPLIES}
-        return seconds(
-            partial(model.generate, torch.tensor([prompt]), cache_implementation=cache, **settings)
-        )
+        return seconds(partial(model.generate, inputs, cache_implementation=cache, **settings))
 
     return {f"{cache} cache": partial(generate, cache) for cache in ("dynamic", "static")}
 
 
-def _ctranslate2(prompt: list[int], precision: str, folder: Path) -> dict[str, Generator]:
+def _ctranslate2(
+    name: str, prompt: list[int], precision: str, folder: Path
+) -> dict[str, Generator]:
     import ctranslate2
     from transformers import AutoTokenizer
 
     if not folder.exists():
-        ctranslate2.converters.TransformersConverter(MODEL).convert(str(folder))
-    words = AutoTokenizer.from_pretrained(MODEL).convert_ids_to_tokens(prompt)
+        ctranslate2.converters.TransformersConverter(name).convert(str(folder))
+    words = AutoTokenizer.from_pretrained(name).convert_ids_to_tokens(prompt)
 
     def generate(generator: ctranslate2.Generator, workers: int, tokens: int) -> float:
         settings = {"min_length": tokens, "max_length": tokens, "sampling_topk": 0}
@@ -91,50 +96,63 @@ def _ctranslate2(prompt: list[int], precision: str, folder: Path) -> dict[str, G
     return found
 
 
-def _llama_cpp(prompt: list[int], precision: str, path: Path) -> dict[str, Generator]:
-    write_gguf(MODEL, precision, path)
+def _llama_cpp(name: str, prompt: list[int], precision: str, path: Path) -> dict[str, Generator]:
+    write_gguf(name, precision, path)
     settings = [["-fa", flash, *cache] for flash in ("on", "off") for cache in ([], ["-kvu"])]
     run = partial(llama_cpp.seconds_for, path, len(prompt), REPLIES)
     return {" ".join(flags): partial(run, flags=flags) for flags in settings}
 
 
 def _fastest(peer: str, settings: dict[str, Generator]) -> Generator:
-    next(iter(settings.values()))(2)  # warms up
+    for generate in settings.values():
+        generate(2)  # warms up
     best = min(settings, key=lambda name: settings[name](_TUNING_LENGTH))
     print(f"{peer} is fastest with {best}", file=sys.stderr)
     return settings[best]
 
 
-def beside_peers(decoders: dict[str, Decoder], prompt: list[int], rounds: int) -> list[Result]:
-    """Each precision of ours beside each peer in the like one, and transformers in float32."""
+def _peers(name: str, prompt: list[int], scratch: Path) -> dict[tuple[str, str], Callable]:
+    """What makes each peer's generators, by the peer's name and its precision."""
+    peers = {("transformers", "bfloat16"): partial(transformers, name, prompt, "bfloat16")}
+    if not is_cpu():
+        return peers
+    peers["transformers", "float32"] = partial(transformers, name, prompt, "float32")
+    for precision in ("float32", "int8"):
+        converted = scratch / "ct2"
+        peers["CTranslate2", precision] = partial(_ctranslate2, name, prompt, precision, converted)
+    for precision in PRECISIONS:
+        converted = scratch / precision
+        peers["llama.cpp", precision] = partial(_llama_cpp, name, prompt, precision, converted)
+    return peers
+
+
+def beside_peers(
+    name: str, decoders: dict[str, Decoder], prompt: list[int], rounds: int
+) -> list[Result]:
+    """Each precision of ours beside each peer in the like one, and beside plain transformers."""
+    plain = "transformers", "float32" if is_cpu() else "bfloat16"
     with tempfile.TemporaryDirectory() as scratch:
-        peers = {("transformers", p): partial(_transformers, prompt, p) for p in PRECISIONS[:2]}
-        for precision in ("float32", "int8"):
-            peers["CTranslate2", precision] = partial(
-                _ctranslate2, prompt, precision, Path(scratch, "ct2")
-            )
-        for precision in PRECISIONS:
-            peers["llama.cpp", precision] = partial(
-                _llama_cpp, prompt, precision, Path(scratch, precision)
-            )
+        peers = _peers(name, prompt, Path(scratch))
         runs = {key: _fastest(" in ".join(key), made()) for key, made in peers.items()}
-        runs |= {("phrase-beam", p): _ours(d, prompt, PhraseBeam) for p, d in decoders.items()}
-        runs["sample", "float32"] = _ours(decoders["float32"], prompt, Sample)
+        runs |= {("phrase-beam", p): ours(d, prompt, PhraseBeam) for p, d in decoders.items()}
+        runs["sample", "float32"] = ours(decoders["float32"], prompt, Sample)
         results = []
         for tokens in LENGTHS:
+            if not is_cpu():  # where transformers compiles for each length of a static cache
+                runs[plain](tokens)
             times = [{key: run(tokens) for key, run in runs.items()} for _ in range(rounds)]
             took = {key: statistics.median(each[key] for each in times) for key in runs}
             results += [
                 Result(
-                    f"{ours[0]}, {tokens} tokens, {ours[1]}",
-                    took[ours],
+                    f"{own[0]}, {tokens} tokens, {own[1]}",
+                    took[own],
                     " ".join(peer),
                     took[peer],
                     "s",
                 )
-                for ours in runs
+                for own in runs
                 for peer in peers
-                if ours not in peers and (peer[1] == ours[1] or peer == ("transformers", "float32"))
+                if own not in peers and (peer[1] == own[1] or peer == plain)
             ]
     return results
 
@@ -194,7 +212,8 @@ def _bare_products(network, steps: int) -> jax.Array:
     def step(_: jax.Array, rows: jax.Array) -> jax.Array:
         return product(network.output, jax.lax.scan(layer, rows, network.layers)[0])
 
-    return jax.lax.fori_loop(0, steps, step, jnp.ones((REPLIES, network.shape.width)))
+    with jax.default_matmul_precision("highest"):  # as in the search
+        return jax.lax.fori_loop(0, steps, step, jnp.ones((REPLIES, network.shape.width)))
 
 
 def scoring(decoders: dict[str, Decoder], data: Path | None) -> list[Result]:
@@ -225,18 +244,20 @@ def main() -> None:
     parser.add_argument("--only", choices=["peers", "steps", "scoring"], action="append")
     parser.add_argument("--data", type=Path, help="dialogues, for the perplexities")
     parser.add_argument("--rounds", type=int, default=3, help="how often each is timed")
+    add_model_argument(parser)
     arguments = parser.parse_args()
     parts = arguments.only or ["peers", "steps", "scoring"]
-    if "peers" in parts and not shutil.which(llama_cpp.PROGRAM):
+    if "peers" in parts and is_cpu() and not shutil.which(llama_cpp.PROGRAM):
         parser.error(f"{llama_cpp.PROGRAM} is not on the PATH. Install llama.cpp.")
-    decoders = {precision: load_decoder(MODEL, precision) for precision in PRECISIONS}
-    prompt, results = decoders["float32"].model.encode_context(CONTEXT), []
-    if "peers" in parts:
-        results += beside_peers(decoders, prompt, arguments.rounds)
-    if "steps" in parts:
-        results += step_costs(decoders["float32"], prompt, arguments.rounds)
-    if "scoring" in parts:
-        results += scoring(decoders, arguments.data)
+    with chat_model(arguments.model) as model:
+        decoders = {precision: load_decoder(model, precision) for precision in PRECISIONS}
+        prompt, results = decoders["float32"].model.encode_context(CONTEXT), []
+        if "peers" in parts:
+            results += beside_peers(model, decoders, prompt, arguments.rounds)
+        if "steps" in parts:
+            results += step_costs(decoders["float32"], prompt, arguments.rounds)
+        if "scoring" in parts:
+            results += scoring(decoders, arguments.data)
     print(table(results))
 
 

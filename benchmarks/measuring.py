@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.device import wait_for_torch
+
 
 class Result(NamedTuple):
     """A cost of ours, such as a time, beside the same cost of a peer.
@@ -55,6 +57,7 @@ def seconds(run: Callable[[], object]) -> float:
     """The time on the clock that one call of `run` takes."""
     began = time.perf_counter()
     run()
+    wait_for_torch()
     return time.perf_counter() - began
 
 

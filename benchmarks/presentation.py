@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from benchmarks.device import device_name
 from benchmarks.measuring import Result
 
 # The picture shows the comparisons with these peers, each in its colour.
@@ -10,7 +11,7 @@ _COLOURS = {"PyTorch": "#2a7ab9", "floor": "#6f767d"}
 
 def table(results: list[Result]) -> str:
     """A Markdown table with a row for each result."""
-    lines = ["| what | measured | against | ratio |", "|---|--:|--:|--:|"]
+    lines = [f"| what, on {device_name()} | measured | against | ratio |", "|---|--:|--:|--:|"]
     for result in results:
         against, ratio = "", ""
         if result.reference is not None:

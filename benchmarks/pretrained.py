@@ -1,6 +1,7 @@
-"""SmolLM2-135M beside transformers and CTranslate2: `python -m benchmarks.pretrained`.
+"""A chat model beside transformers and CTranslate2: `python -m benchmarks.pretrained`.
 
-All three compute in float32 on all cores, from one prompt of 200 tokens, for exactly 24 steps.
+All take exactly 24 steps from one prompt of 200 tokens. On a CPU they compute in float32. On a GPU
+they compute in bfloat16, and transformers is the only peer.
 """
 
 import argparse
@@ -12,11 +13,12 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.chat_models import add_model_argument, chat_model
+from benchmarks.device import is_cpu, torch_device
 from benchmarks.measuring import Result, race, run_process, seconds
 from benchmarks.presentation import table
 from jaxdial import Beam, IterativeBeam
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS, PROMPT, LONG_PROMPT = 24, 200, 2000
 FIXED = {"min_length": STEPS - 1, "max_length": STEPS - 1}
 PLAIN = {"no_repeat_ngram_size": 0, **FIXED}
@@ -32,40 +34,46 @@ def _prompt(length: int) -> list[int]:
     return np.random.default_rng(0).integers(100, 40_000, length).tolist()
 
 
-def _ours(precision: str = "float32") -> Callable:
+def _precision() -> str:
+    return "float32" if is_cpu() else "bfloat16"
+
+
+def _ours(name: str) -> Callable:
     from jaxdial.decoding.decoder import load_decoder
 
-    decoder = load_decoder(MODEL, precision)
+    decoder = load_decoder(name, _precision())
     return lambda prompt, strategy: decoder.search([prompt], strategy, 1)
 
 
-def _transformers() -> Callable:
+def _transformers(name: str) -> Callable:
     import torch
     from transformers import AutoModelForCausalLM
 
-    torch.set_num_threads(os.cpu_count())
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=_precision()).to(torch_device())
 
     def generate(prompt: list[int], beams: int) -> object:
         with torch.inference_mode():
             lengths = {"min_new_tokens": STEPS, "max_new_tokens": STEPS}
             return model.generate(
-                torch.tensor([prompt]), num_beams=beams, do_sample=False, **lengths
+                torch.tensor([prompt], device=model.device),
+                num_beams=beams,
+                do_sample=False,
+                **lengths,
             )
 
     return generate
 
 
-def _ctranslate2() -> Callable:
+def _ctranslate2(name: str) -> Callable:
     import ctranslate2
     from transformers import AutoTokenizer
 
     with tempfile.TemporaryDirectory() as folder:
-        ctranslate2.converters.TransformersConverter(MODEL).convert(folder, force=True)
+        ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
         generator = ctranslate2.Generator(
             folder, compute_type="float32", intra_threads=os.cpu_count()
         )
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    tokenizer = AutoTokenizer.from_pretrained(name)
 
     def generate(prompt: list[int], beams: int) -> object:
         # Leaving the prompt out of the result is what has it read in one pass.
@@ -82,9 +90,12 @@ def _ctranslate2() -> Callable:
     return generate
 
 
-def measure(names: list[str]) -> list[Result]:
-    ours, prompt, results = _ours(), _prompt(PROMPT), []
-    peers = {"transformers": _transformers(), "CTranslate2": _ctranslate2()}
+def measure(model: str, names: list[str]) -> list[Result]:
+    """Time the `PLANS` of these `names` on the chat model `model`."""
+    ours, prompt, results = _ours(model), _prompt(PROMPT), []
+    peers = {"transformers": _transformers(model)}
+    if is_cpu():
+        peers["CTranslate2"] = _ctranslate2(model)
     for generate in peers.values():
         generate(prompt, 1)
     for name in names:
@@ -101,17 +112,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=[*PLANS, "memory"], action="append")
     parser.add_argument("--long-prompt", action="store_true", help="just run the long prompt")
+    add_model_argument(parser)
     arguments = parser.parse_args()
     if arguments.long_prompt:
-        _ours()(_prompt(LONG_PROMPT), IterativeBeam(**FIXED))
+        _ours(arguments.model)(_prompt(LONG_PROMPT), IterativeBeam(**FIXED))
         return
     parts, results = arguments.only or [*PLANS, "memory"], []
-    # First, while this process is small: a child starts from its parent's peak memory.
-    if "memory" in parts:
-        peak = run_process([sys.executable, "-m", __spec__.name, "--long-prompt"]).megabytes
-        results.append(Result.alone(f"memory, {LONG_PROMPT:,}-token prompt", peak, "MB"))
-    if timed := [part for part in parts if part in PLANS]:
-        results = measure(timed) + results
+    with chat_model(arguments.model) as model:
+        # First, while this process is small: a child starts from its parent's peak memory.
+        if "memory" in parts:
+            command = [sys.executable, "-m", __spec__.name, "--long-prompt", "--model", model]
+            what = f"main memory, {LONG_PROMPT:,}-token prompt"
+            results.append(Result.alone(what, run_process(command).megabytes, "MB"))
+        if timed := [part for part in parts if part in PLANS]:
+            results = measure(model, timed) + results
     print(table(results))
 
 

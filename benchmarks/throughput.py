@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.device import is_cpu
 from benchmarks.floor import floor
 from benchmarks.measuring import Report, Result, race, seconds
 from benchmarks.torch_search import TorchSearch, same_candidates
@@ -19,7 +20,12 @@ from jaxdial.support.devices import one_device
 ROUNDS = 3
 CONTEXTS_TIMED_ALONE = 8
 # For each strategy: how many contexts are timed, and the batch sizes that each side may pick from.
-PLANS = [(Greedy(), 256, (32, 128)), (Beam(), 128, (16, 32)), (IterativeBeam(), 24, (1, 2, 4))]
+CPU_PLANS = [(Greedy(), 256, (32, 128)), (Beam(), 128, (16, 32)), (IterativeBeam(), 24, (1, 2, 4))]
+ACCELERATOR_PLANS = [
+    (Greedy(), 4096, (512, 2048)),
+    (Beam(), 2048, (256, 1024)),
+    (IterativeBeam(), 256, (16, 64, 128)),
+]
 
 Search = Callable[[list[list[int]], Strategy, int], object]
 
@@ -29,7 +35,7 @@ def measure(data: Path) -> Report:
     model = load_model(BUNDLED)
     decoder, peer = Decoder(model, "float32", one_device()), TorchSearch(model)
     report = Report([], [])
-    for strategy, count, sizes in PLANS:
+    for strategy, count, sizes in CPU_PLANS if is_cpu() else ACCELERATOR_PLANS:
         contexts = [pair.context for pair in sample_pairs(model, data, count)]
         few = contexts[:CONTEXTS_TIMED_ALONE]
         report.results.append(_one_at_a_time(decoder, peer, strategy, few))
@@ -76,7 +82,7 @@ def _batched(
     )
     floors = {}
     if isinstance(strategy, IterativeBeam):
-        floors = _floors(decoder, peer, strategy, contexts, report)
+        floors = _floors(decoder, peer, strategy, contexts, (sizes[0], sizes[-1]), report)
     ms = _ms_per_context(runs | floors, contexts)
     report.results.append(Result(name, ms["ours"], "PyTorch", ms["peer"], "ms"))
     if floors:
@@ -95,9 +101,14 @@ def _best_size(search: Search, contexts: list, strategy: Strategy, sizes: tuple)
 
 
 def _floors(
-    decoder: Decoder, peer: TorchSearch, strategy: Strategy, contexts: list, report: Report
+    decoder: Decoder,
+    peer: TorchSearch,
+    strategy: Strategy,
+    contexts: list,
+    sizes: tuple,
+    report: Report,
 ) -> dict[str, Callable[[], object]]:
-    """The products of as many steps as the rules take for these contexts, at two batch sizes."""
+    """The products of as many steps as the rules take for these contexts, at each batch size."""
     steps = []
     for context in contexts:
         peer.search([context], strategy, 1)
@@ -107,8 +118,11 @@ def _floors(
     report.notes.append(f"(b) contexts have {width} tokens and need {np.mean(steps):.1f} steps.")
 
     def all_contexts(batch: int) -> Callable[[], object]:
-        mean_steps = [round(of_batch.mean()) for of_batch in np.reshape(steps, (-1, batch))]
+        mean_steps = [
+            round(of_batch.mean())
+            for of_batch in np.array_split(steps, max(1, len(steps) // batch))
+        ]
         runs = [floor(decoder.stepper, batch, width, rows, count) for count in mean_steps]
         return lambda: [run() for run in runs]
 
-    return {f"floor {batch}": all_contexts(batch) for batch in (1, 4)}
+    return {f"floor {batch}": all_contexts(batch) for batch in sizes}

@@ -1,10 +1,9 @@
-"""Fine-tuning with transformers and peft, tuned for the CPU.
+"""Fine-tuning with transformers and peft.
 
 It has fused AdamW, PyTorch's fused attention, logits only for the targets, and the fastest of three
 ways to lay out a batch. In bfloat16 it has autocast, and frozen weights in that type.
 """
 
-import os
 import statistics
 from collections.abc import Iterator
 from functools import partial
@@ -14,6 +13,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
+from benchmarks.device import allow_tf32, torch_device
 from benchmarks.measuring import seconds
 
 Text = dict[str, torch.Tensor]  # the fields of a `Packed` chain of tokens
@@ -44,13 +44,16 @@ LAYOUTS = {"padded": _padded, "packed": _packed, "one by one": _one_by_one}
 
 def fastest_steps(name: str, listed: list[dict], rank: int, steps: int, precision: str) -> dict:
     """The `layout` that is fastest for the texts `listed`, and its median `seconds` for a step."""
-    torch.set_num_threads(os.cpu_count())
-    torch.set_flush_denormal(True)
-    texts = [{key: torch.tensor(part) for key, part in text.items()} for text in listed]
+    device = torch_device()
+    allow_tf32(True)
+    texts = [
+        {key: torch.tensor(part, device=device) for key, part in text.items()} for text in listed
+    ]
     count = sum(len(text["targets"]) for text in texts)
     mixed = precision == "bfloat16"
     dtype = torch.bfloat16 if rank and mixed else torch.float32
     model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, attn_implementation="sdpa")
+    model.to(device)
     if rank:
         peft.get_peft_model(model, peft.LoraConfig(r=rank, target_modules="all-linear"))
     trained = [parameter for parameter in model.train().parameters() if parameter.requires_grad]
@@ -58,7 +61,7 @@ def fastest_steps(name: str, listed: list[dict], rank: int, steps: int, precisio
 
     def step(layout: str) -> None:
         optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+        with torch.autocast(device, torch.bfloat16, enabled=mixed):
             for states, own in LAYOUTS[layout](model.model, texts):
                 before = [one[text["sources"]] for one, text in zip(states, own, strict=True)]
                 logits = model.lm_head(torch.cat(before)).float()

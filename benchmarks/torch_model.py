@@ -1,4 +1,4 @@
-"""The encoder-decoder in PyTorch, on `torch.nn.LSTM`, with jaxdial's weights."""
+"""The encoder-decoder in PyTorch, on `torch.nn.LSTM` (cuDNN on a GPU), with jaxdial's weights."""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.device import torch_device
 from benchmarks.measuring import seconds
 from jaxdial.conversation.text import PAD
 from jaxdial.models.lstm.network import Seq2Seq
@@ -17,12 +18,12 @@ from jaxdial.training.settings import TrainingSettings
 
 
 def _tensor(parameter: object) -> Tensor:
-    return torch.tensor(np.asarray(parameter[...]))
+    return torch.tensor(np.asarray(parameter[...]), device=torch_device())
 
 
 def _trimmed(tokens: np.ndarray) -> Tensor:
     """Tokens [B, S] without the columns that hold only padding."""
-    return torch.tensor(tokens[:, (tokens != PAD).any(0)])
+    return _tensor(tokens[:, (tokens != PAD).any(0)])
 
 
 def _linear(kernel: object, bias: object = None) -> nn.Linear:
@@ -42,9 +43,9 @@ def _lstm(*directions: Lstm, padding_flag: bool = False) -> nn.LSTM:
     inputs, size = directions[0].input.kernel.shape[0], directions[0].recurrent.shape[0]
     if padding_flag:
         inputs += 1
-    lstm = nn.LSTM(inputs, size, bidirectional=len(directions) > 1)
+    lstm = nn.LSTM(inputs, size, bidirectional=len(directions) > 1, device=torch_device())
     # The flag's weights shut the input gate and open the forget gate.
-    hold = torch.tensor([-40.0, 40, 0, 0]).repeat_interleave(size)[:, None]
+    hold = _tensor(np.float32([-40, 40, 0, 0])).repeat_interleave(size)[:, None]
     for layer, weights in zip(directions, lstm.all_weights, strict=True):
         from_input, from_hidden, bias, second_bias = weights
         kernel = _tensor(layer.input.kernel).T
@@ -81,7 +82,7 @@ class TorchSeq2Seq(nn.Module):
         values = self.embedding(contexts.T)
         padding = (contexts.T == PAD)[..., None]
         states = []
-        last = (contexts != PAD).sum(1) - 1, torch.arange(len(contexts))
+        last = (contexts != PAD).sum(1) - 1, torch.arange(len(contexts), device=contexts.device)
         for depth, layer in enumerate(self.encoder):
             values = (self.drop_layer if depth else self.drop_input)(values)
             values, (hidden, cell) = layer(torch.cat([values, padding], -1))
@@ -93,9 +94,9 @@ class TorchSeq2Seq(nn.Module):
         """The loss per token, with no padding in the output layer or past the longest row."""
         contexts, inputs = _trimmed(batch.contexts), _trimmed(batch.inputs)
         real = batch.targets != PAD
-        rows = torch.tensor(batch.rows[real]).long()
-        positions = torch.tensor(batch.positions[real]).long()
-        targets = torch.tensor(batch.targets[real]).long()
+        rows = _tensor(batch.rows[real]).long()
+        positions = _tensor(batch.positions[real]).long()
+        targets = _tensor(batch.targets[real]).long()
         encoded, state = self.encode(contexts)
         values = self.embedding(inputs.T)
         for depth, layer in enumerate(self.decoder):
@@ -115,19 +116,19 @@ class TunedLinear:
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         columns = weight.T.contiguous()
-        offset = torch.zeros(len(weight)) if bias is None else bias
+        offset = weight.new_zeros(len(weight)) if bias is None else bias
         self.kernels = [
             lambda x: functional.linear(x, weight, bias),
             lambda x: torch.addmm(offset, x, columns),
         ]
-        if torch.backends.mkldnn.is_available():
+        if weight.is_cpu and torch.backends.mkldnn.is_available():
             onednn = torch.ops.mkldnn
             packed = onednn._reorder_linear_weight(weight, 75)
             self.kernels.append(lambda x: onednn._linear_pointwise(x, packed, bias, "none", [], ""))
         self.fastest = cache(self._fastest)
 
     def _fastest(self, shape: torch.Size) -> object:
-        x = torch.ones(shape)
+        x = torch.ones(shape, device=torch_device())
 
         def cost(kernel: Callable[[Tensor], Tensor]) -> float:
             return min(seconds(lambda: kernel(x)) for _ in range(4))

@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor
 
+from benchmarks.device import allow_tf32, torch_device
 from benchmarks.torch_model import TorchSeq2Seq, TorchStepper
 from jaxdial.conversation.text import END, NEVER_IN_A_REPLY, PAD, START
 from jaxdial.models.batching import length_batches, pad
@@ -29,10 +30,13 @@ class TorchSearch:
 
     def search(self, contexts: list[list[int]], strategy: Strategy, rows: int) -> list[list[str]]:
         """The texts of each context's candidates, best first, found in batches of `rows`."""
+        allow_tf32(False)
         found = {}
         for indices in length_batches([len(context) for context in contexts], rows):
             chosen = [contexts[index] for index in indices]
-            padded = torch.tensor(pad(chosen, len(chosen), max(map(len, chosen))))
+            padded = torch.tensor(
+                pad(chosen, len(chosen), max(map(len, chosen))), device=torch_device()
+            )
             found.update(zip(indices, self._search(padded, strategy.to_rules()), strict=True))
         return [found[index] for index in range(len(contexts))]
 
@@ -40,12 +44,13 @@ class TorchSearch:
     def _search(self, contexts: Tensor, rules: Rules) -> list[list[str]]:
         shape = (len(contexts), rules.iterations, rules.beam_size)
         memory, state = self.stepper.start(contexts, rules.hypotheses)
-        tokens = torch.empty(*shape, 0, dtype=torch.long)  # [B, I, K, t]
-        last = torch.full(shape, START)
-        # Each iteration begins with one live hypothesis.
-        totals = torch.full(shape, -math.inf).index_fill(2, torch.tensor(0), 0)
-        first_rows = torch.arange(0, math.prod(shape), rules.beam_size).view(*shape[:2], 1)
-        ended_count = torch.zeros(*shape[:2], 1)
+        device = contexts.device
+        tokens = torch.empty(*shape, 0, dtype=torch.long, device=device)  # [B, I, K, t]
+        last = torch.full(shape, START, device=device)
+        totals = torch.full(shape, -math.inf, device=device)
+        totals[..., 0] = 0  # each iteration begins with one live hypothesis
+        first_rows = torch.arange(math.prod(shape), device=device).view(shape)[..., :1]
+        ended_count = totals.new_zeros(*shape[:2], 1)
         ended = []  # each as its score, its index [context, iteration, hypothesis] and its tokens
         while totals.max() > -math.inf:
             log_probs = self.stepper.step(memory, state, last.flatten()).view(*shape, -1)
@@ -124,8 +129,9 @@ def _top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
         return values.topk(k)
     whole = size - size % _BLOCK
     blocks = values[..., :whole].unflatten(-1, (-1, _BLOCK)).amax(-1).topk(k).indices
-    places = (blocks[..., None] * _BLOCK + torch.arange(_BLOCK)).flatten(-2)
-    places = torch.cat([places, torch.arange(whole, size).expand(*places.shape[:-1], -1)], -1)
+    every = torch.arange(size, device=values.device)
+    places = (blocks[..., None] * _BLOCK + every[:_BLOCK]).flatten(-2)
+    places = torch.cat([places, every[whole:].expand(*places.shape[:-1], -1)], -1)
     best, chosen = values.gather(-1, places).topk(k)
     return best, places.gather(-1, chosen)
 

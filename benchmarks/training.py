@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import torch
 
+from benchmarks.device import allow_tf32, is_cpu, torch_device
 from benchmarks.measuring import Report, Result, race
 from benchmarks.torch_model import TorchSeq2Seq
 from benchmarks.workloads import PAPER_VOCABULARY
@@ -15,6 +16,7 @@ from jaxdial.models.lstm.network import Dropout, Seq2Seq
 from jaxdial.models.lstm.text import Batch, collate
 from jaxdial.models.lstm.weights import assemble, initial_weights
 from jaxdial.support.devices import one_device, replicate
+from jaxdial.support.tuning import fastest_training_precision
 from jaxdial.training.data import load_data
 from jaxdial.training.settings import PRESETS, Settings
 from jaxdial.training.sources import Sources
@@ -22,21 +24,22 @@ from jaxdial.training.update import TrainState, train_step
 
 # How many batches are timed, and how often.
 PLANS = {"paper": (1, 3), "small": (4, 5)}
+ACCELERATOR_PLAN = (8, 5)
 
 
 def measure(data: Path) -> Report:
-    """Time each preset's training step on batches of the dialogues in `data`."""
+    """Time each preset's step on batches of `data`, and in bfloat16 too if the device has it."""
     report = Report([], [])
-    for name, settings in PRESETS.items():
-        count, rounds = PLANS[name]
-        batches = _batches(data, settings, count)
-        size = min(PAPER_VOCABULARY, settings.training.max_vocabulary)
-        ms = _race(settings, size, batches, rounds)
-        ours, theirs = ms["ours"], ms["theirs"]
+    for name, preset in PRESETS.items():
+        count, rounds = PLANS[name] if is_cpu() else ACCELERATOR_PLAN
+        batches = _batches(data, preset, count)
+        size = min(PAPER_VOCABULARY, preset.training.max_vocabulary)
         tokens = sum(int((batch.targets != PAD).sum()) for batch in batches)
-        what = f"training, {name} preset, per token"
-        report.results.append(Result(what, ours / tokens, "PyTorch", theirs / tokens, "ms"))
-        report.notes.append(f"The {name} preset trains on {1000 * tokens / ours:,.0f} tokens/s.")
+        for precision in dict.fromkeys(["float32", fastest_training_precision()]):
+            ms = race_steps(preset.changed({"precision": precision}), size, batches, rounds)
+            what = f"training, {name} preset, {precision}, per token"
+            ours, theirs = ms["ours"] / tokens, ms["theirs"] / tokens
+            report.results.append(Result(what, ours, "PyTorch", theirs, "ms"))
     return report
 
 
@@ -50,7 +53,10 @@ def _batches(data: Path, settings: Settings, count: int) -> list[Batch]:
     return [batches[int((n + 0.5) * len(batches) / count)] for n in range(count)]
 
 
-def _race(settings: Settings, size: int, batches: list[Batch], rounds: int) -> dict[str, float]:
+def race_steps(
+    settings: Settings, size: int, batches: list[Batch], rounds: int
+) -> dict[str, float]:
+    """The ms that "ours" and "theirs" take for `batches`, with a vocabulary of `size` tokens."""
     mesh, training = one_device(), settings.training
     weights = initial_weights(settings.model, size, seed=0)
     peer = TorchSeq2Seq(assemble(settings.model, weights), training)
@@ -61,8 +67,8 @@ def _race(settings: Settings, size: int, batches: list[Batch], rounds: int) -> d
     optimizer = torch.optim.AdamW(
         parameters, training.learning_rate, weight_decay=training.weight_decay, fused=True
     )
-    # XLA does so too, and tiny gradients would otherwise slow the peer down.
-    torch.set_flush_denormal(True)
+    allow_tf32(True)
+    mixed = training.precision == "bfloat16"
 
     def ours() -> None:
         nonlocal state
@@ -74,7 +80,9 @@ def _race(settings: Settings, size: int, batches: list[Batch], rounds: int) -> d
     def theirs() -> None:
         for batch in batches:
             optimizer.zero_grad()
-            peer.loss(batch).backward()
+            with torch.autocast(torch_device(), torch.bfloat16, enabled=mixed):
+                loss = peer.loss(batch)
+            loss.backward()
             torch.nn.utils.clip_grad_norm_(parameters, training.clip_norm, foreach=True)
             optimizer.step()
             if training.average_decay:
@@ -91,7 +99,9 @@ def _require_same_loss(network: Seq2Seq, peer: TorchSeq2Seq, batch: Batch) -> No
     def target_log_probs(network: Seq2Seq, batch: Batch) -> jax.Array:
         return network.target_log_probs(batch, Dropout(), one_device())
 
-    ours = -target_log_probs(network, batch).sum() / (batch.targets != PAD).sum()
+    with jax.default_matmul_precision("highest"):
+        ours = -target_log_probs(network, batch).sum() / (batch.targets != PAD).sum()
+    allow_tf32(False)
     with torch.no_grad():
         theirs = float(peer.eval().loss(batch))
     np.testing.assert_allclose(ours, theirs, rtol=1e-5)

@@ -1,0 +1,133 @@
+"""What can be known of GPUs and TPUs without one: their programs lower, and run right on a CPU."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+
+import jaxdial
+from benchmarks.agreement import CHECKS, gap
+from benchmarks.chat_models import chat_model
+from jaxdial.conversation.dialogues import Context
+from jaxdial.decoding.decoder import load_decoder
+from jaxdial.decoding.programs import _search
+from jaxdial.models.lstm.text import collate
+from jaxdial.models.lstm.weights import named_weights
+from jaxdial.search.steering import Steering
+from jaxdial.support.devices import one_device, prefetched
+from jaxdial.support.tuning import ACCELERATOR, tuned_as
+from jaxdial.training.pretrained import weights as tuned_weights
+from jaxdial.training.pretrained.packing import conversation_of, pack
+from jaxdial.training.pretrained.step import Plan, tuning_step
+from jaxdial.training.settings import FULL, SMALL
+from jaxdial.training.update import TrainState, train_step
+
+CONTEXT = Context(["any pets?"], [])
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    with chat_model("tiny") as folder:
+        yield folder
+
+
+def lowered(function, *arguments):
+    """The text for a GPU. `export` refuses a call back to Python, or an operation of the CPU's."""
+    with tuned_as(ACCELERATOR):
+        # One export for both would add branches of its own, between the platforms.
+        exported = {
+            platform: jax.export.export(function, platforms=[platform])(*arguments)
+            for platform in ("cuda", "tpu")
+        }
+    assert [one.platforms for one in exported.values()] == [("cuda",), ("tpu",)]
+    return exported["cuda"].mlir_module()
+
+
+@pytest.mark.parametrize(
+    ("pretrained", "strategy", "precision", "branches"),
+    [
+        (False, jaxdial.IterativeBeam(), "float32", 1),
+        (False, jaxdial.DiverseBeam(), "int8", 0),
+        (True, jaxdial.PhraseBeam(), "bfloat16", 0),
+        (True, jaxdial.Sample(top_p=0.9), "float32", 0),
+    ],
+)
+def test_the_search_lowers_with_no_branch_for_its_size(
+    tiny, pretrained, strategy, precision, branches
+):
+    with tuned_as(ACCELERATOR):
+        decoder = load_decoder(tiny if pretrained else None, precision)
+    model = decoder.model
+    static = strategy.to_rules(), model.special, model.padding, model.window, decoder.mesh
+    contexts = np.ones((2, model.width(1)), np.int32)
+    program = lowered(_search, (decoder.stepper, Steering(())), contexts, *static)
+    assert program.count("stablehlo.case") == branches
+    if precision == "float32":
+        products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
+        assert products
+        assert all("HIGHEST" in product for product in products)
+
+
+def test_the_training_step_lowers_with_products_in_bfloat16():
+    model = load_decoder(None, "float32").model
+    state = TrainState.fresh(named_weights(model.network), averaged=True)
+    batch = collate([model.pair(CONTEXT, "two dogs.")], rows=2)
+    training = SMALL.changed({"precision": "bfloat16"}).training
+    program = lowered(train_step, state, np.int32(0), batch, model.settings, training, one_device())
+    assert "xbf16>) -> tensor<" in program
+    assert "stablehlo.case" not in program
+
+
+@pytest.mark.parametrize("rank", [0, 4])
+def test_the_fine_tuning_step_lowers(tiny, rank):
+    with tuned_as(ACCELERATOR):
+        model = load_decoder(tiny, "float32").model
+        stored = tuned_weights.named_weights(model.network("float32"))
+    settings = FULL.changed({"lora": rank, "precision": "bfloat16"})
+    if rank:
+        trained, frozen = tuned_weights.initial_factors(model.shape, rank, 0), stored
+    else:
+        trained, frozen = {name: weight.astype("float32") for name, weight in stored.items()}, {}
+    batch = pack(conversation_of([model.pair(CONTEXT, "two dogs.")], 128), 128, 1)
+    plan = Plan(model.shape, settings.model, settings.training, one_device())
+    state = TrainState.fresh(trained, averaged=False)
+    program = lowered(tuning_step, state, frozen, np.int32(0), batch, plan)
+    assert "xbf16>) -> tensor<" in program
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LSTM, iter-beam",
+        "LSTM, training in bfloat16",
+        "chat model, phrase-beam",
+        "chat model, scoring in int8",
+        "chat model, LoRA in bfloat16",
+    ],
+)
+def test_the_accelerators_tuning_gives_the_same_results(tiny, name):
+    """`make check-device` runs all of these checks."""
+    check = CHECKS[name]
+    with tuned_as(ACCELERATOR):
+        found = check.run(tiny)
+    assert gap(found, check.run(tiny)) <= check.tolerance
+
+
+def test_a_wrong_missing_or_undefined_result_is_a_gap():
+    expected = {"a": np.array([3.0, 4.0]), "b": np.array(1.0)}
+    assert gap(expected | {"a": np.array([3.0, 4.5])}, expected) == pytest.approx(0.1)
+    assert gap({"a": expected["a"]}, expected) == math.inf
+    assert gap(expected | {"b": np.array(np.nan)}, expected) == math.inf
+    assert gap({}, {}) == math.inf
+
+
+def test_prefetching_keeps_the_order_and_passes_an_error_on():
+    def batches():
+        yield from [1, 2]
+        raise ValueError("the third")
+
+    ahead = prefetched(batches())
+    assert [next(ahead), next(ahead)] == [1, 2]
+    with pytest.raises(ValueError, match="the third"):
+        next(ahead)
