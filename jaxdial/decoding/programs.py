@@ -29,6 +29,7 @@ from jaxdial.support.tuning import tuning
 _BATCHES_IN_FLIGHT = 2
 # The settings that multiply the memory.
 _SIZES = ("iterations", "groups", "samples", "beam_size", "n_best", "max_length")
+_UNPOLISHED: dict[str, Any] = {"xla_backend_optimization_level": 0}
 
 
 class _Program(NamedTuple):
@@ -90,7 +91,7 @@ class Programs:
         with self._compiling:
             if shape not in self._compiled:
                 blank = replicate(np.zeros(shape, np.int32), self._mesh)
-                options = None if tuning().polish_search else {"xla_backend_optimization_level": 0}
+                options = None if tuning().polish_search else _UNPOLISHED
                 with elapsed(f"compiling {self._strategy.name}"):
                     compiled = _search.lower(self._arrays, blank, *self._static).compile(options)
                 self._compiled[shape] = _Program(compiled, working_bytes(compiled))

@@ -105,11 +105,10 @@ class Trainer:
     def _steps(self, batches: Iterator[Batch]) -> Iterator[tuple[int, Array, int]]:
         """Yield (step, loss, tokens) one step late, so that the device always has work queued."""
         queued: deque[tuple[int, Array, int]] = deque()
-        on_devices = (
+        on_devices: Iterator[tuple[int, Any, int]] = (
             (done, replicate((np.int32(done), batch.arrays), self.learner.mesh), batch.targets)
             for done, batch in enumerate(batches, self.record.step)
         )
-        inputs: tuple[Any, Any]
         for done, inputs, targets in prefetched(on_devices):
             self.state, loss = self.learner.step(self.state, *inputs)
             queued.append((done + 1, loss, targets))
