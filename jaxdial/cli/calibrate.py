@@ -97,7 +97,6 @@ def calibrate(
     from jaxdial.evaluation.calibrating import read_questions
     from jaxdial.ratings import make_request
     from jaxdial.reporting.pseudonyms import with_pseudonyms
-    from jaxdial.study.report import papers_tables
 
     only_with("the tables, not --json", not as_json, format=form != "text", table=table)
     only_with(
@@ -129,7 +128,7 @@ def calibrate(
     if report:
         from jaxdial.reporting.page import report_page
 
-        overview = papers_tables(study, results) if study else None
+        overview = study.tables(results) if study else None
         page = report_page(f"Ratings in {file.absolute().name}", results, plot_system, overview)
         write_bytes(report, page.encode(errors="replace"))
     if plots:

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from jaxdial.cli.terminal import print_json, print_paragraph, print_table, printable
@@ -12,7 +13,7 @@ from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_
 if TYPE_CHECKING:
     from jaxdial.calibration.results import Calibration
     from jaxdial.ratings import Judged, Question
-    from jaxdial.study.records import Records
+    from jaxdial.study.report import StudyReport
 
 log = logging.getLogger(__name__)
 
@@ -61,27 +62,42 @@ def print_results(results: list["Calibration"], form: str, table: str | None) ->
         for result in results:
             print_report(result)
     else:
-        parts = [getattr(tables, table or "systems")(result) for result in results]
-        print_in(form, tables.joined(results, parts) if len(results) > 1 else parts[0])
+        _print_joined(results, form, table or "systems")
 
 
-def print_study(study: "Records", results: list["Calibration"], form: str) -> None:
-    """Print the paper's tables for a study. The arguments are as for `print_results`."""
-    from jaxdial.study.report import papers_tables, study_figures
+def _print_joined(results: list["Calibration"], form: str, table: str) -> None:
+    """One table for all questions. A study may have preferences and scores, which get one each."""
+    for number, (_, group) in enumerate(groupby(results, lambda one: one.model == "pairwise")):
+        alike = list(group)
+        parts = [getattr(tables, table)(result) for result in alike]
+        if number and form != "text":
+            print()
+        print_in(form, tables.joined(alike, parts) if len(results) > 1 else parts[0])
 
+
+def print_study(study: "StudyReport", results: list["Calibration"], form: str) -> None:
+    """Print a study's own tables, and its results. The arguments are as for `print_results`."""
     if form == "json":
         reports = {result.question: tables.as_json(result) for result in results}
-        print_json(reports[results[0].question] | {"questions": reports} | study_figures(study))
+        print_json(reports[results[0].question] | {"questions": reports} | study.figures())
     elif form == "csv":
         _print_csv(results, "systems")
     else:
-        for title, table in papers_tables(study, results).items():
-            print(f"% {title}" if form == "latex" else title, end="\n\n")
-            print_in(form, table)
-            if form != "text":
-                print()
-        if form == "text":
-            print_report(results[0])
+        for title, table in study.tables(results).items():
+            _print_titled(form, title, table)
+        for result in results:
+            is_new = result.question not in study.in_tables
+            if form == "text" and (is_new or result is results[0]):
+                print_report(result)
+            elif is_new:
+                _print_titled(form, tables.headline(result), tables.systems(result))
+
+
+def _print_titled(form: str, title: str, table: TextTable) -> None:
+    print(f"% {title}" if form == "latex" else title, end="\n\n")
+    print_in(form, table)
+    if form != "text":
+        print()
 
 
 def print_in(form: str, table: TextTable) -> None:
@@ -122,11 +138,13 @@ def print_report(result: "Calibration") -> None:
 
 def _print_csv(results: list["Calibration"], table: str) -> None:
     """Unrounded, with the JSON's columns, and the question first if there are several."""
-    headers = ["question", *getattr(results[0], table).columns]
+    frames = [getattr(result, table) for result in results]
+    # Preferences have columns that scores lack, and a study may have both.
+    headers = ["question", *dict.fromkeys(column for frame in frames for column in frame)]
     rows = [
-        [result.question, *row]
-        for result in results
-        for row in getattr(result, table).itertuples(index=False, name=None)
+        [result.question, *map(row.get, headers[1:])]
+        for result, frame in zip(results, frames, strict=True)
+        for row in frame.to_dict("records")
     ]
     if len(results) == 1:
         headers, rows = headers[1:], [row[1:] for row in rows]

@@ -9,8 +9,7 @@ import pandas as pd
 from jaxdial.calibration.analysis import analyse, check_sampling
 from jaxdial.calibration.results import Calibration
 from jaxdial.ratings import Judged, Question, Request, make_request, read_judged, read_table
-from jaxdial.study import report
-from jaxdial.study.records import Records, read_records
+from jaxdial.study.report import StudyReport, read_report
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
@@ -148,7 +147,7 @@ def calibrate(  # type: ignore[misc]
 
 def read_questions(
     source: PathLike | pd.DataFrame, request: Request
-) -> tuple[Sequence[Question | Judged], Records | None]:
+) -> tuple[Sequence[Question | Judged], StudyReport | None]:
     """Read a table of ratings, or the ratings of a study.
 
     Args:
@@ -156,11 +155,11 @@ def read_questions(
         request: How to read it. Of a study, only the questions can be chosen.
 
     Returns:
-        The ratings of each question, and the study's records if `source` is a study.
+        The ratings of each question, and what else is shown of it if `source` is a study.
     """
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
         return (read_judged if request.judge else read_table)(source, request), None
-    if given := request.given_flags():
+    if given := [flag for flag in request.given_flags() if flag != "--winner"]:
         raise JaxdialError(f"{source}: is a study, which knows its own. Leave out {given[0]}.")
-    records = read_records(Path(source))
-    return report.questions(records, request.scores), records
+    study = read_report(Path(source), request.scores or request.winner)
+    return study.questions, study

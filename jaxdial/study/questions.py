@@ -118,6 +118,12 @@ def require_usable(questions: Sequence[Question], task: str) -> None:
         raise ValueError('questions: the task "rate" needs a "scale" or a "yes-no"')
 
 
+def main_first(questions: Sequence[Question]) -> list[Question]:
+    """Those that are no text, with the preferences first. The first is a study's main question."""
+    closed = [question for question in questions if question.options]
+    return sorted(closed, key=lambda question: question.kind != "preference")
+
+
 def as_cell(answer: Answer) -> int | str:
     """An answer as tables hold it, where yes is 1 and no is 0."""
     return int(answer) if isinstance(answer, bool) else answer

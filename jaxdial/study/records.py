@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxdial.reporting.tables import TextTable
-from jaxdial.study import chat_progress, chat_records, exclusions
+from jaxdial.study import chat_progress, chat_records
 from jaxdial.study.database import snapshot, system_names
 from jaxdial.study.pinned_questions import pinned_questions
 from jaxdial.study.questions import Question
@@ -24,7 +24,6 @@ class Records(NamedTuple):
         score_columns: The header of `scores.csv`.
         further: The questions that were asked after the score.
         marks: Their rows of `chat_records.MARK_COLUMNS`.
-        excluded: The annotators who are left out.
         progress: Each system's conversations by status.
     """
 
@@ -36,7 +35,6 @@ class Records(NamedTuple):
     score_columns: list[str]
     further: list[Question]
     marks: list[list[Any]]
-    excluded: list[exclusions.Exclusion]
     progress: TextTable
 
     @property
@@ -69,6 +67,5 @@ def read_records(folder: Path) -> Records:
             score_columns=chat_records.score_columns(database),
             further=pinned_questions(database),
             marks=list(chat_records.mark_rows(database, counted)),
-            excluded=exclusions.in_force(database),
             progress=chat_progress.progress_table(chat_progress.by_system(database)),
         )

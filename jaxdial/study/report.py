@@ -1,115 +1,105 @@
-"""A study's ratings as questions to calibrate, and the paper's two tables."""
+"""What `calibrate DIR` and the owner's report make of a study, whatever its task."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
-import pandas as pd
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from jaxdial.calibration.results import Calibration
-from jaxdial.conversation.metrics import distinct_n
-from jaxdial.ratings import Ratings, Request, read_ratings
-from jaxdial.reporting.calibration_tables import question_label, spread
-from jaxdial.reporting.tables import TextTable, number
-from jaxdial.study import exclusions
-from jaxdial.study.chat_records import MARK_COLUMNS, replies_of
-from jaxdial.study.records import Records
-from jaxdial.support.errors import JaxdialError
+from jaxdial.ratings import Question as Answers
+from jaxdial.reporting.tables import TextTable
+from jaxdial.study import chat_report, exclusions
+from jaxdial.study.answers import to_calibrate
+from jaxdial.study.database import snapshot, system_names
+from jaxdial.study.pinned_questions import pinned_questions
+from jaxdial.study.questions import Question, main_first
+from jaxdial.study.records import read_records
+from jaxdial.study.trials.progress import progress_table
+from jaxdial.study.trials.records import answer_table
+from jaxdial.study.values import is_chat
+from jaxdial.study.work import count_ratings, task_of
+from jaxdial.support.errors import JaxdialError, listed
 
-_QUESTIONS = {"score": "overall", "good": "good pairs", "bad": "bad pairs"}
+
+class StudyReport(NamedTuple):
+    """A study's ratings at one moment, and what is shown with their calibrations.
+
+    Attributes:
+        questions: The answers to each question that is to be calibrated.
+        tables: The tables that open the results, by title, from each question's calibration.
+        figures: What the JSON has beside the calibrations.
+        in_tables: The questions whose scores stand in `tables` already.
+    """
+
+    questions: Sequence[Answers]
+    tables: Callable[[Sequence[Calibration]], dict[str, TextTable]]
+    figures: Callable[[], dict[str, Any]]
+    in_tables: Collection[str] = ()
 
 
-def questions(records: Records, names: Sequence[str] = ()) -> list[Ratings]:
-    """Turn a study's rated conversations into ratings.
+def read_report(folder: Path, names: Sequence[str] = ()) -> StudyReport:
+    """Read the ratings of the study in `folder`, without those of excluded annotators.
 
     Args:
-        records: What the study has stored.
-        names: Any of `score`, `good` and `bad`. The default is all three.
+        folder: The study's folder.
+        names: The questions to calibrate, in this order. The default is all but the free texts,
+            with the main question first.
 
-    Returns:
-        The ratings of each of these questions, in the same order.
+    Raises:
+        JaxdialError: If there are no ratings, or no such question.
     """
-    if not records.counted:
-        but = " but those of excluded annotators" if records.excluded else ""
-        raise JaxdialError(f"{records.folder}: has no ratings yet{but}.")
-    scores = pd.DataFrame(records.scores, columns=records.score_columns)
-    flags = pd.DataFrame(records.marks, columns=MARK_COLUMNS)
-    found = read_ratings(scores.iloc[:, :4], Request(records.scale))
-    found += read_ratings(
-        flags, Request((0.0, 1.0), scores=["good", "bad"], lower_is_better=["bad"])
+    with snapshot(folder) as database:
+        excluded, asked = exclusions.in_force(database), pinned_questions(database)
+        if not count_ratings(database):
+            but = " but those of excluded annotators" if excluded else ""
+            raise JaxdialError(f"{folder}: has no ratings yet{but}.")
+        systems = system_names(database)
+        if is_chat(database):
+            report = _of_chats(folder)
+        else:
+            answers = [to_calibrate(one, answer_table(database, one)) for one in main_first(asked)]
+            progress = {task_of(database).pieces.capitalize(): progress_table(database)}
+            report = StudyReport(answers, lambda _: progress, dict)
+    notes = [exclusions.summary(excluded)] if excluded else []
+    if unrated := [name for name in systems if name not in report.questions[0].system_names]:
+        notes.insert(0, f"Systems left out, as they have no rating yet: {listed(unrated)}.")
+    chosen = _chosen(report.questions, names, asked)
+    return report._replace(
+        questions=[replace(one, warnings=[*one.warnings, *notes]) for one in chosen],
+        tables=lambda results: report.tables(results) | _wording(asked, results),
+        figures=lambda: report.figures() | {"excluded": [one._asdict() for one in excluded]},
     )
-    if records.excluded:
-        note = exclusions.summary(records.excluded)
-        found = [replace(ratings, warnings=[*ratings.warnings, note]) for ratings in found]
-    by_name = {ratings.question: ratings for ratings in found}
-    if unknown := [name for name in names if name not in by_name]:
-        raise JaxdialError(f"--score {unknown[0]}: a study has score, good and bad.")
+
+
+def _of_chats(folder: Path) -> StudyReport:
+    records = read_records(folder)
+    return StudyReport(
+        questions=chat_report.questions(records),
+        tables=partial(chat_report.papers_tables, records),
+        figures=lambda: {"diversity": chat_report.diversity(records)},
+        in_tables=chat_report.PAPERS_QUESTIONS,
+    )
+
+
+def _chosen(
+    answers: Sequence[Answers], names: Sequence[str], asked: Sequence[Question]
+) -> list[Answers]:
+    by_name = {one.question: one for one in answers}
+    for name in names:
+        if name not in by_name:
+            is_text = name in (question.name for question in asked)
+            problem = "is a free text, which the exports hold" if is_text else "was not asked"
+            raise JaxdialError(
+                f"The question {name!r} {problem}. Choose from {listed(by_name, 30)}."
+            )
     return [by_name[name] for name in names or by_name]
 
 
-def study_figures(records: Records) -> dict[str, Any]:
-    """What the JSON of `calibrate DIR` has beside the calibrations."""
-    excluded = [exclusion._asdict() for exclusion in records.excluded]
-    return {"diversity": diversity(records), "excluded": excluded}
-
-
-def diversity(records: Records) -> dict[str, dict[str, Any]]:
-    """Each system's figures over its rated conversations. People have no candidates."""
-    log_probs: dict[str, list[float]] = defaultdict(list)
-    before, after = defaultdict(list), defaultdict(list)
-    for transcript in records.rated:
-        system, replies = transcript["system"], replies_of(transcript)
-        log_probs[system] += [one["log_prob"] for one in replies if one.get("log_prob") is not None]
-        if pool := [other["text"] for one in replies for other in one.get("candidates", ())]:
-            before[system].append(distinct_n(pool))
-        after[system].append(distinct_n([one["text"] for one in replies]))
-    return {
-        system: {
-            "log_prob_mean": float(np.mean(log_probs[system])) if log_probs[system] else None,
-            "log_prob_sd": float(np.std(log_probs[system])) if log_probs[system] else None,
-            "distinct_pre": _mean_distinct(before[system]),
-            "distinct_post": _mean_distinct(after[system]),
-        }
-        for system in records.systems
-    }
-
-
-def _mean_distinct(of_each_chat: list[Any]) -> list[Any]:
-    return np.mean(of_each_chat, axis=0).tolist() if of_each_chat else [None] * 3
-
-
-def papers_tables(records: Records, results: Sequence[Calibration]) -> dict[str, TextTable]:
-    """The paper's Tables 1 and 2 and the progress, by title. `results` has one per question."""
-    return {
-        "Table 1: raw and calibrated ratings": _ratings_table(results),
-        "Table 2: likelihood, and diversity before and after selection": _diversity_table(records),
-        "Conversations": records.progress,
-    }
-
-
-def _ratings_table(results: Sequence[Calibration]) -> TextTable:
-    first = results[0].systems
-    columns = {"system": list(first["name"]), "n": [str(count) for count in first["n"]]}
-    for result in results:
-        rows = result.systems.set_index("name").loc[columns["system"]].to_dict("records")
-        label = _QUESTIONS[result.question]
-        columns[f"{label}, raw"] = [spread(row["raw_mean"], row["raw_sd"], 2) for row in rows]
-        calibrated = question_label(result, f"{label}, calibrated")
-        columns[calibrated] = [spread(row["mean"], row["sd"], 2) for row in rows]
-    return TextTable(list(columns), list(zip(*columns.values(), strict=True)))
-
-
-def _diversity_table(records: Records) -> TextTable:
-    rows = [
-        (
-            system,
-            spread(found["log_prob_mean"], found["log_prob_sd"], 2),
-            " / ".join(map(number, found["distinct_pre"])),
-            " / ".join(map(number, found["distinct_post"])),
-        )
-        for system, found in diversity(records).items()
-    ]
-    headers = ["system", "log-probability", "distinct-1/2/3 before", "distinct-1/2/3 after"]
-    return TextTable(headers, rows)
+def _wording(asked: Sequence[Question], results: Sequence[Calibration]) -> dict[str, TextTable]:
+    """A table of what people were asked, as the results know a question only by its name."""
+    by_name, rows = {question.name: question for question in asked}, []
+    for question in (by_name[one.question] for one in results if one.question in by_name):
+        labels = ", ".join(f"{score}: {label}" for score, label in question.labels.items())
+        rows.append((question.name, f"{question.text} ({labels})" if labels else question.text))
+    return {"Questions": TextTable(["name", "as it was asked"], rows, (0, 1))} if rows else {}

@@ -7,8 +7,7 @@ from pathlib import Path
 from jaxdial.calibration.analysis import analyse
 from jaxdial.reporting.page import report_page
 from jaxdial.reporting.pseudonyms import with_pseudonyms
-from jaxdial.study import report
-from jaxdial.study.records import read_records
+from jaxdial.study.report import read_report
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
 
@@ -18,8 +17,8 @@ def _tell(**fields: object) -> None:
 
 
 def _make_report(folder: str, title: str, method: str, annotator_ids: bool) -> str:
-    records = read_records(Path(folder))
-    questions, results = report.questions(records), []
+    study = read_report(Path(folder))
+    questions, results = study.questions, []
     steps = len(questions) + 2
     keep_compiled_programs()
     for number, ratings in enumerate(questions, start=1):
@@ -29,7 +28,7 @@ def _make_report(folder: str, title: str, method: str, annotator_ids: bool) -> s
     _tell(step="Making the tables and plots", done=(steps - 1) / steps)
     if not annotator_ids:
         results = with_pseudonyms(results)
-    return report_page(title, results, overview=report.papers_tables(records, results))
+    return report_page(title, results, overview=study.tables(results))
 
 
 if __name__ == "__main__":

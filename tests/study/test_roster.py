@@ -9,9 +9,9 @@ import pytest
 
 from benchmarks.simulated_study import add_chat, add_visit
 from jaxdial import JaxdialError
-from jaxdial.study import exclusions, report, roster
+from jaxdial.study import exclusions, roster
 from jaxdial.study.database import pin_settings, snapshot
-from jaxdial.study.records import read_records
+from jaxdial.study.report import read_report
 from tests.helpers import ROOT, assert_refused, json_lines
 from tests.study.owned import MARKUP, NOON, exported, fill, rated, rows_of, said
 
@@ -108,10 +108,10 @@ def test_an_exclusion_moves_ratings_aside_and_can_be_undone(cli, tmp_path):
     assert rows_of(after["annotators.csv"])[0]["exclusion_reason"] == "a test"
     transcripts = json_lines(tmp_path / "export/transcripts.jsonl")
     assert [one["excluded"] for one in transcripts] == ["a test", "a test", None, None]
-    records = read_records(tmp_path)
-    for ratings in report.questions(records):
+    report = read_report(tmp_path)
+    for ratings in report.questions:
         assert (ratings.annotator_names, ratings.warnings[-1]) == (["bob"], note)
-    figures = report.study_figures(records)
+    figures = report.figures()
     assert figures["excluded"] == [{"annotator": "ann", "reason": "a test", "ratings": 2}]
     assert figures["diversity"]["b"]["distinct_post"] == [None] * 3
 
@@ -132,10 +132,10 @@ def test_a_mistaken_exclusion_changes_nothing(cli, tmp_path):
     assert_refused(cli("study", "exclude", tmp_path, "ann", "Bob", "--reason", "x"), "'Bob'")
     assert_refused(cli("study", "exclude", tmp_path, "ann", "--reason", " "), "needs a reason")
     assert_refused(cli("study", "exclude", tmp_path, "ann", "--reason", "x" * 501), "500")
-    assert read_records(tmp_path).excluded == []
+    assert read_report(tmp_path).figures()["excluded"] == []
     exclusions.decide(tmp_path, ["ann", "bob"], True, "all")
     with pytest.raises(JaxdialError, match="no ratings yet but those of excluded annotators"):
-        report.questions(read_records(tmp_path))
+        read_report(tmp_path)
 
 
 def test_a_released_study_has_a_roster_too(tmp_path):

@@ -8,6 +8,7 @@ function showReady() {
   setText("ready-heading", state.can_start || state.elsewhere ? heading : "There is nothing more to rate");
   setText("notice", state.notice);
   setText("advice", state.advice);
+  if (study.task !== "chat") setText("start", state.rated ? "Go on rating" : "Start rating");
   $("start").hidden = !state.can_start;
   $("finish").hidden = !state.can_finish;
 }

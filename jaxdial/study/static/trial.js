@@ -71,4 +71,3 @@ onSubmit("trial", () => {
 form.oninput = () => remember(DRAFT, { id: state.trial.id, fields: [...new FormData(form)] });
 $("trial-stop").onclick = () => act(pathOf("leave"));
 $("trial-instructions").textContent = study.instructions;
-if (study.task !== "chat") $("start").textContent = "Start rating";

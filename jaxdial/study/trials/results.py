@@ -6,7 +6,7 @@ from functools import partial
 
 from jaxdial.reporting.tables import csv_rows
 from jaxdial.study.pinned_questions import pinned_questions
-from jaxdial.study.questions import Question, as_cell
+from jaxdial.study.questions import Question, as_cell, main_first
 from jaxdial.study.task_results import Export, TaskResults
 from jaxdial.study.trials import progress, records
 from jaxdial.support.files import json_line
@@ -40,11 +40,11 @@ _SIGNS = {
 def trial_results(database: sqlite3.Connection) -> TaskResults:
     """How to read the study in `database`. Searches and signs go by its main question."""
     questions = pinned_questions(database)
-    preferences = [question for question in questions if question.kind == "preference"]
-    main = next(question for question in [*preferences, *questions] if question.options)
+    main = main_first(questions)[0]
+    has_pairs = main.kind == "preference"
     answer = f"""json_extract(answers, '$."{main.name}"')"""
     return TaskResults(
-        pieces="pairs" if preferences else "replies",
+        pieces="pairs" if has_pairs else "replies",
         work="trials",
         counts="item IS NOT NULL",
         filters={"system": ":system IN (system, rival)", "score": f"{answer} || '' = :score"},
@@ -52,7 +52,7 @@ def trial_results(database: sqlite3.Connection) -> TaskResults:
         efforts=_EFFORTS.format(answer=answer),
         figures=_FIGURES,
         signs=_SIGNS,
-        files=_files(questions, has_pairs=bool(preferences)),
+        files=_files(questions, has_pairs),
         transcript=records.numbered_transcript,
         template="study/owner_pages/trial.html",
         progress=progress.progress,

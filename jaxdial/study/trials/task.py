@@ -62,7 +62,9 @@ class TrialTask:
         self._rng: random.Random = random.SystemRandom()
 
     def describe(self) -> View:
-        return {"min_conversations": self._protocol.min_per_annotator}
+        # A small study must not promise more work than it has.
+        units = sum(map(len, self._sample.values()))
+        return {"min_conversations": min(self._protocol.min_per_annotator, units)}
 
     def rated(self, annotator: str) -> int:
         return self._trials.count_rated(annotator)

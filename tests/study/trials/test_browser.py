@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from jaxdial.conversation.dialogues import Context
 from jaxdial.corpus import SystemReply
 from jaxdial.study.records import read_records
+from jaxdial.study.report import read_report
 from tests.study.helpers import remote, write_study
 from tests.study.test_browser import press
 from tests.study.test_page import LONG_REPLY, PHONE, button, consent, send
@@ -81,7 +82,7 @@ def test_rate_on_a_phone_with_markdown_and_without_jax(browser, serve, tmp_path)
     page = consent(browser.new_page(**PHONE), server.url)
     button(page, "Start rating").tap()
     for rated in range(2):
-        expect(page.locator("#rated")).to_have_text(f"{rated} of 10 rated")
+        expect(page.locator("#rated")).to_have_text(f"{rated} of 2 rated")
         turns = [r"assistant\s*Be brief", "Hi <b>there</b>", r"Assistant\s*Hello", r"A plan\?"]
         expect(page.locator("#context .card")).to_have_text([*map(re.compile, turns)])
         expect(page.locator("#context .card").first).to_be_in_viewport()
@@ -130,5 +131,8 @@ def test_a_chat_asks_further_questions_and_pins_them(browser, serve, endpoint, c
     assert cli("study", "export", tmp_path).code == 0
     (row,) = read_csv(tmp_path / "export/scores.csv")
     assert (row["score"], row["wrong"], row["why"]) == ("4", "1", "Just so.")
+    *papers, wrong = read_report(tmp_path).questions
+    assert [one.question for one in papers] == ["score", "good", "bad"]
+    assert (wrong.binary, wrong.lower_is_better, list(wrong.score)) == (True, True, [1])
     path.write_text(released)
     assert "The question 'wrong' is missing" in cli("study", "serve", tmp_path, "--port=0").err
