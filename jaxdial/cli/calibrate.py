@@ -116,7 +116,8 @@ def calibrate(
         _check_outputs(source, questions, report, plots, plot_system, overwrite)
     shown_as = "json" if as_json else form
     state_guesses(questions, shown_as)
-    keep_compiled_programs()
+    if not judge:  # whose correction needs no JAX
+        keep_compiled_programs()
     results = [analyse(ratings, method, draws, seed) for ratings in questions]
     if study and not table:
         print_study(study, results, shown_as)

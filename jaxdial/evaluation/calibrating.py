@@ -49,7 +49,7 @@ def calibrate(  # type: ignore[misc]
     right: str | None = None,
     winner: str | Sequence[str] | None = None,
     judge: str | Sequence[str] | None = None,
-    judge_file: PathLike | None = None,
+    judge_file: PathLike | pd.DataFrame | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     label: Mapping[str, float | None] | None = None,
@@ -91,7 +91,7 @@ def calibrate(  # type: ignore[misc]
             column for each of several questions.
         judge: The column of a model judge's verdicts, or one for each question. The result then
             says what people would say, from their ratings of a random part of the rows.
-        judge_file: A file that holds the `judge` column, with the same systems and items.
+        judge_file: Another table that holds the `judge` column, with the same systems and items.
         sheet: The sheet of a workbook, if several could hold the ratings.
         encoding: The encoding of a text file that is not UTF-8, such as `cp1252`.
         label: The numbers that words stand for, such as `{"Good": 4}`. None makes a word blank.

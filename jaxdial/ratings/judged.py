@@ -1,13 +1,14 @@
 """Reading a question that a model judged, and that people answered for some of its cases."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxdial.ratings import winners
-from jaxdial.ratings.columns import fitting, lower_is_better
+from jaxdial.ratings.columns import fitting, folded, lower_is_better
 from jaxdial.ratings.judged_rows import ANSWERS, Columns, find_columns, outcomes, read_rows
 from jaxdial.ratings.judged_values import Answers, Judged
 from jaxdial.ratings.names import Names, numbered
@@ -28,7 +29,8 @@ class _Part(NamedTuple):
 
     def header(self, who: str) -> str:
         """The name of the column that holds the answers of `who`."""
-        return self.table.header.cells[self.columns.answers[who]]
+        first, *others = self.columns.answers[who]
+        return "winner" if others else self.table.header.cells[first]
 
 
 def read_judged(source: PathLike | pd.DataFrame, request: Request) -> list[Judged]:
@@ -75,6 +77,8 @@ def _read_question(source: PathLike | pd.DataFrame, request: Request, judge: str
     scale = _parse_winners(parts, request) if pairwise else _parse_scores(parts, request)
     rows = pd.concat([part.rows for part in parts if len(part.rows)], ignore_index=True)
     cases, system_names = _as_cases(rows)
+    if apart is not None:
+        _require_shared_cases(cases, parts)
     rated = cases[cases["people"].notna()]
     annotator, annotator_names = numbered(list(rated["annotator"]))
     verdicts, conflicts = _verdicts(cases)
@@ -84,7 +88,7 @@ def _read_question(source: PathLike | pd.DataFrame, request: Request, judge: str
         annotator_names=annotator_names,
         people=_answers(rated.assign(annotator=annotator, value=rated["people"])),
         verdicts=_answers(verdicts.assign(annotator=0)),
-        judge=parts[-1].header("judge"),
+        judge=_name_of_judge(parts, apart),
         question=parts[0].header("people") if "people" in columns.answers else judge,
         pairwise=pairwise,
         scale=scale,
@@ -93,6 +97,30 @@ def _read_question(source: PathLike | pd.DataFrame, request: Request, judge: str
         guesses=guesses,
         warnings=[*guesses, *(w for part in parts for w in part.table.warnings), *conflicts],
     )
+
+
+def _name_of_judge(parts: list[_Part], apart: PathLike | pd.DataFrame | None) -> str:
+    """Its column's, or its file's where people's column goes by the same name."""
+    name = parts[-1].header("judge")
+    if apart is None or folded(name) != folded(parts[0].header("people")):
+        return name
+    return "judge" if isinstance(apart, pd.DataFrame) else Path(apart).stem
+
+
+def _require_shared_cases(cases: pd.DataFrame, parts: list[_Part]) -> None:
+    """Two tables with no case in common most likely name their items or systems differently."""
+    judged = cases[["judge", "swapped"]].notna().any(axis=1)
+    people, verdicts = (part.rows for part in parts)
+    rated = cases["case"][cases["people"].notna()]
+    if len(rated) and not rated.isin(cases["case"][judged]).any():
+        ours, theirs = (
+            f"{rows['left'][0][:40]!r} on {rows['item'][0][:40]!r}" for rows in (verdicts, people)
+        )
+        raise parts[1].table.error(
+            "",
+            f"has no verdict on anything that people rated. It begins with {ours}, and theirs with "
+            f"{theirs}. Name the systems and items alike in both, or check --item.",
+        )
 
 
 def _is_pairwise(table: Table, request: Request) -> bool:

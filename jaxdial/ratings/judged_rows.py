@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxdial.ratings import rows, winners
+from jaxdial.ratings import preferences, rows, winners
 from jaxdial.ratings.columns import (
     Layout,
     Slot,
     fitting,
     folded,
+    one_hot_winner,
     only_column,
     require_one_role_each,
     usual_item,
 )
 from jaxdial.ratings.names import Names
-from jaxdial.ratings.preferences import without_totals
 from jaxdial.ratings.request import Labels, Request
 from jaxdial.ratings.scores import is_blank, is_score, score_of
 from jaxdial.ratings.table import Cases, Row, Table
@@ -33,7 +33,7 @@ class Columns(NamedTuple):
     """The numbers of a table's columns."""
 
     systems: list[int]  # one, or the left and the right
-    answers: dict[str, int]  # those of `ANSWERS` that it has
+    answers: dict[str, list[int]]  # for those of `ANSWERS` that it has; Arena's winner takes three
     annotator: int | None
     item: int | None
     lengths: list[int]  # one for each system, or none
@@ -58,32 +58,39 @@ def find_columns(
         systems = [only_column(table, "system", next(iter(request.system), None))]
     answers, annotator = {}, None
     if judge is not None:
-        answers["judge"] = only_column(table, "judge", judge)
+        answers["judge"] = [only_column(table, "judge", judge)]
         if pairwise and (swapped := fitting(header, "judge", f"{judge}_swapped")):
-            answers["swapped"] = swapped[0]
-    if with_people and (people := _people(table, request, pairwise, answers)) is not None:
+            answers["swapped"] = swapped[:1]
+    if with_people and (people := _people(table, request, pairwise, _all(answers))):
         answers["people"] = people
-        if request.annotator or fitting(header, "annotator", None):
-            annotator = only_column(table, "annotator", next(iter(request.annotator), None))
+        annotator = preferences.annotator_column(table, systems, request)
     item = _item(table, request)
-    named = [*systems, *answers.values(), annotator, item]
+    named = [*systems, *_all(answers), annotator, item]
     require_one_role_each(table, [column for column in named if column is not None])
     names = ("left_length", "right_length") if pairwise else ("length",)
     lengths = [column for name in names for column in fitting(header, "length", name)]
     return Columns(systems, answers, annotator, item, lengths * (len(lengths) == len(names)))
 
 
-def _people(table: Table, request: Request, pairwise: bool, taken: dict[str, int]) -> int | None:
+def _all(answers: dict[str, list[int]]) -> list[int]:
+    return [column for columns in answers.values() for column in columns]
+
+
+def _people(table: Table, request: Request, pairwise: bool, taken: list[int]) -> list[int]:
     role, named = ("winner", request.winner) if pairwise else ("score", request.scores)
-    if named or not taken:
-        return only_column(table, role, next(iter(named), None))
+    if named:
+        return [only_column(table, role, named[0])]
     for name in (None, *_PEOPLE):
-        if free := set(fitting(table.header.cells, role, name)) - set(taken.values()):
-            return free.pop() if len(free) == 1 else only_column(table, role, name)
+        if free := set(fitting(table.header.cells, role, name)) - set(taken):
+            return [*free] if len(free) == 1 else [only_column(table, role, name)]
+    if pairwise and (marks := one_hot_winner(table.header.cells)):
+        return marks
+    if not taken:
+        return [only_column(table, role, None)]
     table.guesses.append(
         f"No column was taken for people's ratings. If one holds them, name it with --{role}."
     )
-    return None
+    return []
 
 
 def _item(table: Table, request: Request) -> int | None:
@@ -114,7 +121,7 @@ def read_rows(table: Table, request: Request, columns: Columns, names: Names) ->
     found, blank, against_itself = [], Cases(), Cases()
     for row in _answer_rows(table, request, columns):
         sides = [row.cells[column] for column in columns.systems]
-        texts = [_text(row, columns.answers.get(who), sides, request.label) for who in ANSWERS]
+        texts = [_text(table, row, columns, who, request.label) for who in ANSWERS]
         if not any(texts):
             blank.add(row.place)
         elif len(sides) == 2 and sides[0] and sides[0] == sides[1]:
@@ -139,30 +146,29 @@ def read_rows(table: Table, request: Request, columns: Columns, names: Names) ->
 
 def _answer_rows(table: Table, request: Request, columns: Columns) -> Iterator[Row]:
     """The rows after the checks that every table of ratings gets."""
-    answers = list(columns.answers.values())
+    answers, systems, labels = _all(columns.answers), columns.systems, request.label
 
     def is_answer(cells: list[str]) -> bool:
-        if len(cells) <= max(*answers, *columns.systems):
-            return False
-        texts = [cells[column].strip(' "') for column in answers]
-        is_vote = len(columns.systems) == 2 and any(
-            winners.as_word(text, ("", "")) is not None for text in texts
-        )
-        return is_vote or any(is_score(text, request.label) for text in texts)
+        if len(systems) == 2:
+            return any(preferences.is_vote(cells, table, systems, one, labels) for one in answers)
+        there = [one for one in answers if max(one, *systems) < len(cells)]
+        return any(is_score(cells[one].strip(' "'), labels) for one in there)
 
     rows.require_none_above(table, is_answer)
     table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_answer, max(answers))
     rows.keep_where(table, request.where)
-    if len(columns.systems) == 2:
-        return without_totals(table, *columns.systems)
-    slot = Slot(columns.systems[0], columns.annotator, answers[0], None, None, columns.item)
+    if len(systems) == 2:
+        return preferences.without_totals(table, *systems)
+    slot = Slot(systems[0], columns.annotator, answers[0], None, None, columns.item)
     return rows.without_summaries(table.rows, table, Layout({"": [slot]}, False, True))
 
 
-def _text(row: Row, column: int | None, systems: list[str], labels: Labels) -> str:
-    """A winner may be a system that is called "None"."""
-    text = "" if column is None else row.cells[column]
-    names_a_winner = len(systems) == 2 and text in systems
+def _text(table: Table, row: Row, columns: Columns, who: str, labels: Labels) -> str:
+    """The answer of `who`, or "" for a blank. A winner may be a system that is called "None"."""
+    if who not in columns.answers:
+        return ""
+    text = preferences.winner_text(table, row, columns.answers[who])
+    names_a_winner = len(columns.systems) == 2 and text in (row.cells[c] for c in columns.systems)
     return "" if is_blank(text, labels) and not names_a_winner else text
 
 
@@ -183,6 +189,6 @@ def outcomes(
     for vote, place in zip(votes, frame["place"], strict=True):
         if vote.winner:
             places.setdefault(vote, place)
-    left, right = (table.header.cells[column] for column in columns.systems)
-    found = winners.parse_winners(places, (left, right), labels, table)
+    headers = preferences.headers_of(table, columns.systems)
+    found = winners.parse_winners(places, headers, labels, table)
     return [found.get(vote, np.nan) for vote in votes]

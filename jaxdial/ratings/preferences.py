@@ -1,6 +1,6 @@
 """A table of side-by-side choices to each question's preferences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ class _Votes:
 
     def add_row(self, table: Table, row: Row, columns: Columns, labels: Labels) -> None:
         sides = row.cells[columns.left], row.cells[columns.right]
-        winner = _winner_text(table, row, self.winner)
+        winner = winner_text(table, row, self.winner)
         if not winner or (is_blank(winner, labels) and winner not in sides):
             self.blank.add(row.place)
             self.shown.update(sides)
@@ -83,11 +83,11 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
     shared += [columns.item] if columns.item_is_used else []
     require_one_role_each(table, asked + [column for column in shared if column is not None])
 
-    def is_vote(cells: list[str]) -> bool:
-        return _is_vote(cells, table, columns, asked[0], request.label)
+    def has_a_vote(cells: list[str]) -> bool:
+        return is_vote(cells, table, (columns.left, columns.right), asked[0], request.label)
 
-    rows.require_none_above(table, is_vote)
-    table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_vote, max(asked))
+    rows.require_none_above(table, has_a_vote)
+    table.rows = rows.watch_for_swallowed_rows(table.rows, table, has_a_vote, max(asked))
     rows.keep_where(table, request.where)
     lower = lower_is_better({votes.question: [] for votes in questions}, request)
     for row in without_totals(table, columns.left, columns.right):
@@ -99,24 +99,27 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
 def _find_columns(table: Table, request: Request) -> Columns:
     left = only_column(table, "left", request.left)
     right = only_column(table, "right", request.right)
-    if request.annotator or fitting(table.header.cells, "annotator", None):
-        annotator: int | None = only_column(table, "annotator", next(iter(request.annotator), None))
-    else:
-        annotator = _arenas_annotator(table, left, right, request)
+    annotator = annotator_column(table, (left, right), request)
     if request.item:
         return Columns(left, right, annotator, only_column(table, "item", request.item[0]), True)
     return Columns(left, right, annotator, usual_item(table.header.cells), False)
 
 
-def _arenas_annotator(table: Table, left: int, right: int, request: Request) -> int | None:
+def annotator_column(table: Table, systems: Sequence[int], request: Request) -> int | None:
+    """The column that says who answered, if any. `systems` are the columns of one, or of both."""
+    if request.annotator or fitting(table.header.cells, "annotator", None):
+        return only_column(table, "annotator", next(iter(request.annotator), None))
+    return _arenas_annotator(table, systems, request)
+
+
+def _arenas_annotator(table: Table, sides: Sequence[int], request: Request) -> int | None:
     """Chatbot Arena calls its voters `judge`. Elsewhere that column holds a model's verdicts."""
     header = table.header.cells
     judges = fitting(header, "annotator", "judge")
-    if len(judges) != 1 or folded(header[left]) != "modela":
+    if len(judges) != 1 or len(sides) != 2 or folded(header[sides[0]]) != "modela":
         return None
-    columns = Columns(left, right, None, None, False)
     cells = [row.cells for row in table.peek(_ROWS_TO_TELL_JUDGES)]
-    verdicts = any(_is_vote(row, table, columns, judges[0], request.label) for row in cells)
+    verdicts = any(is_vote(row, table, sides, judges[0], request.label) for row in cells)
     if verdicts or not all(row[judges[0]] for row in cells):
         return None
     table.guesses.append(
@@ -134,7 +137,8 @@ def _find_questions(table: Table, request: Request) -> list[_Votes]:
     return [_Votes(header[column], [column]) for column in columns]
 
 
-def _winner_text(table: Table, row: Row, columns: list[int]) -> str:
+def winner_text(table: Table, row: Row, columns: list[int]) -> str:
+    """What a row has in one column of winners, or in those for left, right and tie."""
     if len(columns) == 1:
         return row.cells[columns[0]]
     marks = [0 if is_blank(row.cells[c], {}) else score_of(row.cells[c], {}) for c in columns]
@@ -146,17 +150,21 @@ def _winner_text(table: Table, row: Row, columns: list[int]) -> str:
     return ("left", "right", "tie")[marks.index(1)]
 
 
-def _is_vote(cells: list[str], table: Table, columns: Columns, winner: int, labels: Labels) -> bool:
-    if len(cells) <= max(columns.left, columns.right, winner):
+def is_vote(
+    cells: list[str], table: Table, sides: Sequence[int], winner: int, labels: Labels
+) -> bool:
+    """Whether the cells of a line name two systems in the columns `sides`, and a `winner`."""
+    if len(cells) <= max(*sides, winner):
         return False
-    vote = Vote(*(cells[column].strip(' "') for column in (columns.left, columns.right, winner)))
-    word = winners.as_word(vote.winner, _headers(table, columns))
+    vote = Vote(*(cells[column].strip(' "') for column in (*sides, winner)))
+    word = winners.as_word(vote.winner, headers_of(table, sides))
     known = word is not None or winners.as_name(vote) is not None or is_score(vote.winner, labels)
     return all(vote) and known
 
 
-def _headers(table: Table, columns: Columns) -> tuple[str, str]:
-    return table.header.cells[columns.left], table.header.cells[columns.right]
+def headers_of(table: Table, sides: Sequence[int]) -> tuple[str, str]:
+    """The names of the left and the right column."""
+    return table.header.cells[sides[0]], table.header.cells[sides[1]]
 
 
 def without_totals(table: Table, left: int, right: int) -> Iterator[Row]:
@@ -179,7 +187,8 @@ def _preferences(
         problem = f"holds no choice between two systems under {votes.question!r}."
         notes = table.warnings or ["Fill some in, or pass --left, --right and --winner."]
         raise table.error("", " ".join([problem, *notes]))
-    outcomes = winners.parse_winners(votes.places, _headers(table, columns), request.label, table)
+    headers = headers_of(table, (columns.left, columns.right))
+    outcomes = winners.parse_winners(votes.places, headers, request.label, table)
     cast, annotators, items = zip(*votes.cast, strict=True)
     sides, system_names = numbered([vote.left for vote in cast] + [vote.right for vote in cast])
     annotator, annotator_names = numbered(annotators)

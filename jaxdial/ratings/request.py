@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import pandas as pd
+
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
@@ -55,7 +57,7 @@ class Request:
     right: str | None = None
     winner: Sequence[str] = ()
     judge: Sequence[str] = ()
-    judge_file: PathLike | None = None
+    judge_file: PathLike | pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         if self.scale:
@@ -102,7 +104,8 @@ class Request:
 
     def given_flags(self) -> list[str]:
         """The flags that say how to read a table, which is all but `--score`."""
-        names = [name for name, value in vars(self).items() if value and name != "scores"]
+        given = vars(self) | {"scores": (), "judge_file": self.judge_file is not None}
+        names = [name for name, value in given.items() if value]
         return [f"--{name.replace('_', '-')}" for name in names]
 
     def _stackable(self) -> dict[str, Sequence[str]]:
@@ -130,7 +133,7 @@ def make_request(
     right: str | int | None = None,
     winner: Columns = None,
     judge: Columns = None,
-    judge_file: PathLike | None = None,
+    judge_file: PathLike | pd.DataFrame | None = None,
 ) -> Request:
     """Check and parse flags as they were typed, or the keywords of `jaxdial.calibrate`."""
     roles = [_texts(names) for names in (system, annotator, turn, conversation, item)]

@@ -39,10 +39,8 @@ def calibration_figures(result: Calibration, system: str | None = None) -> dict[
         The figures that suit the result, by their names in `CAPTIONS`.
     """
     if result.model == "pairwise":
-        return preference_plots.preference_figures(result) | judge_plots.judge_figures(result)
-    figures = {"scores": _scores(result), "pairs": _pairs(result)} | judge_plots.judge_figures(
-        result
-    )
+        return judge_plots.with_judge(result, preference_plots.preference_figures(result))
+    figures = judge_plots.with_judge(result, {"scores": _scores(result), "pairs": _pairs(result)})
     if not len(result.annotators):
         return figures
     rated = set(result.systems["name"])

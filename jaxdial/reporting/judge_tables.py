@@ -37,7 +37,7 @@ def section(result: "Calibration", judge: Judge, digits: int) -> Section | None:
     """What is known of the `judge` of `result`, if anything, with scores to so many `digits`."""
     findings = _findings(result, judge, digits)
     table = None if is_opinion(result) else _systems(result, judge, digits)
-    title = f"The judge {judge['name']!r}"
+    title = "The judge" if judge["name"].lower() == "judge" else f"The judge {judge['name']!r}"
     return Section(title, findings, table, _on_systems(result)) if findings else None
 
 
@@ -112,6 +112,8 @@ def _findings(result: "Calibration", judge: Judge, digits: int) -> list[str]:
 def _worth(judge: Judge, ratings: int) -> str:
     if judge["rated"] == judge["cases"]:
         return "People rated every case that the judge did, so it has little to add."
+    if not judge["rated"]:
+        return "The judge saved no ratings, as it has no verdict on the cases that people rated."
     if not judge["weight"]:
         return (
             "The judge saved no ratings. It does not clearly tell where people find one system "
@@ -146,7 +148,9 @@ def _side(judge: Judge, people: Mapping[str, float] | None) -> Iterator[str]:
 
 def _length(bias: Mapping[str, float] | None, pairwise: bool, digits: int) -> str:
     if bias is None:
-        columns = "the columns left_length and right_length" if pairwise else "a column length"
+        columns = (
+            "the columns 'left_length' and 'right_length'" if pairwise else "a column 'length'"
+        )
         return f"Its bias for long replies is not known. That needs {columns}."
     unit = "as a share of a win" if pairwise else "in points"
     finding = "It shows no clear bias for length"

@@ -66,6 +66,18 @@ def test_a_pair_is_one_case_in_either_order(read):
     assert (shown.left[0], shown.right[0], shown.outcome[0]) == (1, 0, 1)
 
 
+def test_arenas_tables_are_read_as_without_a_judge(read):
+    people = (
+        "question_id,model_a,model_b,judge,winner_model_a,winner_model_b,winner_tie\n"
+        "p,oak,elm,user1,1,0,0\nq,oak,elm,user2,0,0,1\n"
+    )
+    verdicts = "question_id,model_a,model_b,winner\np,elm,oak,model_a\nr,oak,elm,tie (bothbad)\n"
+    judged = read(people, verdicts, judge="winner")
+    assert (judged.judge, judged.annotator_names) == ("j", ["user1", "user2"])
+    assert said(judged.people) == [(0, 0, -1, 0), (1, 0, -1, 0.5)]
+    assert said(judged.verdicts) == [(0, 0, 1, 1), (2, 0, -1, 0.5)]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_rows_and_columns_changes_nothing(seed):
     rng = np.random.default_rng(seed)
@@ -106,6 +118,7 @@ def test_what_is_assumed_is_said(read):
         ("system,item,score,gpt\na,p,1,\n", {}, "holds no verdict"),
         ("system,item,score,gpt\n", {}, "holds no verdict"),
         ("system,score\na,1\n", {"verdicts": "system,gpt\na,1\n"}, "no column of items"),
+        (SCORES, {"verdicts": "system,item,gpt\na,P1,1\n"}, "with 'a' on 'P1', and theirs with"),
         (PAIRS + "a,b,r,,maybe,,1,1\n", {}, "line 4: the winner 'maybe'"),
         (PAIRS, {"scale": (1, 5)}, "--scale is for scores"),
     ],

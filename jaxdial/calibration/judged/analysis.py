@@ -21,7 +21,7 @@ from jaxdial.support.errors import JaxdialError, listed
 
 CORRECTED, OPINION = "judged", "judge-opinion"
 _DRAWS = 10_000
-_FEW_ITEMS = 10
+_FEW_ITEMS, _FEW_EFFECTIVE_ITEMS = 10, 4
 
 
 def analyse_judged(judged: Judged, seed: int) -> Calibration:
@@ -95,6 +95,18 @@ def _limits(judged: Judged, ranked: Judged, method: str) -> Iterator[str]:
         yield (
             f"Systems rated on under {_FEW_ITEMS} items, whose intervals may miss more than 1 time "
             f"in 20: {listed(few)}."
+        )
+    by_item = pd.Series(rated.weights).groupby([rated.system, rated.item]).sum()
+    effective = by_item.groupby(level=0).sum() ** 2 / (by_item**2).groupby(level=0).sum()
+    if len(uneven := items.index[(items >= _FEW_ITEMS) & (effective < _FEW_EFFECTIVE_ITEMS)]):
+        yield (
+            "Systems rated mostly on a few of their items, which makes their intervals wide and "
+            f"their ranks rough: {listed(ranked.system_names[system] for system in uneven)}."
+        )
+    if method == CORRECTED and not np.isin(judged.people.case, judged.verdicts.case).any():
+        yield (
+            "The judge has no verdict on anything that people rated, so its bias is unknown and it "
+            "was not used. Have it judge those cases too, or check --item."
         )
     if len(ranked.annotator_names) > MOST_ANNOTATORS and not judged.pairwise:
         yield (

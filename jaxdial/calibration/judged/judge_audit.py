@@ -39,12 +39,13 @@ def judged_cases(judged: Judged) -> pd.DataFrame:
 def by_system(judged: Judged, cases: pd.DataFrame) -> pd.DataFrame:
     """For each system, its `judged` and `rated` cases, the `judge_mean`, and the judge's `bias`."""
     rows, groups = [], dict(iter(cases.groupby("system")))
+    most = np.ptp(judged.scale)
     for system, name in enumerate(judged.system_names):
         own = groups.get(system, cases[:0])
         both = own.dropna(subset="people")
         bias = _slope(both["judge"] - both["people"], pd.Series(1.0, both.index), both["item"])
         ends = [bias[end] if bias else np.nan for end in ("mean", "low", "high")]
-        rows.append((name, len(own), len(both), own["judge"].mean(), *ends))
+        rows.append((name, len(own), len(both), own["judge"].mean(), *np.clip(ends, -most, most)))
     columns = ["name", "judged", "rated", "judge_mean", "bias", "bias_low", "bias_high"]
     return pd.DataFrame(rows, columns=columns)
 
