@@ -10,20 +10,29 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtri
 
+from benchmarks.simulated_ratings import differences
+from jaxdial.calibration.judged.analysis import LEAST_GAIN
 from jaxdial.calibration.judged.correction import corrected, people_alone
 from jaxdial.calibration.judged.estimates import Estimates
+from jaxdial.calibration.methods import fit
+from jaxdial.calibration.pairwise_model import fit_pairwise
+from jaxdial.calibration.sampler import SamplerSettings
+from jaxdial.ratings import Preferences
 from jaxdial.ratings.judged_values import Answers, Judged
+from jaxdial.ratings.values import NOBODY
 from jaxdial.reporting.tables import TextTable
 
-STUDIES = 300
+STUDIES, FEW_STUDIES = 300, 100
 QUALITIES = np.array([-0.3, -0.1, 0.1, 0.3])
 FAVOUR = 0.6  # what the judge adds to the worst system, which makes it as good as the best
 _ITEM, _REPLY = 0.6, 0.8  # the spreads of an item's effect and of a reply's own
 _BIAS = 0.6
-_SCALES = {"points": (-20, 20), "stars": (1, 5), "flags": (0, 1)}
+_SHORT = SamplerSettings(chains=1, warmup=200, draws=500)
+_SCALES = {"points": (-5, 5), "stars": (1, 5), "flags": (0, 1)}
 _NORMAL = ndtri((np.arange(10_000) + 0.5) / 10_000)  # evenly spaced quantiles
 
 Study = tuple[Judged, np.ndarray]  # the answers, and people's true score for each system
+Intervals = list[np.ndarray]  # the ends [2, ...] for the systems, and for their differences
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,6 @@ class Design:
         items: How many the judge rates.
         whole_items: Whether people rate all replies to some items, or replies one by one.
         annotators: How many share the ratings, with biases that spread by 0.6. 0 means no bias.
-        loyalty: The share of an annotator's ratings that go to one system.
     """
 
     kind: str = "points"
@@ -46,7 +54,6 @@ class Design:
     items: int = 300
     whole_items: bool = True
     annotators: int = 0
-    loyalty: float = 0
 
 
 def simulated(design: Design, rng: np.random.Generator) -> Study:
@@ -81,7 +88,7 @@ def _judged(
     names, annotator = np.unique(people.annotator, return_inverse=True)
     return Judged(
         system_names=[str(system) for system in range(cases.rival.max() + 1)],
-        annotator_names=[str(name) for name in names],
+        annotator_names=[str(name) for name in names] if len(names) > 1 else [NOBODY],
         people=people._replace(annotator=annotator),
         verdicts=cases._replace(value=verdicts, annotator=0 * cases.annotator),
         judge="judge",
@@ -103,9 +110,7 @@ def _scores(
 ) -> Study:
     cases, spread = _replies(people), 1
     if design.annotators:
-        anyone = rng.integers(design.annotators, size=cases.size)
-        loyal = (anyone - anyone % len(QUALITIES) + cases.system) % design.annotators
-        annotator = np.where(rng.random(cases.size) < design.loyalty, loyal, anyone)
+        annotator = rng.integers(design.annotators, size=cases.size)
         biases = rng.normal(0, _BIAS, design.annotators)
         cases = cases._replace(annotator=annotator, value=cases.value + biases[annotator])
         spread = np.hypot(1, _BIAS)
@@ -136,33 +141,50 @@ def _preferences(
     return _judged(cases, verdicts, _rated(design, pairs.shape[1], rng), (0, 1)), truth
 
 
-def _hits(estimates: Estimates, truth: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """The shares of systems' and of differences' intervals that hold the truth, and all widths."""
-    a, b = np.triu_indices(len(truth), 1)
-    systems, pairs = estimates.of_systems(), estimates.of_differences(a, b)
-    held = [
-        ((table["low"] <= true) & (true <= table["high"])).mean()
-        for table, true in ((systems, truth), (pairs, truth[a] - truth[b]))
+def _own_model(judged: Judged, seed: int) -> Intervals:
+    """What takes over from a judge that gains too little, in one short chain."""
+    ratings = judged.as_question(judged.people)
+    if isinstance(ratings, Preferences):
+        draws = fit_pairwise(ratings, _SHORT, seed).strengths
+    else:
+        draws = fit(ratings, "fitted", _SHORT, seed).scores
+    return [np.quantile(one, [0.025, 0.975], axis=0) for one in (draws, differences(draws))]
+
+
+def _intervals(estimates: Estimates) -> Intervals:
+    pairs = estimates.of_differences(*np.triu_indices(len(estimates.means), 1))
+    return [table[["low", "high"]].to_numpy().T for table in (estimates.of_systems(), pairs)]
+
+
+def _covered(intervals: Intervals, truth: np.ndarray) -> list[float]:
+    truths = truth, differences(truth[None])[0]
+    return [
+        np.mean((low <= true) & (true <= high))
+        for (low, high), true in zip(intervals, truths, strict=True)
     ]
-    return held[0], held[1], (pairs["high"] - pairs["low"]).to_numpy()
 
 
-def measured(studies: Iterable[Study]) -> dict[str, float]:
-    """Coverage of `systems` and `differences`, that of the `judge` alone, and the differences'
-    mean `width`, with its mean `ratio` and its `worst` ratio to that of people alone."""
+def measured(studies: Iterable[Study]) -> pd.DataFrame:
+    """A row for each study.
+
+    It has the shares of the intervals of `systems` and `differences` that hold the truth, the
+    latter for the `judge` alone, whether the judge was `used`, and the differences' mean `width`
+    over that from people alone.
+    """
     rows = []
-    for judged, truth in studies:
+    for seed, (judged, truth) in enumerate(studies):
         found = corrected(judged)
-        systems, differences, widths = _hits(found.estimates, truth)
-        alone = _hits(found.alone, truth)[2]
-        judge = _hits(people_alone(judged.judge_alone()).estimates, truth)[1]
-        rows.append((systems, differences, judge, widths.mean(), widths.mean() / alone.mean()))
-    names = ["systems", "differences", "judge", "width", "ratio"]
-    table = pd.DataFrame(rows, columns=names)
-    return {name: table[name].mean() for name in names} | {"worst": table["ratio"].max()}
+        if used := found.gain >= LEAST_GAIN:
+            intervals, alone = _intervals(found.estimates), _intervals(found.alone)
+        else:
+            intervals = alone = _own_model(judged, seed)
+        judge = _covered(_intervals(people_alone(judged.judge_alone()).estimates), truth)[1]
+        width = np.ptp(intervals[1], axis=0).mean() / np.ptp(alone[1], axis=0).mean()
+        rows.append((*_covered(intervals, truth), judge, used, width))
+    return pd.DataFrame(rows, columns=["systems", "differences", "judge", "used", "width"])
 
 
-def of_design(design: Design, studies: int = STUDIES) -> dict[str, float]:
+def of_design(design: Design, studies: int = STUDIES) -> pd.DataFrame:
     """What `measured` finds in so many seeded studies."""
     return measured(simulated(design, np.random.default_rng(seed)) for seed in range(studies))
 
@@ -172,28 +194,32 @@ DESIGNS = {
     "points, 10 rated": Design(rated=10),
     "points, rated one by one": Design(whole_items=False),
     "points, 12 biased annotators": Design(annotators=12),
-    "the same, 80% for one system": Design(annotators=12, loyalty=0.8),
-    "points, correlation 0.5": Design(correlation=0.5),
-    "points, useless judge": Design(correlation=0),
     "stars": Design("stars"),
-    "flags": Design("flags", whole_items=False),
+    "flags": Design("flags", rated=60),
     "preferences": Design("preferences"),
     "preferences, rated one by one": Design("preferences", whole_items=False),
-    "preferences, 10 rated": Design("preferences", rated=10, whole_items=False),
+    "points, correlation 0.5": Design(correlation=0.5),
+    "points, useless judge": Design(correlation=0),
     "preferences, useless judge": Design("preferences", correlation=0),
 }
-_HEADERS = ["systems", "differences", "judge alone", "width", "at worst", "ratings needed"]
+_HEADERS = ["studies", "systems", "differences", "judge alone", "judge used", "ratings needed"]
 
 
-def _cells(found: dict[str, float]) -> list[str]:
-    """The width is a share of that of people alone, whose square is that of the ratings needed."""
-    shares = [f"{found[name]:.1%}" for name in ("systems", "differences", "judge")]
-    return [*shares, f"{found['ratio']:.2f}", f"{found['worst']:.2f}", f"{found['ratio'] ** 2:.0%}"]
+def cells(found: pd.DataFrame) -> list[str]:
+    """Coverage with its Monte Carlo error. The ratings needed go with the square of the width."""
+    held = [
+        f"{found[c].mean():.1%} ± {100 * found[c].sem():.1f}" for c in ("systems", "differences")
+    ]
+    shares = found["judge"].mean(), found["used"].mean(), found["width"].mean() ** 2
+    return [str(len(found)), *held, *(f"{share:.0%}" for share in shares)]
 
 
 def judge_table() -> TextTable:
-    """Every one of `DESIGNS`."""
-    rows = [(name, *_cells(of_design(design))) for name, design in DESIGNS.items()]
+    """Every one of `DESIGNS`. Those of a poor judge need the sampler, and get fewer studies."""
+    rows = [
+        (name, *cells(of_design(design, STUDIES if design.correlation > 0.5 else FEW_STUDIES)))
+        for name, design in DESIGNS.items()
+    ]
     return TextTable(["simulated ratings", *_HEADERS], rows)
 
 
@@ -213,6 +239,6 @@ def hanna_studies(path: Path, rated: int, studies: int) -> Iterable[Study]:
 def hanna_table() -> TextTable:
     """It has no rows unless `JAXDIAL_TEST_DATA` names a folder with the file."""
     path = Path(os.environ.get("JAXDIAL_TEST_DATA", ""), "ratings", "hanna_coherence.csv")
-    sizes = (10, 20, 40) if path.exists() else ()
-    rows = [(f"{n} of 96", *_cells(measured(hanna_studies(path, n, STUDIES)))) for n in sizes]
+    sizes = (20,) if path.exists() else ()
+    rows = [(f"{n} of 96", *cells(measured(hanna_studies(path, n, FEW_STUDIES)))) for n in sizes]
     return TextTable(["HANNA's prompts rated", *_HEADERS], rows)

@@ -19,13 +19,10 @@ if TYPE_CHECKING:
 _MAX_DRAWS = 50_000
 
 
-def check_sampling(method: str, draws: int | None, seed: int, judged: bool = False) -> None:
+def check_sampling(method: str, draws: int | None, seed: int) -> None:
     """Refuse arguments of `analyse` that are out of range, before any file is read."""
     if method not in METHODS:
         raise JaxdialError(f"--method {method}: is unknown. Use {', '.join(METHODS)}.")
-    if judged and (method != "paper" or draws is not None):
-        flag = "--method" if draws is None else "--draws"
-        raise JaxdialError(f"--judge has one method, which needs no sampler. Leave out {flag}.")
     if draws is not None and not 1 <= draws <= _MAX_DRAWS:
         raise JaxdialError(f"--draws {draws}: must be from 1 to {_MAX_DRAWS:,}.")
     if not 0 <= seed < 2**31:
@@ -45,7 +42,7 @@ def analyse(ratings: Question | Judged, method: str, draws: int | None, seed: in
         The scores or strengths, the differences between them and the audit.
     """
     if isinstance(ratings, Judged):
-        return analyse_judged(ratings, seed)
+        return analyse_judged(ratings, seed, lambda own: analyse(own, method, draws, seed))
     from jaxdial.calibration.methods import describe_sampler, method_for, sampler_settings
 
     method = method_for(ratings, method)

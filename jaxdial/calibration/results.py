@@ -43,8 +43,8 @@ class Calibration:
         question: The column that held the scores.
         lower_is_better: Whether the lowest score ranks first. Scores keep their meaning, so
             a pair's `difference` is then negative, and a is better with 1 - `p_greater`.
-        method: `paper`, `fitted` or `ordinal`. With a judge it is `judged`, or `judge-opinion` if
-            no people's ratings correct it. Then `sd` is a standard error, and nothing is sampled.
+        method: `paper`, `fitted` or `ordinal`. It is `judged` where a judge helped, and
+            `judge-opinion` where no people correct it. Then `sd` is a standard error.
         model: `star`, `ordinal`, `pairwise` for preferences, or `binary` for flags, whose scores
             are probabilities of yes.
         scale: The lowest and the highest possible score. For preferences it is that of `raw_mean`.

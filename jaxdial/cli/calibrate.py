@@ -106,7 +106,7 @@ def calibrate(
         plot_system=plot_system,
         annotator_ids=annotator_ids,
     )
-    check_sampling(method, draws, seed, judged=bool(judge))
+    check_sampling(method, draws, seed)
     reading |= {"judge": judge, "judge_file": judge_file}
     request = make_request(
         scale=scale, lower_is_better=lower_is_better or lower_is_better_for, **reading
@@ -116,8 +116,7 @@ def calibrate(
         _check_outputs(source, questions, report, plots, plot_system, overwrite)
     shown_as = "json" if as_json else form
     state_guesses(questions, shown_as)
-    if not judge:  # whose correction needs no JAX
-        keep_compiled_programs()
+    keep_compiled_programs()
     results = [analyse(ratings, method, draws, seed) for ratings in questions]
     if study and not table:
         print_study(study, results, shown_as)

@@ -114,7 +114,7 @@ def calibrate(  # type: ignore[misc]
         JaxdialError: The ratings cannot be read, or could mean two things. The message names the
             line and the command's flag, which is the keyword of the same name here.
     """
-    check_sampling(method, draws, seed, judged=bool(judge))
+    check_sampling(method, draws, seed)
     request = make_request(
         scale=scale,
         system=system,

@@ -41,7 +41,7 @@ def question_label(result: "Calibration", name: str | None = None) -> str:
 
 def headline(result: "Calibration") -> str:
     """One line that says what was rated, by how many, and how it was analysed."""
-    if result.judge:
+    if result.judge and judge_tables.uses_verdicts(result):
         return judge_tables.headline(result, result.judge, question_label(result))
     pairwise = result.model == "pairwise"
     counts = f"{len(result.ratings):,} {'choices' if pairwise else 'ratings'}"
@@ -67,7 +67,7 @@ def on_pairs(result: "Calibration") -> str:
     """How to read the table of pairs."""
     if result.model == "pairwise":
         return preference_tables.WINS
-    return judge_tables.HOW_TO_COMPARE if result.judge else HOW_TO_COMPARE
+    return judge_tables.HOW_TO_COMPARE if judge_tables.uses_verdicts(result) else HOW_TO_COMPARE
 
 
 def of_judge(result: "Calibration") -> judge_tables.Section | None:
@@ -77,7 +77,7 @@ def of_judge(result: "Calibration") -> judge_tables.Section | None:
 
 def sampler_line(result: "Calibration") -> str:
     """One line with the model's spreads and the sampler's diagnostics."""
-    if result.judge:
+    if judge_tables.uses_verdicts(result):
         return judge_tables.METHOD
     r_hat, ess, divergences = (result.diagnostics[key] for key in ("r_hat", "ess", "divergences"))
     spreads = ", ".join(f"{name} {value:.3g}" for name, value in result.spreads.items())

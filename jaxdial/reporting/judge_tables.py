@@ -46,6 +46,11 @@ def is_opinion(result: "Calibration") -> bool:
     return result.method == "judge-opinion"
 
 
+def uses_verdicts(result: "Calibration") -> bool:
+    """Whether a judge has a part in the figures. One that gains too little is only reported on."""
+    return result.method == "judged" or is_opinion(result)
+
+
 def marked(result: "Calibration", table: TextTable) -> TextTable:
     """A table may be pasted without its warnings, so its header says if it is only an opinion."""
     if not is_opinion(result):
@@ -87,15 +92,15 @@ def _systems(result: "Calibration", judge: Judge, digits: int) -> TextTable:
     ]
     said = "won with the judge" if pairwise else "judge's mean"
     headers = ["system", "judged", "also rated", said, "bias", "95% interval", "people alone"]
-    return TextTable(headers, rows)
+    shown = len(headers) if uses_verdicts(result) else -1
+    return TextTable(headers[:shown], [row[:shown] for row in rows])
 
 
 def _on_systems(result: "Calibration") -> str:
     what = "share of wins" if result.model == "pairwise" else "score"
-    return (
-        f"The bias is the judge's {what} less people's, on the cases that both rated. "
-        '"People alone" is the interval that the ranking would have without the judge.'
-    )
+    bias = f"The bias is the judge's {what} less people's, on the cases that both rated."
+    alone = '"People alone" is the interval that the same method gives without the judge.'
+    return f"{bias} {alone}" if uses_verdicts(result) else bias
 
 
 def _findings(result: "Calibration", judge: Judge, digits: int) -> list[str]:
@@ -110,15 +115,13 @@ def _findings(result: "Calibration", judge: Judge, digits: int) -> list[str]:
 
 
 def _worth(judge: Judge, ratings: int) -> str:
-    if judge["rated"] == judge["cases"]:
-        return "People rated every case that the judge did, so it has little to add."
-    if not judge["rated"]:
-        return "The judge saved no ratings, as it has no verdict on the cases that people rated."
     if not judge["weight"]:
-        return (
-            "The judge saved no ratings. It does not clearly tell where people find one system "
-            "better than another, so the differences rest on people alone."
-        )
+        reason = "it tells too little of which replies people find better"
+        if judge["rated"] == judge["cases"]:
+            reason = "people rated every case that it did"
+        elif not judge["rated"]:
+            reason = "it has no verdict on the cases that people rated"
+        return f"The judge saved no ratings, as {reason}. The ranking rests on people alone."
     against = " It runs against people: check its scale's direction." * (judge["weight"] < 0)
     return (
         f"The judge saved about {judge['ratings_saved']:,} ratings: people alone would need "

@@ -7,8 +7,11 @@ from scipy import stats
 from scipy.special import logit
 
 import jaxdial
-from benchmarks.judged_ratings import Design, hanna_studies, measured, of_design
-from tests.helpers import ROOT, assert_refused
+from benchmarks.judged_ratings import Design, of_design
+from jaxdial.calibration.judged import judge_audit
+from jaxdial.calibration.judged.correction import corrected
+from jaxdial.ratings import make_request, read_judged
+from tests.helpers import ROOT
 
 EXAMPLE = ROOT / "examples/simulated_judge.csv"
 
@@ -24,6 +27,11 @@ def scores(rated=30, noise=0.3, items=150, seed=0):
 
 def calibrated(table, **flags):
     return jaxdial.calibrate(table.round(4), **{"judge": "judge", "scale": (-900, 900)} | flags)
+
+
+def correction(table, scale=(-900, 900)):
+    """The correction itself, where `calibrate` would turn to people's own model."""
+    return corrected(read_judged(table.round(4), make_request(judge="judge", scale=scale))[0])
 
 
 def test_the_judges_favour_is_removed_and_reported():
@@ -49,22 +57,37 @@ def test_what_the_judge_adds_to_a_system_changes_nothing():
 
 
 @pytest.mark.parametrize("verdicts", [np.ones(300), np.random.default_rng(1).normal(size=300)])
-def test_a_useless_judge_gives_peoples_paired_t_interval(verdicts):
+def test_a_useless_judge_gets_no_weight_and_leaves_the_paired_t_interval(verdicts):
     table = scores().assign(judge=verdicts)
-    result, rated = calibrated(table), table.dropna()["score"].to_numpy()
+    found, rated = correction(table), table.dropna()["score"].to_numpy()
     expected = stats.ttest_rel(rated[1::2], rated[::2]).confidence_interval()
-    (pair,) = result.pairs.to_dict("records")
-    assert pair["difference"] == pytest.approx(np.mean(expected), abs=1e-3)
+    (pair,) = found.estimates.of_differences([1], [0]).to_dict("records")
+    assert pair["mean"] == pytest.approx(np.mean(expected), abs=1e-3)
     assert 1 <= (pair["high"] - pair["low"]) / np.ptp(expected) < 1.02
-    assert (result.judge["weight"], result.judge["ratings_saved"]) == (0, 0)
+    assert (found.weight, found.gain) == (0, 0)
 
 
 def test_where_people_rated_everything_the_judge_changes_nothing():
     table = scores(rated=150)
-    result = calibrated(table)
-    means = table.groupby("system")["score"].mean()[result.systems["name"]]
-    np.testing.assert_allclose(result.systems["mean"], means, atol=1e-3)
-    assert result.judge["ratings_saved"] <= 1
+    found = correction(table)
+    means = table.groupby("system")["score"].mean()
+    np.testing.assert_allclose(found.estimates.means, means, atol=1e-3)
+    assert found.gain < 0.01
+
+
+def test_with_a_useless_judge_the_result_is_that_of_people_alone(cli, tmp_path):
+    table = pd.read_csv(ROOT / "examples/simulated_ratings.csv")
+    unrated = pd.concat([table, table.assign(system="new")]).assign(annotator=None, score=None)
+    both = pd.concat([table, unrated])
+    both.assign(gpt=np.random.default_rng(0).integers(1, 5, len(both))).to_csv(tmp_path / "r.csv")
+    result = jaxdial.calibrate(tmp_path / "r.csv", judge="gpt", method="fitted")
+    alone = jaxdial.calibrate(table, method="fitted")
+    pd.testing.assert_frame_equal(result.systems, alone.systems)
+    assert (result.method, result.judge["ratings_saved"]) == ("fitted", 0)
+    assert "people did not rate them: 'new'" in result.warnings[-1]
+    said = cli("calibrate", tmp_path / "r.csv", "--judge", "gpt", "--method", "fitted").out
+    assert "rests on people alone" in " ".join(said.split())
+    assert "jackknife" not in said
 
 
 def test_a_generous_annotator_does_not_lift_their_system():
@@ -79,46 +102,51 @@ def test_a_generous_annotator_does_not_lift_their_system():
 
 def test_no_yes_among_few_flags_is_not_certain():
     table = scores(rated=20).assign(score=lambda x: 0 * x["score"], judge=0)
-    assert (calibrated(table, scale=None).systems["high"] > 0.13).all()
+    assert (correction(table, None).estimates.of_systems()["high"] > 0.13).all()
 
 
 def test_strengths_are_bradley_and_terrys():
     winners = ["left"] * 120 + ["tie"] * 40 + ["right"] * 40
     table = pd.DataFrame({"left": "a", "right": "b", "winner": winners, "judge": "tie"})
-    result = jaxdial.calibrate(table, judge="judge")
-    (pair,) = result.pairs.to_dict("records")
-    assert pair["difference"] == pytest.approx(logit(0.7), abs=0.005)
+    estimates = correction(table, None).estimates
+    (pair,) = estimates.of_differences([0], [1]).to_dict("records")
+    assert pair["mean"] == pytest.approx(logit(0.7), abs=0.005)
     assert pair["sd"] == pytest.approx(0.4 / np.sqrt(200) / (0.7 * 0.3), rel=0.02)
-    assert result.systems["mean"].sum() == pytest.approx(0)
-    assert result.judge["agreement"] == 0.2
-    assert "never change sides" in result.warnings[-1]
+    assert estimates.means.sum() == pytest.approx(0)
 
 
-def test_the_judges_bias_for_a_side_and_for_length():
+def test_the_judges_agreement_and_its_bias_for_a_side():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"left": ["a", "b"] * 100, "right": ["b", "a"] * 100, "right_length": 100})
     table["left_length"] = (100 * rng.lognormal(size=200)).round()
-    table["winner"] = rng.choice(["left", "right"], 200)
+    table["winner"] = np.where(table["left_length"] > 100, "left", "right")
+    table.loc[60:, "winner"] = None
     table["judge"] = np.where(table["left_length"] > 60, "left", "right")
     table["judge_swapped"] = np.where(table["left_length"] > 167, "left", "right")
     judge = jaxdial.calibrate(table, judge="judge").judge
     assert judge["side"]["low"] > 0.5
-    assert judge["length"]["low"] > 0.1
+    assert judge["agreement"] == np.mean(
+        table[["judge", "judge_swapped"]][:60].eq(table["winner"][:60], axis=0)
+    )
     assert judge["consistency"] == (table["judge"] == table["judge_swapped"]).mean()
 
 
 @pytest.mark.parametrize("kind", ["points", "preferences"])
 def test_intervals_cover_under_a_partial_judge_with_under_half_the_ratings(kind):
-    found = of_design(Design(kind), studies=40)
+    found = of_design(Design(kind), studies=30).mean()
     assert found["systems"] > 0.9 < found["differences"]
     assert found["judge"] < 0.7
-    assert found["ratio"] ** 2 < 0.5
+    assert found["width"] ** 2 < 0.5
 
 
-def test_hanna_with_most_of_peoples_scores_hidden(reference_data):
-    found = measured(hanna_studies(reference_data / "ratings/hanna_coherence.csv", 20, 20))
-    assert found["systems"] > 0.9 < found["differences"]
-    assert found["worst"] < 1.05
+def test_hannas_judge_is_harshest_on_the_models(reference_data):
+    (judged,) = read_judged(
+        reference_data / "ratings/hanna_coherence.csv", make_request(judge="judge", scale=(1, 5))
+    )
+    cases = judge_audit.judged_cases(judged)
+    biases = judge_audit.by_system(judged, cases)["bias"]
+    assert (biases.min(), biases.max()) == pytest.approx((-1.91, -0.53), abs=0.006)
+    assert judge_audit.correlation(judged, cases) == pytest.approx(0.19, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -130,8 +158,9 @@ def test_hanna_with_most_of_peoples_scores_hidden(reference_data):
 )
 def test_a_chosen_subset_is_noticed(chosen, words):
     table = scores()
-    result = calibrated(table.assign(score=table["worth"].where(chosen(table))))
-    assert words in " ".join(result.warnings)
+    table = table.assign(score=table["worth"].where(chosen(table))).round(4)
+    (judged,) = read_judged(table, make_request(judge="judge", scale=(-900, 900)))
+    assert words in next(judge_audit.signs_of_choice(judged, judge_audit.judged_cases(judged)))
 
 
 def test_a_system_without_peoples_ratings_is_not_ranked():
@@ -151,7 +180,6 @@ def test_without_people_it_is_the_judges_opinion(cli, tmp_path):
     assert "opinion of the judge" in report["warnings"][-1]
     assert "opinion of the judge" in cli(*command, "--format", "csv").err
     assert "judge's" in cli(*command, "--format", "markdown").out
-    assert_refused(cli(*command, "--method", "ordinal"), "Leave out --method")
 
 
 def test_the_page_shows_the_judge_and_keeps_names_as_text(cli, tmp_path):

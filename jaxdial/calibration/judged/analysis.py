@@ -1,6 +1,6 @@
 """From people's ratings and a judge's verdicts to a `Calibration`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,19 +17,26 @@ from jaxdial.calibration.judged.score_fit import MOST_ANNOTATORS, ScoreFit
 from jaxdial.calibration.results import ESTIMATE_COLUMNS, Calibration
 from jaxdial.ratings import Preferences, Question
 from jaxdial.ratings.judged_values import Judged
+from jaxdial.ratings.values import NOBODY
 from jaxdial.support.errors import JaxdialError, listed
 
 CORRECTED, OPINION = "judged", "judge-opinion"
+# The jackknife assumes less than the models of people's ratings do, and pays with wider intervals.
+# A judge must gain this much to make up for that.
+LEAST_GAIN = 0.15
 _DRAWS = 10_000
 _FEW_ITEMS, _FEW_EFFECTIVE_ITEMS = 10, 4
 
 
-def analyse_judged(judged: Judged, seed: int) -> Calibration:
+def analyse_judged(
+    judged: Judged, seed: int, without_judge: Callable[[Question], Calibration]
+) -> Calibration:
     """Estimate what people would say of one question, or without them what the judge says.
 
     Args:
         judged: People's ratings and the judge's verdicts.
         seed: Seeds the draws behind `p_best`, the ranks and `p_win`. Nothing else is random.
+        without_judge: Calibrates people's ratings alone, which is done if the judge gains little.
     """
     method, ranked = CORRECTED, _with_enough_ratings(judged)
     if ranked is None:
@@ -40,10 +47,20 @@ def analyse_judged(judged: Judged, seed: int) -> Calibration:
             "which gives no interval. Judge more items, or check --item."
         )
     found = corrected(ranked) if method == CORRECTED else people_alone(ranked)
-    ratings, cases = ranked.as_question(ranked.people), judge_audit.judged_cases(judged)
-    warnings = [*judged.warnings, *_limits(judged, ranked, method), *_flaws(ratings)]
+    cases = judge_audit.judged_cases(judged)
+    doubts = list(_doubts(judged, cases)) if method == CORRECTED else []
+    has_own_model = judged.pairwise or judged.has_items or judged.annotator_names != [NOBODY]
+    if method == CORRECTED and found.gain < LEAST_GAIN and has_own_model:
+        result = without_judge(_of_people(judged, doubts))
+        return replace(result, judge=_of_judge(judged, cases, result.systems, 0.0, 0))
+    ratings = ranked.as_question(ranked.people)
+    warnings = [*judged.warnings, *_limits(judged, ranked, method), *_flaws(ratings), *doubts]
     if method == CORRECTED:
-        warnings += judge_audit.signs_of_choice(judged, cases)
+        alone = _within_scale(found.alone, ratings).assign(name=ranked.system_names)
+        saved = round(found.gain * ranked.people.size)
+        judge = _of_judge(judged, cases, alone, found.weight, saved)
+    else:
+        judge = _of_judge(judged, cases, pd.DataFrame(columns=["name", *ESTIMATE_COLUMNS]))
     alpha = agreement(ratings)
     items = len(np.union1d(ranked.people.item, ranked.verdicts.item)) if judged.has_items else None
     return Calibration(
@@ -61,9 +78,35 @@ def analyse_judged(judged: Judged, seed: int) -> Calibration:
         items=items,
         alpha=alpha,
         side=judge_audit.side_bias(ranked, ranked.people) if method == CORRECTED else None,
-        judge=_of_judge(judged, cases, ranked, found if method == CORRECTED else None),
+        judge=judge,
         **_tables(ratings, found, seed),
     )
+
+
+def _of_people(judged: Judged, doubts: list[str]) -> Question:
+    """People's ratings, as they would be read from a table without the judge."""
+    rated = np.isin(np.arange(len(judged.system_names)), judged.people.by_system().system)
+    own, warnings = judged.of_systems(rated), [*judged.warnings, *doubts]
+    if left_out := [name for name in judged.system_names if name not in own.system_names]:
+        warnings.append(f"Systems left out, as people did not rate them: {listed(left_out)}.")
+    return replace(
+        own.as_question(own.people),
+        question=judged.question,
+        skipped=judged.skipped,
+        guesses=judged.guesses,
+        warnings=warnings,
+    )
+
+
+def _doubts(judged: Judged, cases: pd.DataFrame) -> Iterator[str]:
+    """Warn if people's cases are not a random part of the judge's."""
+    if cases["people"].isna().all():
+        yield (
+            "The judge has no verdict on anything that people rated, so its bias is unknown and it "
+            "was not used. Have it judge those cases too, or check --item."
+        )
+    else:
+        yield from judge_audit.signs_of_choice(judged, cases)
 
 
 def _with_enough_ratings(judged: Judged) -> Judged | None:
@@ -102,11 +145,6 @@ def _limits(judged: Judged, ranked: Judged, method: str) -> Iterator[str]:
         yield (
             "Systems rated mostly on a few of their items, which makes their intervals wide and "
             f"their ranks rough: {listed(ranked.system_names[system] for system in uneven)}."
-        )
-    if method == CORRECTED and not np.isin(judged.people.case, judged.verdicts.case).any():
-        yield (
-            "The judge has no verdict on anything that people rated, so its bias is unknown and it "
-            "was not used. Have it judge those cases too, or check --item."
         )
     if len(ranked.annotator_names) > MOST_ANNOTATORS and not judged.pairwise:
         yield (
@@ -165,21 +203,22 @@ def _within_scale(estimates: Estimates, ratings: Question) -> pd.DataFrame:
 
 
 def _of_judge(
-    judged: Judged, cases: pd.DataFrame, ranked: Judged, found: Corrected | None
+    judged: Judged,
+    cases: pd.DataFrame,
+    alone: pd.DataFrame,
+    weight: float | None = None,
+    saved: int | None = None,
 ) -> dict[str, Any]:
-    """`Calibration.judge`. `found` is None where there is only the judge's opinion."""
+    """`Calibration.judge`. `alone` has what people alone say of each system, if anything."""
     systems = judge_audit.by_system(judged, cases)
-    alone = pd.DataFrame(np.nan, systems["name"], ESTIMATE_COLUMNS)
-    if found:
-        table = _within_scale(found.alone, ranked.as_question(ranked.people))
-        alone.loc[ranked.system_names] = table.to_numpy()
-    systems[[f"people_{name}" for name in ESTIMATE_COLUMNS]] = alone.to_numpy()
+    theirs = alone.set_index("name")[ESTIMATE_COLUMNS].astype(float).add_prefix("people_")
+    systems = systems.join(theirs, on="name")
     return {
         "name": judged.judge,
         "cases": len(np.unique(judged.verdicts.case)),
         "rated": len(np.intersect1d(judged.people.case, judged.verdicts.case)),
-        "weight": found.weight if found else None,
-        "ratings_saved": _ratings_saved(found, ranked.people.size) if found else None,
+        "weight": weight,
+        "ratings_saved": saved,
         "correlation": judge_audit.correlation(judged, cases),
         "agreement": judge_audit.agreement(judged),
         "consistency": judge_audit.consistency(judged.verdicts),
@@ -187,16 +226,6 @@ def _of_judge(
         "length": judge_audit.length_bias(cases),
         "systems": systems.astype(object).where(systems.notna(), None).to_dict("records"),
     }
-
-
-def _ratings_saved(found: Corrected, ratings: int) -> int:
-    """How many more it would take for people alone to give the differences as little variance."""
-    a, b = np.triu_indices(len(found.alone.means), 1)
-    alone, helped = (
-        ((one.of_differences(a, b) if len(a) else one.of_systems())["sd"] ** 2).sum()
-        for one in (found.alone, found.estimates)
-    )
-    return max(round(ratings * (alone / helped - 1)), 0)
 
 
 def _signature(judged: Judged, method: str, items: int | None, weight: float, seed: int) -> str:

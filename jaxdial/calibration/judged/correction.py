@@ -40,6 +40,16 @@ class Corrected(NamedTuple):
     fit: Fit
     folds: Folds
 
+    @property
+    def gain(self) -> float:
+        """The share more ratings that people alone would need for differences as precise."""
+        a, b = np.triu_indices(len(self.alone.means), 1)
+        alone, helped = (
+            ((one.of_differences(a, b) if len(a) else one.of_systems())["sd"] ** 2).sum()
+            for one in (self.alone, self.estimates)
+        )
+        return max(float(alone / helped - 1), 0)
+
 
 class _Expected(NamedTuple):
     """The judge's `means` [1 + folds, groups], and the `group` of each verdict [verdicts]."""

@@ -132,8 +132,8 @@ def signs_of_choice(judged: Judged, cases: pd.DataFrame) -> Iterator[str]:
             continue
         yield (
             f"The cases that people rated do not look like a random sample{where}: the judge "
-            f"{more if sign > 0 else less} than in the rest. The correction assumes that they "
-            "are, so these figures may be biased. Have people rate cases that are drawn by lot."
+            f"{more if sign > 0 else less} than in the rest. These figures assume that they "
+            "are, and so may be biased. Have people rate cases that are drawn by lot."
         )
         return
 
