@@ -4,6 +4,7 @@ import json
 
 from jaxdial.study import exclusions, exports
 from jaxdial.study.owner_views import AnnotatorSearch, OwnerViews, TranscriptSearch
+from jaxdial.study.presence import Presence
 from tests.study.trials.helpers import WHY, WINNER, WRONG, read_csv, reply_set, writers
 
 CHECK = {"prompt": "Hi?", "replies": ["Answer 9", "Answer 0"], "expect": {"winner": "left"}}
@@ -62,7 +63,7 @@ def test_the_dashboard_counts_a_pair_once_and_finds_trials(study_of, tmp_path):
     study.work("ann", by_number)
     study.work("bob", lambda view: by_number(view) | {"winner": "tie"}, most=2)
     study.start("cy")
-    views = OwnerViews(tmp_path, study.config)
+    views = OwnerViews(tmp_path, study.config, Presence())
     page = views.overview(TranscriptSearch())
     assert "<b>8 of 18</b> pairs rated" in page
     assert "compares (system-" in page
