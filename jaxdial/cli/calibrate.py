@@ -48,7 +48,7 @@ def calibrate(
         Option(
             metavar="COL",
             help="A model's verdicts, which people's ratings of some rows correct. "
-            "One for each question.",
+            "One for each question. For a study, a judge's name.",
         ),
     ] = None,
     judge_file: Annotated[

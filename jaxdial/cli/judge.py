@@ -69,6 +69,7 @@ def judge(
     elif not any(counts["answered"] for counts in report["questions"].values()):
         print_error(f"No answer could be parsed. {report['file']} has what the judge wrote.")
     else:
+        log.info(f"Next: jaxdial calibrate {folder} --judge {plan.judge.name}")
         return
     raise Exit(1)
 

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxdial.calibration.analysis import analyse, check_sampling
 from jaxdial.calibration.results import Calibration
 from jaxdial.ratings import Judged, Question, Request, make_request, read_judged, read_table
+from jaxdial.study.judging.report import read_judged_report
 from jaxdial.study.report import StudyReport, read_report
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
@@ -90,7 +91,8 @@ def calibrate(  # type: ignore[misc]
         winner: The column that says `left`, `right`, `tie` or the winner's name, or a list with a
             column for each of several questions.
         judge: The column of a model judge's verdicts, or one for each question. The result then
-            says what people would say, from their ratings of a random part of the rows.
+            says what people would say, from their ratings of a random part of the rows. For a
+            study, it is the name of one of its judges.
         judge_file: Another table that holds the `judge` column, with the same systems and items.
         sheet: The sheet of a workbook, if several could hold the ratings.
         encoding: The encoding of a text file that is not UTF-8, such as `cp1252`.
@@ -152,14 +154,17 @@ def read_questions(
 
     Args:
         source: A file, a DataFrame or a study's folder.
-        request: How to read it. Of a study, only the questions can be chosen.
+        request: How to read it. Of a study, only the questions and a judge can be chosen.
 
     Returns:
         The ratings of each question, and what else is shown of it if `source` is a study.
     """
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
         return (read_judged if request.judge else read_table)(source, request), None
-    if given := [flag for flag in request.given_flags() if flag != "--winner"]:
+    if given := [flag for flag in request.given_flags() if flag not in ("--winner", "--judge")]:
         raise JaxdialError(f"{source}: is a study, which knows its own. Leave out {given[0]}.")
-    study = read_report(Path(source), request.scores or request.winner)
+    folder, names, judges = Path(source), request.scores or request.winner, set(request.judge)
+    if len(judges) > 1:
+        raise JaxdialError(f"{source}: is a study, which takes one --judge for all its questions.")
+    study = read_judged_report(folder, min(judges), names) if judges else read_report(folder, names)
     return study.questions, study

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxdial.calibration.results import Calibration
-from jaxdial.ratings import Question as Answers
+from jaxdial.ratings import Judged, Preferences, Ratings
 from jaxdial.reporting.tables import TextTable
 from jaxdial.study import chat_report, exclusions
 from jaxdial.study.answers import to_calibrate
@@ -20,6 +20,8 @@ from jaxdial.study.trials.records import answer_table
 from jaxdial.study.values import is_chat
 from jaxdial.study.work import count_ratings, task_of
 from jaxdial.support.errors import JaxdialError, listed
+
+Answers = Ratings | Preferences | Judged
 
 
 class StudyReport(NamedTuple):
@@ -67,7 +69,7 @@ def read_report(folder: Path, names: Sequence[str] = ()) -> StudyReport:
     chosen = _chosen(report.questions, names, asked)
     return report._replace(
         questions=[replace(one, warnings=[*one.warnings, *notes]) for one in chosen],
-        tables=lambda results: report.tables(results) | _wording(asked, results),
+        tables=lambda results: report.tables(results) | wording_table(asked, results),
         figures=lambda: report.figures() | {"excluded": [one._asdict() for one in excluded]},
     )
 
@@ -96,7 +98,9 @@ def _chosen(
     return [by_name[name] for name in names or by_name]
 
 
-def _wording(asked: Sequence[Question], results: Sequence[Calibration]) -> dict[str, TextTable]:
+def wording_table(
+    asked: Sequence[Question], results: Sequence[Calibration]
+) -> dict[str, TextTable]:
     """A table of what people were asked, as the results know a question only by its name."""
     by_name, rows = {question.name: question for question in asked}, []
     for question in (by_name[one.question] for one in results if one.question in by_name):
