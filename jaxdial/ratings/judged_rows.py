@@ -1,6 +1,5 @@
 """A table with a judge's verdicts beside people's ratings, as checked rows."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,9 +17,10 @@ from jaxdial.ratings.columns import (
     require_one_role_each,
     usual_item,
 )
+from jaxdial.ratings.lengths import log_lengths
 from jaxdial.ratings.names import Names
 from jaxdial.ratings.request import Labels, Request
-from jaxdial.ratings.scores import is_blank, is_score, score_of
+from jaxdial.ratings.scores import is_blank, is_score
 from jaxdial.ratings.table import Cases, Row, Table
 from jaxdial.ratings.values import NOBODY
 from jaxdial.ratings.winners import Vote
@@ -132,7 +132,7 @@ def read_rows(table: Table, request: Request, columns: Columns, names: Names) ->
             annotator = NOBODY
             if texts[0] and columns.annotator is not None:
                 annotator = names.checked(table, row, "annotator", row.cells[columns.annotator])
-            length = _log_length(row, columns.lengths)
+            length = [row.cells[column] for column in columns.lengths]
             found.append((row.place, systems[0], systems[-1], item, annotator, length, *texts))
     if blank:
         table.warnings.append(f"Rows skipped, as they hold no rating and no verdict: {blank}.")
@@ -140,6 +140,7 @@ def read_rows(table: Table, request: Request, columns: Columns, names: Names) ->
         table.warnings.append(f"Rows skipped, as both sides are one system: {against_itself}.")
     headers = ["place", "left", "right", "item", "annotator", "length", *ANSWERS]
     frame = pd.DataFrame(found, columns=headers)
+    frame["length"] = log_lengths(list(frame["length"]), list(frame["place"]), table)
     frame.attrs["skipped"] = blank.count
     return frame
 
@@ -170,14 +171,6 @@ def _text(table: Table, row: Row, columns: Columns, who: str, labels: Labels) ->
     text = preferences.winner_text(table, row, columns.answers[who])
     names_a_winner = len(columns.systems) == 2 and text in (row.cells[c] for c in columns.systems)
     return "" if is_blank(text, labels) and not names_a_winner else text
-
-
-def _log_length(row: Row, columns: list[int]) -> float:
-    lengths = [score_of(row.cells[column], {}) for column in columns]
-    logs = [math.log2(max(n, 1)) for n in lengths if n is not None and math.isfinite(n)]
-    if not logs or len(logs) < len(columns):
-        return math.nan
-    return logs[0] - sum(logs[1:])
 
 
 def outcomes(

@@ -171,6 +171,12 @@ def test_a_system_without_peoples_ratings_is_not_ranked():
     assert result.judge["systems"][2]["bias"] is None
 
 
+def test_peoples_cases_without_a_verdict_are_counted():
+    table = scores()
+    table.loc[:11, "judge"] = np.nan
+    assert "no verdict on 12 of the 60 cases" in calibrated(table).warnings[0]
+
+
 def test_without_people_it_is_the_judges_opinion(cli, tmp_path):
     pd.read_csv(EXAMPLE).drop(columns="score").to_csv(tmp_path / "r.csv", index=False)
     command = ["calibrate", tmp_path / "r.csv", "--judge", "judge", "--scale", 1, 5]

@@ -78,6 +78,21 @@ def test_arenas_tables_are_read_as_without_a_judge(read):
     assert said(judged.verdicts) == [(0, 0, 1, 1), (2, 0, -1, 0.5)]
 
 
+@pytest.mark.parametrize(
+    ("texts", "lengths"),
+    [
+        (["1,024", "16"], [1024, 16]),
+        (["1.024", "2\u202f048"], [1024, 2048]),
+        (["12.125", "8.5"], [12.125, 8.5]),
+        (["long", "n/a"], [np.nan, np.nan]),
+    ],
+)
+def test_lengths_may_have_marks_for_thousands(read, texts, lengths):
+    judged = read("system;item;score;gpt;length\na;p;1;1;{}\na;q;1;1;{}\n".format(*texts))
+    np.testing.assert_allclose(2**judged.verdicts.length, lengths)
+    assert any("no numbers" in one for one in judged.warnings) == ("long" in texts)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_rows_and_columns_changes_nothing(seed):
     rng = np.random.default_rng(seed)

@@ -25,6 +25,7 @@ CORRECTED, OPINION = "judged", "judge-opinion"
 # A judge must gain this much to make up for that.
 LEAST_GAIN = 0.15
 _DRAWS = 10_000
+_FEW_UNJUDGED = 0.1
 _FEW_ITEMS, _FEW_EFFECTIVE_ITEMS = 10, 4
 
 
@@ -100,13 +101,20 @@ def _of_people(judged: Judged, doubts: list[str]) -> Question:
 
 def _doubts(judged: Judged, cases: pd.DataFrame) -> Iterator[str]:
     """Warn if people's cases are not a random part of the judge's."""
-    if cases["people"].isna().all():
+    rated = np.unique(judged.people.case)
+    unjudged = len(np.setdiff1d(rated, judged.verdicts.case))
+    if unjudged == len(rated):
         yield (
             "The judge has no verdict on anything that people rated, so its bias is unknown and it "
             "was not used. Have it judge those cases too, or check --item."
         )
-    else:
-        yield from judge_audit.signs_of_choice(judged, cases)
+        return
+    if unjudged > _FEW_UNJUDGED * len(rated):
+        yield (
+            f"The judge has no verdict on {unjudged:,} of the {len(rated):,} cases that people "
+            "rated, and cannot help with those. Check that the items are spelt alike."
+        )
+    yield from judge_audit.signs_of_choice(judged, cases)
 
 
 def _with_enough_ratings(judged: Judged) -> Judged | None:
