@@ -19,7 +19,7 @@ def with_judge(result: Calibration, figures: dict[str, Figure]) -> dict[str, Fig
     """The `figures` of `result`, and the one in `CAPTIONS` if a judge's bias is known."""
     if is_opinion(result):  # a picture may be pasted without the warning that says so
         for figure in figures.values():
-            figure.supxlabel("A model judge's opinion, with no people's ratings", fontsize=9)
+            figure.supxlabel("A model judge's opinion, not corrected by people", fontsize=9)
     rows = [row for row in (result.judge or {}).get("systems", ()) if row["bias"] is not None]
     if not rows:
         return figures
