@@ -2,10 +2,9 @@
 
 import io
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,7 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _LONGEST_LABEL, _KEPT_START = 40, 10
+_WORD = re.compile(r"[^\W_]+(?:\.\d+)*")
 _INCHES_PER_CHARACTER = 0.08  # enough for capitals at the font size above
 
 
@@ -43,12 +43,14 @@ def canvas(width: float, height: float, columns: int = 1) -> Iterator[tuple[Figu
 def labels(names: Iterable[str]) -> list[str]:
     """Each name on one line and not too long. Different names get different labels."""
     lines = [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name) for name in names]
-    alike = defaultdict(list)
-    for line in sorted(set(lines)):
-        alike[_without_middle(line, _LONGEST_LABEL)].append(line)
-    chosen: dict[str, str] = {}
-    for label, group in alike.items():
-        chosen |= dict(zip(group, _differences(group) if group[1:] else [label], strict=True))
+    chosen = {line: _without_middle(line, _LONGEST_LABEL) for line in lines}
+    families = defaultdict(list)
+    for line in chosen:
+        if len(line) > _LONGEST_LABEL:
+            families[line[:_KEPT_START]].append(line)
+    for family in families.values():
+        if len({chosen[line] for line in family}) < len(family):
+            chosen |= dict(zip(family, _differences(family), strict=True))
     return _numbered_if_alike(lines, chosen)
 
 
@@ -59,18 +61,15 @@ def _without_middle(text: str, longest: int) -> str:
 
 
 def _differences(names: list[str]) -> list[str]:
-    """For long names that begin and end alike, their start and the words that tell them apart."""
-    words = [re.findall(r"[^\W_]+(?:\.\d+)*|.", name) for name in names]
-    first = _shared_length(words)
-    last = _shared_length([own[first:][::-1] for own in words])
-    middles = ("".join(own[first : len(own) - last]) for own in words)
+    """For long names that begin alike, their start and the words that not all of them have."""
+    counts = [Counter(_WORD.findall(name)) for name in names]
+    shared = {word for word in counts[0] if all(own[word] == counts[0][word] for own in counts)}
     start, room = names[0][:_KEPT_START], _LONGEST_LABEL - _KEPT_START
-    return [f"{start}…{_without_middle(middle, room)}…" for middle in middles]
-
-
-def _shared_length(lists: list[list[str]]) -> int:
-    """How many words all of them begin with."""
-    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))))
+    found = []
+    for name in names:
+        rest = "…" + _WORD.sub(lambda word: "…" if word[0] in shared else word[0], name)
+        found.append(start + _without_middle(re.sub(r"[\W_]*…[\W_]*", "…", rest), room))
+    return found
 
 
 def _numbered_if_alike(names: list[str], chosen: Mapping[str, str]) -> list[str]:

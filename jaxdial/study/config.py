@@ -131,7 +131,8 @@ class StudyConfig(Checked):
         protocol = settings.get("protocol", {})
         if settings.get("task", "chat") == "chat" or not isinstance(protocol, dict):
             return settings
-        return settings | {"protocol": _FOR_ANY_TASK | protocol}
+        title = "Rate replies" if settings["task"] == "rate" else "Compare replies"
+        return {"title": title} | settings | {"protocol": _FOR_ANY_TASK | protocol}
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

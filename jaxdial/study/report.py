@@ -15,10 +15,9 @@ from jaxdial.study.database import snapshot, system_names
 from jaxdial.study.pinned_questions import pinned_questions
 from jaxdial.study.questions import Question, main_first
 from jaxdial.study.records import read_records
-from jaxdial.study.trials.progress import progress_table
 from jaxdial.study.trials.records import answer_table
 from jaxdial.study.values import is_chat
-from jaxdial.study.work import count_ratings, task_of
+from jaxdial.study.work import count_ratings
 from jaxdial.support.errors import JaxdialError, listed
 
 Answers = Ratings | Preferences | Judged
@@ -61,8 +60,7 @@ def read_report(folder: Path, names: Sequence[str] = ()) -> StudyReport:
             report = _of_chats(folder)
         else:
             answers = [to_calibrate(one, answer_table(database, one)) for one in main_first(asked)]
-            progress = {task_of(database).pieces.capitalize(): progress_table(database)}
-            report = StudyReport(answers, lambda _: progress, dict)
+            report = StudyReport(answers, lambda _: {}, dict)
     notes = [exclusions.summary(excluded)] if excluded else []
     if unrated := [name for name in systems if name not in report.questions[0].system_names]:
         notes.insert(0, f"Systems left out, as they have no rating yet: {listed(unrated)}.")

@@ -57,6 +57,7 @@ def test_a_label_keeps_the_words_in_which_names_differ():
         "greedy",
         "org/Chat-M…1.0…",
     ]
+    assert labels(NAMES)[4:6] == ["org/Chat-M…8B…1.3…", "org/Chat-M…70B…0.2…"]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -37,7 +37,7 @@ def test_calibration_recovers_the_order_from_biased_scripted_annotators(
     assert report["questions"]["bad"]["systems"][-1]["name"] == "poor"
     assert report["diversity"]["fine"]["distinct_post"][0] == pytest.approx(11 / 28)
     # The paper's fixed spreads shrink a difference, by as much as the random assignment decides.
-    fitted = cli("calibrate", tmp_path, "--json", "--draws", 300, "--method", "fitted").out
+    fitted = cli("calibrate", tmp_path, "--json", "--score", "score", "--method", "fitted").out
     assert json.loads(fitted)["pairs"][1]["difference"] == pytest.approx(2, abs=0.05)
     shown = cli("calibrate", tmp_path, "--draws", 300).out
     assert re.search(r"Table 1.*good pairs, calibrated.*Table 2.*abandoned", shown, re.DOTALL)

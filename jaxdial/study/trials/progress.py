@@ -32,11 +32,6 @@ def progress(database: sqlite3.Connection, config: StudyConfig) -> Progress:
     )
 
 
-def progress_table(database: sqlite3.Connection) -> TextTable:
-    """A row per system, with the trials that it was in, by status."""
-    return _table(_counts(database))
-
-
 def at_work(database: sqlite3.Connection) -> list[Activity]:
     """Who is being shown a trial."""
     rows = database.execute(
