@@ -1,4 +1,4 @@
-"""Whole studies in Chromium."""
+"""Whole studies in a real browser."""
 
 from playwright.sync_api import expect
 
@@ -26,6 +26,7 @@ def enter(browser, url):
 
 
 def say(page, text):
+    page.bring_to_front()  # in Firefox, only one window has the focus
     expect(page.locator("#send")).to_be_enabled()
     expect(page.locator("#draft")).to_be_focused()
     page.keyboard.type(text)

@@ -39,6 +39,18 @@ def button(page, name):
     return page.get_by_role("button", name=name)
 
 
+def has_touch(page):
+    """Playwright gives Firefox a phone's size, but not its touch screen."""
+    return page.context.browser.browser_type.name != "firefox"
+
+
+def tap(target):
+    if has_touch(target.page):
+        target.tap()
+    else:
+        target.click()
+
+
 def send(page, text):
     page.locator("#draft").fill(text)
     button(page, "Send").click()
@@ -65,7 +77,9 @@ def test_on_a_phone_with_long_replies_and_a_poor_connection(browser, serve, endp
     server = serve(write_study(tmp_path, [remote(endpoint, "a")]))
     page = consent(browser.new_page(**PHONE), server.url)
     button(page, "Start").click()
-    page.locator("#draft").press_sequentially("two\nlines")
+    page.locator("#draft").press_sequentially("two")
+    page.keyboard.press("Enter" if has_touch(page) else "Shift+Enter")
+    page.keyboard.type("lines")
     button(page, "Send").click()
     reply = page.locator("#messages .markdown").first
     expect(reply).to_contain_text("NASA: it was -5 in 1999. 3 people came :)")

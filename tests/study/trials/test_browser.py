@@ -14,7 +14,7 @@ from jaxdial.study.records import read_records
 from jaxdial.study.report import read_report
 from tests.study.helpers import remote, write_study
 from tests.study.test_browser import press
-from tests.study.test_page import LONG_REPLY, PHONE, button, consent, send
+from tests.study.test_page import LONG_REPLY, PHONE, button, consent, send, tap
 from tests.study.trials.helpers import (
     SCORE,
     WHY,
@@ -80,7 +80,7 @@ def test_rate_on_a_phone_with_markdown_and_without_jax(browser, serve, tmp_path)
     questions = [SCORE | {"name": "hidden"}, WRONG | {"name": "length"}]
     server = serve(write_trial_study(tmp_path, "rate", replies, questions=questions))
     page = consent(browser.new_page(**PHONE), server.url)
-    button(page, "Start rating").tap()
+    tap(button(page, "Start rating"))
     for rated in range(2):
         expect(page.locator("#rated")).to_have_text(f"{rated} of 2 rated")
         turns = [r"assistant\s*Be brief", "Hi <b>there</b>", r"Assistant\s*Hello", r"A plan\?"]
@@ -89,10 +89,10 @@ def test_rate_on_a_phone_with_markdown_and_without_jax(browser, serve, tmp_path)
         if is_long := "This is empty." not in page.locator("#replies").inner_text():
             expect(page.locator("#replies :is(strong, ol, pre, table, img, u)")).to_have_count(4)
         assert page.evaluate("document.querySelector('main').scrollWidth") <= 360
-        page.get_by_label("5 (fine)" if is_long else "1 (bad)").tap()
-        button(page, "Submit").tap()
+        tap(page.get_by_label("5 (fine)" if is_long else "1 (bad)"))
+        tap(button(page, "Submit"))
         expect(page.get_by_role("group", name="Is it <i>wrong</i>?")).to_be_in_viewport()
-        page.get_by_label("No", exact=True).tap()
+        tap(page.get_by_label("No", exact=True))
         button(page, "Submit").dblclick()
     expect(page.get_by_text("There is nothing more to rate")).to_be_visible()
     expect(button(page, "Finish")).to_be_visible()
