@@ -20,6 +20,7 @@ from jaxdial.study.judging.verdicts import Answers, key_of
 from jaxdial.study.questions import LEFT, RIGHT, TIE, Answer, Question
 
 _LEFT_SHARE: dict[Answer, float] = {LEFT: values.LEFT, TIE: values.TIE, RIGHT: values.RIGHT}
+_ByPlace = dict[tuple[str, tuple[str, ...]], list[tuple[str, Answer]]]
 
 
 class _Given(NamedTuple):
@@ -70,8 +71,8 @@ def judged_question(
     return Judged(
         system_names=system_names,
         annotator_names=annotator_names,
-        people=Columns(*(column[: len(people)] for column in columns)),
-        verdicts=Columns(*(column[len(people) :] for column in columns)),
+        people=Columns._make(column[: len(people)] for column in columns),
+        verdicts=Columns._make(column[len(people) :] for column in columns),
         judge=judge,
         question=question.name,
         pairwise=question.kind == "preference",
@@ -82,11 +83,9 @@ def judged_question(
     )
 
 
-def _by_place(
-    ratings: Sequence[Rating], question: Question
-) -> dict[tuple[str, tuple[str, ...]], list[tuple[str, Answer]]]:
+def _by_place(ratings: Sequence[Rating], question: Question) -> _ByPlace:
     """Who has answered what, by the item and the systems in the order shown."""
-    found = defaultdict(list)
+    found: _ByPlace = defaultdict(list)
     for item, systems, annotator, answers in ratings:
         if question.is_about_one_reply and len(systems) == 2:
             for system, answer in zip(systems, answers[question.name], strict=True):
