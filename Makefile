@@ -43,7 +43,7 @@ test-lowest: $(BIN)/uv
 test-3.12:
 	PYENV_VERSION=3.12 $(MAKE) pytest PYTHON=python3.12 VENV=.venv-3.12
 
-# Against transformers and peft, with two models from the Hub. QUICK=1 leaves out what takes minutes.
+# Against transformers, peft, choix and krippendorff. QUICK=1 leaves out what takes minutes.
 test-peers: .venv-peers/.installed
 	.venv-peers/bin/pytest peer_tests $(if $(QUICK),-m "not slow") $(ARGS)
 
@@ -88,7 +88,7 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
 	$(BIN)/pip --python .venv-peers install --quiet --no-compile --no-deps "$(TORCH)"
 	$(BIN)/uv pip install --quiet --python .venv-peers \
-		"$(TORCH)" "transformers>=5" "peft>=0.18" -e ".[test,pretrained,study]"
+		"$(TORCH)" "transformers>=5" "peft>=0.18" choix krippendorff -e ".[test,pretrained,study]"
 	touch $@
 
 .venv-peers/.installed-%: .venv-peers/.installed

@@ -1,0 +1,110 @@
+"""The model of preferences against its definition, and its audit."""
+
+from itertools import permutations
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+from benchmarks import simulated_items as simulate
+from jaxdial.calibration.agreement import agreement, alpha
+from jaxdial.calibration.pairwise_audit import flaws
+from jaxdial.calibration.pairwise_model import _problem, log_likelihood
+from jaxdial.calibration.strengths import Traits, crowd_figures
+from jaxdial.ratings import make_request, read_table
+
+
+@pytest.fixture(autouse=True)
+def _in_double_precision():
+    """As the sampler runs. JAX remembers the type that a module's arrays were first traced in."""
+    with jax.enable_x64(True):
+        yield
+
+
+def table(rows, columns=("left", "right", "winner"), **flags):
+    frame = pd.DataFrame([row.split() for row in rows], columns=columns)
+    return read_table(frame, make_request(**flags))[0]
+
+
+def test_the_likelihood_is_davidsons_choice_by_choice():
+    rng = np.random.default_rng(0)
+    left, right, who, _ = pairings = simulate.pair_at_random(rng, 3, 4, 1, 90)
+    outcome, quality = rng.integers(0, 3, 90), rng.normal(size=3)
+    crowd = simulate.DavidsonCrowd(rng, 4)
+    half = (crowd.care[who] * (quality[left] - quality[right]) + crowd.side[who]) / 2
+    expected = np.log(softmax([-half, crowd.tie[who], half], axis=0)[outcome, range(90)]).sum()
+    votes = _problem(pairings.preferences(outcome / 2), who).data
+    assert len(votes.left) < 30
+    traits = Traits(crowd.care, crowd.side, np.exp(crowd.tie))
+    assert jax.jit(log_likelihood)(quality, traits, votes) == pytest.approx(expected, rel=1e-5)
+
+
+def test_strengths_are_bradley_and_terrys_where_their_model_holds():
+    quality, plain = np.array([2.0, 0.5, -0.4]), Traits(np.ones(1), np.zeros(1), np.zeros(1))
+    strengths, side = jax.jit(crowd_figures)(quality, plain, np.ones(1), None)
+    np.testing.assert_allclose([*strengths, side], [*(quality - quality.mean()), 0], atol=1e-4)
+
+
+def test_strengths_are_those_of_the_crowds_wins_on_new_prompts():
+    rng = np.random.default_rng(0)
+    pairings, crowd = simulate.pair_at_random(rng, 4, 9, 1, 99), simulate.DavidsonCrowd(rng, 9)
+    quality, weights = rng.normal(0, 1.5, 4), np.bincount(pairings.annotator) / 99
+    replies = rng.normal(quality[:, None], 1.2, (4, 50_000))
+    traits = Traits(crowd.care, crowd.side, np.exp(crowd.tie))
+    found, _ = jax.jit(crowd_figures)(quality, traits, weights, 1.2)
+    np.testing.assert_allclose(found, simulate.true_strengths(pairings, crowd, replies), atol=0.01)
+
+
+def both_ways(*pairs):
+    """Each system of each pair wins five times on either side."""
+    orders = [order for pair in pairs for order in permutations(pair)]
+    return [f"{a} {b} {side}" for a, b in orders for side in ("left", "right")] * 5
+
+
+@pytest.mark.parametrize(
+    ("rows", "finding"),
+    [
+        (both_ways("xy", "uv"), "2 groups that never met: ('u', 'v'), ('x', 'y')"),
+        (both_ways("xy") + ["z x left", "y z right"] * 5, "won every choice: 'z'"),
+        (both_ways("xy") + ["z x right", "y z left"] * 5, "lost every choice: 'z'"),
+        ([*both_ways("xy", "uv"), "u x left"], "against all but each other: 'u', 'v'"),
+        (["x y left", "x y right", "x z left", "x z right"] * 5, "never change sides"),
+        (["x y left", "y x left"] * 5, "sorted by winner"),
+        (
+            [*both_ways("xy"), "x z tie"],
+            "few ratings, under 10, whose scores lean on the prior: 'z'",
+        ),
+    ],
+)
+def test_each_flaw_is_found_alone(rows, finding):
+    (found,) = flaws(table(rows))
+    assert finding in found
+
+
+def test_a_sound_study_has_no_flaws():
+    assert flaws(table(both_ways("xy", "yz"))) == []
+
+
+def test_alpha_is_that_of_krippendorffs_worked_example():
+    """Four observers and twelve units, from "Computing Krippendorff's Alpha-Reliability" (2011)."""
+    observers = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
+    rows = [
+        (int(value), unit, observer)
+        for observer, values in enumerate(observers)
+        for unit, value in enumerate(values)
+        if value != "."
+    ]
+    values, unit, observer = np.array(rows).T
+    assert alpha(values[:, None], unit, observer) == pytest.approx(0.849, abs=5e-4)
+    assert alpha(np.eye(6)[values], unit, observer) == pytest.approx(0.743, abs=5e-4)
+
+
+def test_agreement_is_on_the_system_and_between_different_annotators():
+    columns = ("left", "right", "winner", "rater", "item")
+    same_system = ["x y left u p", "y x right v p", "x y right u q", "y x left v q"]
+    assert agreement(table(same_system, columns)) == 1
+    same_side = ["x y left u p", "y x left v p", "x y right u q", "y x right v q"]
+    assert agreement(table(same_side, columns)) < 0
+    assert agreement(table([row.replace("v", "u") for row in same_system], columns)) is None
