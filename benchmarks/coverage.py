@@ -246,7 +246,7 @@ def _power_table() -> TextTable:
     return TextTable(headers, rows)
 
 
-def _other_power_table(studies: int = 100) -> TextTable:
+def _other_power_table(studies: int = 80) -> TextTable:
     runs = {
         ("flags", 3, 12): partial(flag_power, Design(3, 12)),
         ("preferences", 3, 20): partial(preference_power, Design(3, 20), 0, None),

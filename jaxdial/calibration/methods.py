@@ -19,7 +19,8 @@ from jaxdial.ratings import Preferences, Question, Ratings
 _CHAINS, _WARMUP = 4, 300
 # The star models' draws cost the same however many ratings there are, so they get more.
 _STAR_DRAWS, _USUAL_DRAWS = {"paper": 3000, "fitted": 2000}, 1500
-_PAIRWISE_DRAWS = 800
+# Few choices leave the spreads vague, which takes longer chains, but their draws are cheap.
+_FEW_CHOICES, _DRAWS_FOR_FEW_CHOICES, _DRAWS_FOR_MANY_CHOICES = 2000, 2400, 800
 
 
 def method_for(ratings: Question, method: str) -> str:
@@ -41,7 +42,8 @@ def sampler_settings(ratings: Question, method: str, draws: int | None = None) -
         The settings, with the draws rounded up to a multiple of 100.
     """
     if isinstance(ratings, Preferences):
-        usual = _PAIRWISE_DRAWS
+        few = len(ratings.outcome) <= _FEW_CHOICES
+        usual = _DRAWS_FOR_FEW_CHOICES if few else _DRAWS_FOR_MANY_CHOICES
     elif ratings.binary or method == "ordinal" or ratings.item is not None:
         usual = _USUAL_DRAWS
     else:
