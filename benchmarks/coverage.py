@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from benchmarks import judged_ratings, simulated_items
+from benchmarks import judged_misfits, judged_ratings, simulated_items
 from benchmarks import simulated_ratings as simulate
 from jaxdial.calibration import pilots
 from jaxdial.calibration.contrasts import find_contrasts
@@ -293,6 +293,7 @@ PARTS = {
     "errors": _error_table,
     "power": _power_table,
     "judge": judged_ratings.judge_table,
+    "misfits": judged_misfits.misfit_table,
     "hanna": judged_ratings.hanna_table,
     "other-power": _other_power_table,
     "preferences": _preference_table,

@@ -202,7 +202,7 @@ DESIGNS = {
     "points, useless judge": Design(correlation=0),
     "preferences, useless judge": Design("preferences", correlation=0),
 }
-_HEADERS = ["studies", "systems", "differences", "judge alone", "judge used", "ratings needed"]
+HEADERS = ["studies", "systems", "differences", "judge alone", "judge used", "ratings needed"]
 
 
 def cells(found: pd.DataFrame) -> list[str]:
@@ -220,7 +220,7 @@ def judge_table() -> TextTable:
         (name, *cells(of_design(design, STUDIES if design.correlation > 0.5 else FEW_STUDIES)))
         for name, design in DESIGNS.items()
     ]
-    return TextTable(["simulated ratings", *_HEADERS], rows)
+    return TextTable(["simulated ratings", *HEADERS], rows)
 
 
 def hanna_studies(path: Path, rated: int, studies: int) -> Iterable[Study]:
@@ -241,4 +241,4 @@ def hanna_table() -> TextTable:
     path = Path(os.environ.get("JAXDIAL_TEST_DATA", ""), "ratings", "hanna_coherence.csv")
     sizes = (20,) if path.exists() else ()
     rows = [(f"{n} of 96", *cells(measured(hanna_studies(path, n, FEW_STUDIES)))) for n in sizes]
-    return TextTable(["HANNA's prompts rated", *_HEADERS], rows)
+    return TextTable(["HANNA's prompts rated", *HEADERS], rows)
