@@ -10,10 +10,10 @@ from typer import Argument, Option
 from jaxdial.calibration.settings import Method
 from jaxdial.cli import rating_flags as flags
 from jaxdial.cli.calibrate_output import log_warnings, print_results, print_study, state_guesses
-from jaxdial.cli.options import only_with
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import require_free, write_bytes
+from jaxdial.support.settings import only_with
 
 if TYPE_CHECKING:
     from jaxdial.ratings import Judged, Question

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from jaxdial.cli.options import only_with
 from jaxdial.cli.terminal import printable_lines
+from jaxdial.support.settings import only_with
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from jaxdial.cli import dialogue_flags, hosts, talking
 from jaxdial.cli.decode_tables import check_outputs, show_report
-from jaxdial.cli.options import given, only_with, with_settings
+from jaxdial.cli.options import given, with_settings
 from jaxdial.cli.search_flags import (
     SEARCH_SETTINGS,
     SELECT_HELP,
@@ -27,6 +27,7 @@ from jaxdial.evaluation.journal import digest, journal_path, resumable_output, w
 from jaxdial.models.settings import Precision
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.settings import only_with
 
 if TYPE_CHECKING:
     from jaxdial.decoding.decoder import Decoder

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from jaxdial.cli.options import only_with
 from jaxdial.cli.terminal import (
     print_error,
     print_json,
@@ -14,6 +13,7 @@ from jaxdial.cli.terminal import (
     print_table,
     printable_lines,
 )
+from jaxdial.support.settings import only_with
 
 if TYPE_CHECKING:
     from jaxdial.study.judging.run import Plan

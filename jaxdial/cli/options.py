@@ -6,8 +6,6 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from jaxdial.support.settings import only_with as only_with
-
 Command = Callable[..., None]
 
 

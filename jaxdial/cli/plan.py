@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Argument, Option
 
 from jaxdial.cli import rating_flags as flags
-from jaxdial.cli.options import only_with
 from jaxdial.cli.terminal import print_json, print_paragraph, print_table
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.settings import flag_name
+from jaxdial.support.settings import flag_name, only_with
 
 if TYPE_CHECKING:
     from jaxdial.calibration.pilots import Pilot

@@ -8,12 +8,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from jaxdial.cli.decode_tables import check_outputs, show_report
-from jaxdial.cli.options import only_with
 from jaxdial.cli.search_flags import SELECT_HELP
 from jaxdial.decoding.selection import Prior, selector_of
 from jaxdial.evaluation.journal import written_at_the_end
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.settings import only_with
 
 
 def select(

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from jaxdial.cli.options import only_with
 from jaxdial.cli.study_check import check
 from jaxdial.cli.terminal import printable, printable_lines
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import make_folder, require_free
+from jaxdial.support.settings import only_with
 
 study = Typer(help="Let people rate systems or their replies, blind.", no_args_is_help=True)
 
