@@ -47,7 +47,8 @@ def test_the_page_and_the_plots_keep_names_as_text_and_replace_nothing(cli, rati
     assert not re.search("<[bi]>", html)
     assert "annotator 1" in html
     assert "&lt;i&gt;" not in html
-    assert re.findall(r'<td>(\d)</td><td class="text">(.)', html) == [("1", "&"), ("2", "=")]
+    ranks_and_initials = re.findall(r'>(\d)</td><td data-label="system"[^>]*>(.)', html)
+    assert ranks_and_initials == [("1", "&"), ("2", "=")]
     assert re.findall(r'(?:src|href)="(.{10})', html) == ["data:image"] * 4
     starts = sorted(path.read_bytes()[:4] for path in plots.iterdir())
     assert starts == [b"%PDF"] * 4 + [b"\x89PNG"] * 4
