@@ -171,6 +171,14 @@ def test_a_system_without_peoples_ratings_is_not_ranked():
     assert result.judge["systems"][2]["bias"] is None
 
 
+def test_a_system_left_out_for_a_misspelling_is_explained():
+    table = scores()
+    table.loc[0, "system"] = "A"
+    left_out, twins = calibrated(table).warnings
+    assert left_out.endswith("fewer than two items: 'A'.")
+    assert "differ only in case" in twins
+
+
 def test_peoples_cases_without_a_verdict_are_counted():
     table = scores()
     table.loc[:11, "judge"] = np.nan

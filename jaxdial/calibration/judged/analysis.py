@@ -87,9 +87,8 @@ def analyse_judged(
 def _of_people(judged: Judged, doubts: list[str]) -> Question:
     """People's ratings, as they would be read from a table without the judge."""
     rated = np.isin(np.arange(len(judged.system_names)), judged.people.by_system().system)
-    own, warnings = judged.of_systems(rated), [*judged.warnings, *doubts]
-    if left_out := [name for name in judged.system_names if name not in own.system_names]:
-        warnings.append(f"Systems left out, as people did not rate them: {listed(left_out)}.")
+    own = judged.of_systems(rated)
+    warnings = [*judged.warnings, *doubts, *_left_out(judged, own, "people did not rate them")]
     return replace(
         own.as_question(own.people),
         question=judged.question,
@@ -97,6 +96,14 @@ def _of_people(judged: Judged, doubts: list[str]) -> Question:
         guesses=judged.guesses,
         warnings=warnings,
     )
+
+
+def _left_out(judged: Judged, kept: Judged, reason: str) -> Iterator[str]:
+    """Name the systems that were not kept. A misspelt name is a likely cause."""
+    if names := [name for name in judged.system_names if name not in kept.system_names]:
+        yield f"Systems left out, as {reason}: {listed(names)}."
+        said = list(audit.near_twins(kept.system_names, "systems"))
+        yield from (w for w in audit.near_twins(judged.system_names, "systems") if w not in said)
 
 
 def _doubts(judged: Judged, cases: pd.DataFrame) -> Iterator[str]:
@@ -137,9 +144,8 @@ def _limits(judged: Judged, ranked: Judged, method: str) -> Iterator[str]:
             "may differ by system, and the intervals leave that out. To learn what people would "
             "say, have them rate a random part of the cases."
         )
-    if left_out := [name for name in judged.system_names if name not in ranked.system_names]:
-        who = "the judge" if method == OPINION else "people"
-        yield f"Systems left out, as {who} rated them on fewer than two items: {listed(left_out)}."
+    who = "the judge" if method == OPINION else "people"
+    yield from _left_out(judged, ranked, f"{who} rated them on fewer than two items")
     rated = ranked.people.by_system()
     items = pd.Series(rated.item).groupby(rated.system).nunique()
     if few := [ranked.system_names[system] for system in items.index[items < _FEW_ITEMS]]:
