@@ -23,7 +23,6 @@ import jax.numpy as jnp
 from benchmarks import llama_cpp
 from benchmarks.chat_models import add_model_argument, chat_model
 from benchmarks.device import is_cpu, torch_device
-from benchmarks.gguf_file import write_gguf
 from benchmarks.measuring import Result, race, seconds
 from benchmarks.presentation import table
 from jaxdial import Greedy, PhraseBeam, Sample
@@ -97,6 +96,8 @@ def _ctranslate2(
 
 
 def _llama_cpp(name: str, prompt: list[int], precision: str, path: Path) -> dict[str, Generator]:
+    from benchmarks.gguf_file import write_gguf  # `make check-device` runs without gguf
+
     write_gguf(name, precision, path)
     settings = [["-fa", flash, *cache] for flash in ("on", "off") for cache in ([], ["-kvu"])]
     run = partial(llama_cpp.seconds_for, path, len(prompt), REPLIES)
