@@ -4,12 +4,13 @@ This module stays free of JAX, since a child process starts from its parent's pe
 """
 
 import os
+import shutil
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import Finished, Report, Result, race, run_process, seconds
+from benchmarks.measuring import Finished, Report, Result, race, run_process
 
 DECODE = [sys.executable, str(Path(__file__).parent.parent / "decode.py")]
 FEW, MANY = 20, 200  # replies
@@ -20,19 +21,23 @@ def measure(data: Path) -> Report:
     """Time `decode.py` on one message and on the dialogues in `data`, from an empty cache."""
     with tempfile.TemporaryDirectory() as cache:
         os.environ["JAXDIAL_CACHE"] = cache
-        start_up = _start_up()
-        return Report([*start_up.results, *_growth(data)], start_up.notes)
+        return Report([*_start_up(Path(cache)), *_growth(data)], [])
 
 
-def _start_up() -> Report:
+def _start_up(cache: Path) -> list[Result]:
     answer = partial(run_process, [*DECODE, "hi"])
-    imports = partial(run_process, [sys.executable, "-c", "import jax, flax.nnx"])
-    first = seconds(answer)
-    ms = race({"ours": answer, "imports": imports}, ROUNDS)
-    return Report(
-        [Result('decode.py "hi", second run', ms["ours"], "imports", ms["imports"], "ms")],
-        [f'decode.py "hi" takes {first:.1f} s the first time, as it compiles.'],
-    )
+    runs = {
+        "emptying": partial(shutil.rmtree, cache / "compiled", ignore_errors=True),
+        "first": answer,
+        "second": answer,
+        "imports": partial(run_process, [sys.executable, "-c", "import jax, flax.nnx"]),
+    }
+    ms = race(runs, ROUNDS)
+    costs = {"second run": ms["second"], "first run's extra": ms["first"] - ms["second"]}
+    return [
+        Result(f'decode.py "hi", {name}', cost, "imports", ms["imports"], "ms")
+        for name, cost in costs.items()
+    ]
 
 
 def _growth(data: Path) -> list[Result]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import NDArray
@@ -170,7 +170,8 @@ def load_model(folder: Path) -> TrainedModel:
             f"{folder}: {WEIGHTS}, {VOCABULARY} and {CONFIG} do not fit together. "
             "Take all three from one training run."
         )
-    weights = {name: jnp.asarray(tensor.astype(np.float32)) for name, tensor in tensors.items()}
+    # `jnp.asarray` would compile a program for each shape.
+    weights = jax.device_put({name: tensor.astype(np.float32) for name, tensor in tensors.items()})
     return TrainedModel(assemble(settings, weights), vocabulary, settings, digest)
 
 
