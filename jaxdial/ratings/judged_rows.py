@@ -118,7 +118,8 @@ def read_rows(table: Table, request: Request, columns: Columns, names: Names) ->
         `place`, `left`, `right`, `item`, `annotator`, `length`, and for each of `ANSWERS` its
         text, which is empty for a blank. For scores, `left` and `right` are both the system.
     """
-    found, blank, against_itself = [], Cases(), Cases()
+    found: list[tuple[object, ...]] = []
+    blank, against_itself = Cases(), Cases()
     for row in _answer_rows(table, request, columns):
         sides = [row.cells[column] for column in columns.systems]
         texts = [_text(table, row, columns, who, request.label) for who in ANSWERS]

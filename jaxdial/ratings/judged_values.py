@@ -52,7 +52,7 @@ class Answers(NamedTuple):
             value=1 - self.value,
             length=-self.length,
         )
-        return Answers(*map(np.append, self._replace(case=2 * self.case), mirrored))
+        return Answers._make(map(np.append, self._replace(case=2 * self.case), mirrored))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +86,7 @@ class Judged:
 
         def among(answers: Answers) -> Answers:
             chosen = kept[answers.system] & kept[answers.rival]
-            own = Answers(*(column[chosen] for column in answers))
+            own = Answers._make(column[chosen] for column in answers)
             return own._replace(system=number[own.system], rival=number[own.rival])
 
         people = among(self.people)

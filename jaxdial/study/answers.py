@@ -4,6 +4,7 @@ They do not go through the reader of users' tables, which has to guess. A study 
 annotator "mean" is a person, and that the winner "left" is a side even if a system has that name.
 """
 
+import numpy as np
 import pandas as pd
 
 from jaxdial.ratings import Preferences, Ratings, values
@@ -34,7 +35,7 @@ def to_calibrate(question: Question, table: pd.DataFrame) -> Ratings | Preferenc
             left=sides[: len(table)],
             right=sides[len(table) :],
             annotator=annotator,
-            outcome=table[question.name].map(_OUTCOMES).to_numpy(float),
+            outcome=np.asarray(table[question.name].map(_OUTCOMES), np.float64),
             item=item,
             question=question.name,
             lower_is_better=question.lower_is_better,

@@ -176,7 +176,7 @@ def _flaws(ratings: Question) -> list[str]:
     ]
 
 
-def _tables(ratings: Question, found: Corrected, seed: int) -> dict[str, pd.DataFrame]:
+def _tables(ratings: Question, found: Corrected, seed: int) -> dict[str, Any]:
     """Those of any calibration, with the t intervals in place of the quantiles of the draws."""
     estimates, names = found.estimates, pd.Index(ratings.system_names)
     draws = estimates.draws(_DRAWS, seed)

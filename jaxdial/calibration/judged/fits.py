@@ -6,7 +6,7 @@ An array of shape [1 + folds, ...] holds a value for all answers, and then witho
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from scipy import sparse
 from jaxdial.calibration.evidence import Floats
 from jaxdial.ratings.values import Indices
 
-Matrix = sparse.csr_array
+Matrix: TypeAlias = sparse.csr_array
 
 _MOST_FOLDS = 400
 _MOST_NUMBERS_AT_ONCE = 2**22

@@ -58,7 +58,7 @@ def correlation(judged: Judged, cases: pd.DataFrame) -> float | None:
     squares = (values**2).sum()
     if len(both) < _FEW_CASES or squares.min() < _TINY:
         return None
-    return float(values["judge"] @ values["people"] / np.sqrt(squares.prod()))
+    return float(values["judge"] @ values["people"] / np.sqrt(squares["judge"] * squares["people"]))
 
 
 def agreement(judged: Judged) -> float | None:
