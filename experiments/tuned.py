@@ -65,7 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, required=True, help="the fine-tuned model's folder")
     parser.add_argument("--data", type=Path, required=True, help="Persona-Chat's validation set")
-    parser.add_argument("--episodes", type=int, default=8)
+    parser.add_argument("--episodes", type=int, default=16)
     parser.add_argument("--page", type=Path, default=Path("docs/results-tuned.md"))
     given = parser.parse_args()
     logging.getLogger("jaxdial").setLevel(logging.INFO)
