@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import simulated_ratings as simulate
-from benchmarks.measuring import Finished, Result, run_process
+from benchmarks.measuring import Finished, Result, run_process, use_cache
 from benchmarks.presentation import table
 
 FEW_ROWS = 2000
@@ -20,7 +19,7 @@ FEW_ROWS = 2000
 def _calibrate(*arguments: object, cache: str | None = None) -> Finished:
     """Compiles afresh, as the baseline does, unless a `cache` is given."""
     with tempfile.TemporaryDirectory() as empty:
-        os.environ["JAXDIAL_CACHE"] = cache or empty
+        use_cache(cache or empty)
         return _checked(["-m", "jaxdial", "calibrate", "--json", *arguments])
 
 

@@ -3,14 +3,13 @@
 This module stays free of JAX, since a child process starts from its parent's peak memory.
 """
 
-import os
 import shutil
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import Finished, Report, Result, race, run_process
+from benchmarks.measuring import Finished, Report, Result, race, run_process, use_cache
 
 DECODE = [sys.executable, str(Path(__file__).parent.parent / "decode.py")]
 FEW, MANY = 20, 200  # replies
@@ -20,7 +19,7 @@ ROUNDS = 3
 def measure(data: Path) -> Report:
     """Time `decode.py` on one message and on the dialogues in `data`, from an empty cache."""
     with tempfile.TemporaryDirectory() as cache:
-        os.environ["JAXDIAL_CACHE"] = cache
+        use_cache(cache)
         return Report([*_start_up(Path(cache)), *_growth(data)], [])
 
 

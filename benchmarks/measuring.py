@@ -87,6 +87,13 @@ class Finished(NamedTuple):
     output: bytes
 
 
+def use_cache(folder: str) -> None:
+    """Have the processes that are started from now on keep their compiled programs in `folder`."""
+    os.environ["JAXDIAL_CACHE"] = folder
+    # It would take the folder's place, and a first run would find its programs there.
+    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+
+
 def run_process(command: list[str]) -> Finished:
     """Run `command` to its end, and stop the benchmark if it fails."""
     began = time.perf_counter()
