@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.floor import floor
-from benchmarks.measuring import Report, Result, race, seconds
+from benchmarks.measuring import Report, Result, compile_afresh, race, seconds
 from benchmarks.torch_search import TorchSearch, same_candidates
 from benchmarks.workloads import PAPER_VOCABULARY, random_model
 from jaxdial import Beam, Greedy, IterativeBeam
@@ -24,6 +24,7 @@ CONTEXTS = np.random.default_rng(0).integers(len(RESERVED), PAPER_VOCABULARY, (1
 
 def measure(data: Path) -> Report:
     """Time the paper's three searches. The workload is random, so `data` is not read."""
+    compile_afresh()
     model = random_model()
     decoder, peer = Decoder(model, "float32", one_device()), TorchSearch(model)
     report = Report([], [])

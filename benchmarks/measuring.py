@@ -87,6 +87,13 @@ class Finished(NamedTuple):
     output: bytes
 
 
+def compile_afresh() -> None:
+    """Have this process read no stored program, so that the times of compilation are true."""
+    import jax
+
+    jax.config.update("jax_enable_compilation_cache", False)
+
+
 def use_cache(folder: str) -> None:
     """Have the processes that are started from now on keep their compiled programs in `folder`."""
     os.environ["JAXDIAL_CACHE"] = folder

@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.chat_models import add_model_argument, chat_model
 from benchmarks.device import is_cpu, torch_device
-from benchmarks.measuring import Result, race, run_process, seconds
+from benchmarks.measuring import Result, compile_afresh, race, run_process, seconds
 from benchmarks.presentation import table
 from jaxdial import Beam, IterativeBeam
 
@@ -92,6 +92,7 @@ def _ctranslate2(name: str) -> Callable:
 
 def measure(model: str, names: list[str]) -> list[Result]:
     """Time the `PLANS` of these `names` on the chat model `model`."""
+    compile_afresh()
     ours, prompt, results = _ours(model), _prompt(PROMPT), []
     peers = {"transformers": _transformers(model)}
     if is_cpu():
