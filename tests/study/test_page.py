@@ -77,7 +77,8 @@ def test_on_a_phone_with_long_replies_and_a_poor_connection(browser, serve, endp
     server = serve(write_study(tmp_path, [remote(endpoint, "a")]))
     page = consent(browser.new_page(**PHONE), server.url)
     button(page, "Start").click()
-    page.locator("#draft").press_sequentially("two")
+    page.locator("#draft").click()  # which waits for the chat, as typing does not
+    page.keyboard.type("two")
     page.keyboard.press("Enter" if has_touch(page) else "Shift+Enter")
     page.keyboard.type("lines")
     button(page, "Send").click()

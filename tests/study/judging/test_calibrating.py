@@ -69,7 +69,10 @@ def test_preferences_give_what_the_same_answers_give_as_a_table(cli, endpoint, s
             row[f"{side}_length"] = len(replies.replies[row[side]][row["item"]].text)
     ours = jaxdial.calibrate(tmp_path, judge="mock")
     theirs = jaxdial.calibrate(pd.DataFrame(rows), judge="judge")
-    pd.testing.assert_frame_equal(ours.systems, theirs.systems)
+    # This judge is useless, so the strengths are sampled, and the draws depend on the rows' order.
+    one, other = (result.systems.set_index("name").sort_index() for result in (ours, theirs))
+    pd.testing.assert_frame_equal(one[["n", "raw_mean"]], other[["n", "raw_mean"]])
+    np.testing.assert_allclose(one[["mean", "sd"]], other[["mean", "sd"]], atol=0.03)
     for figure in ("agreement", "consistency", "side", "length"):
         assert ours.judge[figure] == pytest.approx(theirs.judge[figure])
 
