@@ -1,4 +1,5 @@
 import io
+import logging
 import os
 import sys
 import tempfile
@@ -41,6 +42,14 @@ class Outcome(NamedTuple):
 def _private_caches(tmp_path_factory):
     os.environ["JAXDIAL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("hub"))
+
+
+@pytest.fixture(autouse=True)
+def _plain_logger():
+    """Undo what an earlier command in this process set, which hides the log from caplog."""
+    log = logging.getLogger("jaxdial")
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -83,8 +83,7 @@ def test_a_persona_beside_the_messages(saved, beside):
     assert read_dialogues(path) == [Dialogue(("p", "q"), ("a", "b"))]
 
 
-def test_tools_and_reasoning_are_skipped_and_counted(saved, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("jaxdial"), "propagate", True)
+def test_tools_and_reasoning_are_skipped_and_counted(saved, caplog):
     caplog.set_level(logging.INFO, "jaxdial")
     reply = assistant([{"type": "reasoning", "text": "hm"}, {"type": "output_text", "text": "b"}])
     openai = [assistant(None, tool_calls=[{}, {}]), {"role": "tool", "content": "7"}]
