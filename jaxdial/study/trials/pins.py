@@ -61,10 +61,10 @@ def _difference(database: sqlite3.Connection, replies: ReplySet, system: str, ha
     """Say what has changed. Only the texts that somebody was shown are there to compare with."""
     own = replies.replies[system]
     query = (
-        "SELECT item, messages, replies, swapped, rival IS ?1 FROM trials JOIN units "
-        "ON unit = units.id WHERE ?1 IN (system, rival)"
+        "SELECT item, messages, replies, swapped, rival IS :system FROM trials JOIN units "
+        "ON unit = units.id WHERE :system IN (system, rival)"
     )
-    for item, messages, texts, swapped, was_second in database.execute(query, [system]):
+    for item, messages, texts, swapped, was_second in database.execute(query, {"system": system}):
         if item not in own:
             return f"that to the item {item!r} is missing"
         if json.loads(messages) != replies.items[item].messages:
