@@ -17,11 +17,11 @@ import numpy as np
 
 import jaxdial
 from jaxdial.conversation.dialogues import Context
-from jaxdial.corpus import Item
-from jaxdial.corpus.item_files import read_items
-from jaxdial.evaluation.comparison.diversity import diversity_figures
-from jaxdial.evaluation.comparison.jackknife import Sample, Scale, interval, mean_of
-from jaxdial.evaluation.comparison.overlap import overlap_figures
+from jaxdial.metrics.diversity import diversity_figures
+from jaxdial.metrics.jackknife import Sample, Scale, interval, mean_of
+from jaxdial.metrics.overlap import overlap_figures
+from jaxdial.replies import Item
+from jaxdial.replies.item_files import read_items
 from jaxdial.support.files import json_line
 
 SIZES = (10, 30, 100)

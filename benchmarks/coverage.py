@@ -12,13 +12,13 @@ from scipy.special import expit
 
 from benchmarks import judged_misfits, judged_ratings, simulated_items
 from benchmarks import simulated_ratings as simulate
-from jaxdial.calibration import pilots
-from jaxdial.calibration.contrasts import find_contrasts
-from jaxdial.calibration.evidence import Spreads
 from jaxdial.calibration.methods import fit
-from jaxdial.calibration.pairwise_model import fit_pairwise
-from jaxdial.calibration.planning import Design, Prompts, plan_preferences, plan_study
-from jaxdial.calibration.sampler import SamplerSettings
+from jaxdial.calibration.models.contrasts import find_contrasts
+from jaxdial.calibration.models.evidence import Spreads
+from jaxdial.calibration.models.pairwise import fit_pairwise
+from jaxdial.calibration.planning import pilots
+from jaxdial.calibration.planning.power import Design, Prompts, plan_preferences, plan_study
+from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences, Ratings
 from jaxdial.reporting.tables import TextTable, markdown
 

@@ -25,7 +25,7 @@ def _ours(model: str, data: Path, rank: int, folder: Path) -> dict:
 
     import jaxdial
     from jaxdial.conversation.dialogues import chat_messages, examples_of
-    from jaxdial.corpus import read_dialogues
+    from jaxdial.dialogues import read_dialogues
     from jaxdial.models.loading import open_model
     from jaxdial.support.tuning import fastest_training_precision
     from jaxdial.training.pretrained.packing import conversation_of

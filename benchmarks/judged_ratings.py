@@ -15,8 +15,8 @@ from jaxdial.calibration.judged.analysis import LEAST_GAIN
 from jaxdial.calibration.judged.correction import corrected, people_alone
 from jaxdial.calibration.judged.estimates import Estimates
 from jaxdial.calibration.methods import fit
-from jaxdial.calibration.pairwise_model import fit_pairwise
-from jaxdial.calibration.sampler import SamplerSettings
+from jaxdial.calibration.models.pairwise import fit_pairwise
+from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences
 from jaxdial.ratings.judged_values import Answers, Judged
 from jaxdial.ratings.values import NOBODY

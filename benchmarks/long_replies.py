@@ -27,8 +27,8 @@ from benchmarks.measuring import Result, race, seconds
 from benchmarks.presentation import table
 from jaxdial import Greedy, PhraseBeam, Sample
 from jaxdial.conversation.dialogues import Context, examples_of
-from jaxdial.corpus import read_dialogues
 from jaxdial.decoding.decoder import Decoder, load_decoder
+from jaxdial.dialogues import read_dialogues
 from jaxdial.models.precision import as_numbers
 from jaxdial.models.settings import PRECISIONS
 

@@ -16,7 +16,7 @@ from urllib.request import urlopen
 
 from benchmarks.measuring import seconds
 from benchmarks.simulated_study import simulate_study
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from jaxdial.reporting.tables import TextTable, markdown
 
 VIEWS = {

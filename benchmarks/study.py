@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.annotator import Annotator
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from jaxdial.reporting.tables import TextTable, markdown
 
 PAUSE_SECONDS, MESSAGES = 5, 8

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import RESERVED, Vocabulary
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from jaxdial.models.batching import Pair
 from jaxdial.models.lstm.folder import TrainedModel
 from jaxdial.models.lstm.settings import ModelSettings

@@ -13,8 +13,8 @@ import numpy as np
 
 import jaxdial
 from jaxdial import DiverseBeam, IterativeBeam, PhraseBeam, Sample
-from jaxdial.conversation.metrics import distinct_n
-from jaxdial.evaluation.tally import Tally, Values
+from jaxdial.metrics.paper import distinct_n
+from jaxdial.metrics.tally import Tally, Values
 from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, rendered
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.files import make_folder, write_bytes

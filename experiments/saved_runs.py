@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxdial.api.candidates import select_again
+from jaxdial.api.recorded import evaluate
+from jaxdial.api.systems import System
 from jaxdial.conversation.dialogues import Example, examples_of
-from jaxdial.corpus import read_dialogues
 from jaxdial.decoding.decoder import load_decoder
 from jaxdial.decoding.selection import selector_of
-from jaxdial.evaluation.candidates import select_again
-from jaxdial.evaluation.recorded import evaluate
-from jaxdial.evaluation.systems import System
+from jaxdial.dialogues import read_dialogues
 from jaxdial.search import Strategy
 from jaxdial.support.files import atomic_write, write_bytes
 

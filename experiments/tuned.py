@@ -12,7 +12,7 @@ from experiments.saved_runs import REPORTED_HALF, SavedRuns, Setup, decoder_of
 from jaxdial import Beam, PhraseBeam
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import tokenize
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from jaxdial.support.cache import keep_compiled_programs
 
 MAX_LENGTH = 32

@@ -3,7 +3,7 @@
 import json
 
 from integration_tests.programs import jaxdial
-from tests.study.judging.helpers import stored
+from tests.judging.helpers import stored
 from tests.study.trials.helpers import reply_set, write_trial_study
 
 

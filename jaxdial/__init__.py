@@ -8,12 +8,12 @@ from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam,
 from jaxdial.support.errors import JaxdialError
 
 if TYPE_CHECKING:
+    from jaxdial.api.calibrating import calibrate
+    from jaxdial.api.comparing import compare
+    from jaxdial.api.comparison import Comparison
+    from jaxdial.api.training import train
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
-    from jaxdial.evaluation.calibrating import calibrate
-    from jaxdial.evaluation.comparison.api import compare
-    from jaxdial.evaluation.comparison.result import Comparison
-    from jaxdial.training.api import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,12 +38,12 @@ __all__ = [
 # These import JAX or pandas, so they are loaded on first use.
 _HOMES = {
     "Calibration": "calibration.results",
-    "calibrate": "evaluation.calibrating",
-    "Comparison": "evaluation.comparison.result",
-    "compare": "evaluation.comparison.api",
+    "calibrate": "api.calibrating",
+    "Comparison": "api.comparison",
+    "compare": "api.comparing",
     "Responder": "decoding.responder",
     "load": "decoding.responder",
-    "train": "training.api",
+    "train": "api.training",
 }
 
 

@@ -9,8 +9,8 @@ import transformers
 
 import jaxdial
 from jaxdial.conversation.dialogues import Dialogue, examples_of
-from jaxdial.corpus.dialogue_files import Splits
 from jaxdial.decoding.decoder import load_decoder
+from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.models.batching import Pair
 from jaxdial.models.loading import open_model
 from jaxdial.models.transformers.layout import short_name

@@ -11,8 +11,8 @@ import transformers
 
 from jaxdial import Greedy, IterativeBeam
 from jaxdial.conversation.dialogues import Context, examples_of
-from jaxdial.corpus import read_dialogues
 from jaxdial.decoding.decoder import load_decoder
+from jaxdial.dialogues import read_dialogues
 from jaxdial.models.batching import pad
 from jaxdial.search import search
 from peer_tests.comparing import assert_same_logits, forced_log_prob

@@ -11,7 +11,7 @@ import pytest
 from scipy.special import expit
 
 import jaxdial
-from jaxdial.calibration.agreement import agreement
+from jaxdial.calibration.audit.agreement import agreement
 from jaxdial.ratings import make_request, read_table
 
 

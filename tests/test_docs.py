@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -11,7 +11,7 @@ import pytest
 import jaxdial
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import tokenize
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from jaxdial.study.config import read_config
 from jaxdial.study.database import open_for_writing, pin_settings
 from jaxdial.study.records import read_records

@@ -10,8 +10,8 @@ import pytest
 
 import jaxdial
 from jaxdial import JaxdialError
-from jaxdial.corpus import read_dialogues
-from jaxdial.evaluation import candidates
+from jaxdial.api import candidates
+from jaxdial.dialogues import read_dialogues
 from jaxdial.models.lstm import folder as model_folder
 from jaxdial.search.strategies import STRATEGIES
 from jaxdial.study import config, database, values

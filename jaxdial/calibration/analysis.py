@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jaxdial import __version__
-from jaxdial.calibration import audit, pairwise_audit, pairwise_results, results
-from jaxdial.calibration.agreement import agreement
+from jaxdial.calibration import pairwise_results, results
+from jaxdial.calibration.audit import preferences as pairwise_audit
+from jaxdial.calibration.audit import scores as audit
+from jaxdial.calibration.audit.agreement import agreement
 from jaxdial.calibration.judged.analysis import analyse_judged
 from jaxdial.calibration.results import Calibration
 from jaxdial.calibration.settings import METHODS
@@ -14,7 +16,7 @@ from jaxdial.ratings import Judged, Preferences, Question, Ratings
 from jaxdial.support.errors import JaxdialError
 
 if TYPE_CHECKING:
-    from jaxdial.calibration.sampler import SamplerSettings
+    from jaxdial.calibration.sampling.sampler import SamplerSettings
 
 _MAX_DRAWS = 50_000
 
@@ -103,7 +105,7 @@ def _of_scores(
 
 def _of_preferences(choices: Preferences, settings: "SamplerSettings", seed: int) -> dict[str, Any]:
     """The same fields as `_of_scores` gives, and `side`."""
-    from jaxdial.calibration.pairwise_model import fit_pairwise
+    from jaxdial.calibration.models.pairwise import fit_pairwise
 
     posterior = fit_pairwise(choices, settings, seed)
     systems = pairwise_results.systems_table(choices, posterior.strengths)

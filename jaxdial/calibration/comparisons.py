@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit
 
-from jaxdial.calibration.evidence import Floats
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings import Preferences
 from jaxdial.ratings.values import LEFT, RIGHT
 

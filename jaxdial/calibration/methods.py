@@ -2,18 +2,18 @@
 
 import math
 
-from jaxdial.calibration.binary_model import fit_binary
-from jaxdial.calibration.confounding import confounding_prior
-from jaxdial.calibration.contrasts import find_contrasts
-from jaxdial.calibration.diagnostics import Diagnostics
-from jaxdial.calibration.evidence import integrate_out_biases
-from jaxdial.calibration.fitted_star_model import draw_fitted
-from jaxdial.calibration.item_star_model import fit_item_stars
-from jaxdial.calibration.ordinal_model import fit_ordinal
-from jaxdial.calibration.paper_star_model import draw_paper
-from jaxdial.calibration.posterior import Posterior
-from jaxdial.calibration.sampler import SamplerSettings
-from jaxdial.calibration.star_posterior import star_posterior
+from jaxdial.calibration.models.binary import fit_binary
+from jaxdial.calibration.models.confounding import confounding_prior
+from jaxdial.calibration.models.contrasts import find_contrasts
+from jaxdial.calibration.models.evidence import integrate_out_biases
+from jaxdial.calibration.models.fitted_star import draw_fitted
+from jaxdial.calibration.models.item_star import fit_item_stars
+from jaxdial.calibration.models.ordinal import fit_ordinal
+from jaxdial.calibration.models.paper_star import draw_paper
+from jaxdial.calibration.models.posterior import Posterior
+from jaxdial.calibration.models.star_posterior import star_posterior
+from jaxdial.calibration.sampling.diagnostics import Diagnostics
+from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences, Question, Ratings
 
 _CHAINS, _WARMUP = 4, 300

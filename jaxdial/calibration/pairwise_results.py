@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from jaxdial.calibration import results
 from jaxdial.calibration.comparisons import by_sides
-from jaxdial.calibration.evidence import Floats
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings import Preferences
 from jaxdial.ratings.values import LEFT, RIGHT, TIE
 

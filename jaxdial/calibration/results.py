@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxdial.calibration.evidence import Floats
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings import Ratings
 
 ESTIMATE_COLUMNS = ["mean", "sd", "low", "high"]

@@ -93,8 +93,8 @@ def calibrate(
     **reading: Any,
 ) -> None:
     """Remove annotators' biases from scores or preferences, and say which systems differ."""
+    from jaxdial.api.calibrating import read_questions
     from jaxdial.calibration.analysis import analyse, check_sampling
-    from jaxdial.evaluation.calibrating import read_questions
     from jaxdial.ratings import make_request
     from jaxdial.reporting.pseudonyms import with_pseudonyms
 

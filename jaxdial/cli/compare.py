@@ -67,7 +67,7 @@ def compare(
     """Compare systems' replies by automatic figures, each with an interval."""
     only_with("--output or --report", output or report, overwrite=overwrite)
     only_with("--systems and --output", systems and output, resume=resume)
-    from jaxdial.evaluation.comparison import api
+    from jaxdial.api import comparing as api
 
     result = api.compare(
         replies or [],

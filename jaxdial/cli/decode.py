@@ -21,10 +21,10 @@ from jaxdial.cli.search_flags import (
     check_strategies,
 )
 from jaxdial.conversation.dialogues import Context, Dialogue, Example, examples_of
-from jaxdial.corpus.messages import persona_lines
 from jaxdial.decoding.selection import selector_of
-from jaxdial.evaluation.journal import digest, journal_path, resumable_output, written_at_the_end
+from jaxdial.dialogues.messages import persona_lines
 from jaxdial.models.settings import Precision
+from jaxdial.replies.journal import digest, journal_path, resumable_output, written_at_the_end
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import only_with
@@ -160,9 +160,9 @@ def decode(
             return talking.answer(decoder, Context(message, persona), strategies, selector, as_json)
         if chat:
             return talking.chat(decoder, persona, strategies[0], selector)
-        from jaxdial.evaluation.recorded import evaluate
-        from jaxdial.evaluation.self_chat import let_them_talk
-        from jaxdial.evaluation.systems import System
+        from jaxdial.api.recorded import evaluate
+        from jaxdial.api.self_chat import let_them_talk
+        from jaxdial.api.systems import System
 
         systems = {one.name: System(decoder, one, selector) for one in strategies}
         if self_chat:

@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 from typer import Option
 
 from jaxdial.conversation.dialogues import Dialogue
-from jaxdial.corpus import Reading, read_dataset_split, read_dialogues
-from jaxdial.corpus.personas import Persona, personas_of, read_personas
+from jaxdial.dialogues import Reading, read_dataset_split, read_dialogues
+from jaxdial.dialogues.personas import Persona, personas_of, read_personas
 
 DatasetConfig = Annotated[
     str | None, Option(metavar="NAME", help="One of the --dataset's configurations.")

@@ -16,7 +16,7 @@ from jaxdial.cli.terminal import (
 from jaxdial.support.settings import only_with
 
 if TYPE_CHECKING:
-    from jaxdial.study.judging.run import Plan
+    from jaxdial.judging.run import Plan
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ def judge(
 ) -> None:
     """Put a study's questions to a model, and store its verdicts apart from people's ratings."""
     only_with("a real run, not --dry-run", not dry_run, json=as_json)
-    from jaxdial.study.judging.run import plan_judging, run_judge
-    from jaxdial.study.judging.summary import summary
+    from jaxdial.judging.run import plan_judging, run_judge
+    from jaxdial.judging.summary import summary
 
     plan = plan_judging(folder, name, question or (), limit)
     if dry_run:
@@ -75,8 +75,8 @@ def judge(
 
 
 def _print_plan(plan: "Plan", retry_unparsed: bool) -> None:
-    from jaxdial.study.judging.prompts import messages_for
-    from jaxdial.study.judging.verdicts import read_answers
+    from jaxdial.judging.prompts import messages_for
+    from jaxdial.judging.verdicts import read_answers
 
     due = plan.due(read_answers(plan.folder, plan.judge), retry_unparsed)
     requests = (messages_for(plan.judge, question, case) for case, question in due)

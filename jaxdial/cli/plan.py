@@ -13,8 +13,8 @@ from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import flag_name, only_with
 
 if TYPE_CHECKING:
-    from jaxdial.calibration.pilots import Pilot
-    from jaxdial.calibration.planning import Plan
+    from jaxdial.calibration.planning.pilots import Pilot
+    from jaxdial.calibration.planning.power import Plan
     from jaxdial.ratings import Request
 
 log = logging.getLogger(__name__)
@@ -111,8 +111,9 @@ def plan(
 
 
 def _from_pilot(pilot: Path, request: "Request") -> _Expected:
-    from jaxdial.calibration import audit, pilots
-    from jaxdial.evaluation.calibrating import read_questions
+    from jaxdial.api.calibrating import read_questions
+    from jaxdial.calibration.audit import scores as audit
+    from jaxdial.calibration.planning import pilots
     from jaxdial.ratings import Preferences, Ratings
 
     if len(request.winner) > 1 or (len(request.scores) > 1 and not request.stacked):
@@ -142,9 +143,9 @@ def _from_pilot(pilot: Path, request: "Request") -> _Expected:
 
 
 def _from_flags(given: dict[str, float], scale: tuple[float, float] | None) -> _Expected:
-    from jaxdial.calibration.evidence import HIGH, LOW
-    from jaxdial.calibration.pilots import Pilot, without_interaction
-    from jaxdial.calibration.planning import noise_of_choices
+    from jaxdial.calibration.models.evidence import HIGH, LOW
+    from jaxdial.calibration.planning.pilots import Pilot, without_interaction
+    from jaxdial.calibration.planning.power import noise_of_choices
 
     kind = set(given) - {"interaction"}
     if kind not in ({"noise", "bias"}, {"rate"}, {"rate", "bias"}, {"ties"}):
@@ -203,8 +204,8 @@ def _plans(
     power: float,
 ) -> dict[str, "Plan"]:
     """A plan for each method that could analyse the study."""
-    from jaxdial.calibration.evidence import Spreads, scale_factor
-    from jaxdial.calibration.planning import Design, Prompts, plan_preferences, plan_study
+    from jaxdial.calibration.models.evidence import Spreads, scale_factor
+    from jaxdial.calibration.planning.power import Design, Prompts, plan_preferences, plan_study
 
     noise, bias, interaction = expected.spreads
     design, prompts = Design(systems, per_annotator), Prompts(interaction or 0, most_prompts)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from jaxdial.cli.decode_tables import check_outputs, show_report
 from jaxdial.cli.search_flags import SELECT_HELP
 from jaxdial.decoding.selection import Prior, selector_of
-from jaxdial.evaluation.journal import written_at_the_end
+from jaxdial.replies.journal import written_at_the_end
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import only_with
@@ -35,7 +35,7 @@ def select(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Choose again among saved candidates, without searching again."""
-    from jaxdial.evaluation.candidates import select_again
+    from jaxdial.api.candidates import select_again
 
     by_label = {selector.label: selector for selector in map(selector_of, select or ["score"])}
     selectors = list(by_label.values())

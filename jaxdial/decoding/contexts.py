@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.corpus.messages import MalformedError, from_messages
+from jaxdial.dialogues.messages import MalformedError, from_messages
 from jaxdial.support.errors import JaxdialError
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.conversation.metrics import content_words, ngrams, overlap_f1
 from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.conversation.text import tokenize
+from jaxdial.metrics.paper import content_words, ngrams, overlap_f1
 from jaxdial.support.errors import JaxdialError
 
 Candidates = Sequence[Candidate]

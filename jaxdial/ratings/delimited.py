@@ -10,9 +10,9 @@ from jaxdial.ratings.columns import header_likeness
 from jaxdial.ratings.request import Request
 from jaxdial.ratings.scores import is_score
 from jaxdial.ratings.table import HEADER_WITHIN_ROWS, Cases, Row, Table, numbered_header
-from jaxdial.support.delimited import DELIMITERS, MAX_ROW_CHARACTERS, split_line, split_rows
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import NAME_THE_ENCODING, read_lines
+from jaxdial.tables.delimited import DELIMITERS, MAX_ROW_CHARACTERS, split_line, split_rows
 
 # Tried in this order, since a name such as "Worker ID" may hold a single space.
 _GAPS = (r"\s{2,}|\t", r"\s+")

@@ -9,8 +9,8 @@ from itertools import islice
 from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout, folded, only_column
 from jaxdial.ratings.request import Condition, plain
 from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
-from jaxdial.support.delimited import DELIMITERS
 from jaxdial.support.errors import listed
+from jaxdial.tables.delimited import DELIMITERS
 
 # These could be an annotator too, so they count only straight after a surer one.
 _MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}

@@ -24,7 +24,7 @@ from jaxdial.support.files import (
     parse_json,
     read_lines,
 )
-from jaxdial.support.parquet import read_parquet
+from jaxdial.tables.parquet import read_parquet
 
 _AUTHORS_COLUMNS, _AUTHORS_SCALE = ["system", "annotator", "score"], (0.0, 3.0)
 

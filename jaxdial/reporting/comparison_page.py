@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from jaxdial.corpus.reply_sets import ReplySet, excerpt
+from jaxdial.replies.reply_sets import ReplySet, excerpt
 from jaxdial.reporting import comparison_tables
 from jaxdial.reporting.html import render
 from jaxdial.reporting.markdown import markdown_html

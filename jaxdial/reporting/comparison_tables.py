@@ -3,41 +3,17 @@
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.cells import cell_len
 
+from jaxdial.metrics.names import FIGURES
 from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_in, number
 
 Report = Mapping[str, Any]
 Entry = Mapping[str, Any]  # a system's or a pair's part of a report
 
 FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
-TOKENIZERS = ("13a", "intl", "zh", "char", "none")  # those of sacrebleu that need no download
-EQUAL_LENGTH = "distinct_2_equal_length"
-
-
-class _Shown(NamedTuple):
-    label: str
-    digits: int
-
-
-_FIGURES = {
-    "mean_length": _Shown("tokens per reply", 1),
-    "mean_characters": _Shown("characters per reply", 1),
-    **{f"distinct_{n}": _Shown(f"distinct-{n}", 3) for n in (1, 2, 3)},
-    EQUAL_LENGTH: _Shown("distinct-2 at equal length", 3),
-    "repetition": _Shown("repetition", 3),
-    "f1": _Shown("unigram F1", 3),
-    "chrf": _Shown("chrF", 2),
-    "bleu": _Shown("BLEU", 2),
-}
-# A user's metric stands beside these in the report.
-RESERVED_NAMES = (
-    *_FIGURES,
-    *("a", "b", "name", "items", "intervals", "counts", "missing", "failures", "signatures"),
-    *("empty", "truncated"),
-)
 _SYSTEMS_AS_COLUMNS = 4
 _WIDTH = 100
 
@@ -115,7 +91,7 @@ def _table(entries: Sequence[tuple[str, Entry]], corner: str, systems: int) -> T
     rows = [[corner, *(title for title, _ in entries)]]
     rows.append(["items", *(f"{entry['items']:,}" for _, entry in entries)])
     for name in entries[0][1]["intervals"]:
-        label, digits = _FIGURES.get(name) or (name, _digits_for(name, entries))
+        label, digits = FIGURES.get(name) or (name, _digits_for(name, entries))
         rows.append([label, *(_cell(entry, name, digits) for _, entry in entries)])
     if systems > _SYSTEMS_AS_COLUMNS:
         rows = [list(column) for column in zip(*rows, strict=True)]

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Mapping
 
-from jaxdial.corpus.personas import Persona
+from jaxdial.dialogues.personas import Persona
 from jaxdial.study import views
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.conversations import Conversation, Conversations

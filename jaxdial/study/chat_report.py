@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdial.calibration.results import Calibration
-from jaxdial.conversation.metrics import distinct_n
+from jaxdial.metrics.paper import distinct_n
 from jaxdial.ratings import Question, Request, read_ratings
 from jaxdial.reporting.calibration_tables import question_label, spread
 from jaxdial.reporting.tables import TextTable, number

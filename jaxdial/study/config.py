@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from jaxdial.corpus.personas import Persona, read_personas
-from jaxdial.study.judging.settings import Judge
+from jaxdial.dialogues.personas import Persona, read_personas
+from jaxdial.study.judge_settings import Judge
 from jaxdial.study.questions import MAX_QUESTIONS, Question, require_usable
 from jaxdial.study.trials.checks import Check
 from jaxdial.support.errors import JaxdialError

@@ -10,7 +10,7 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from jaxdial.conversation.display import displayed
-from jaxdial.corpus.personas import Persona
+from jaxdial.dialogues.personas import Persona
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.presence import Presence
 from jaxdial.study.questions import checked_answers

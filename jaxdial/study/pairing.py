@@ -4,7 +4,7 @@ import random
 import sqlite3
 import time
 
-from jaxdial.corpus.personas import Persona
+from jaxdial.dialogues.personas import Persona
 from jaxdial.study.assignment import Tally, least_met, least_seen, systems_with_room
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.conversations import Conversations

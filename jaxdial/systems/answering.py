@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Protocol
 
 from jaxdial.conversation.dialogues import chat_messages
-from jaxdial.corpus.reply_files import read_replies
-from jaxdial.corpus.reply_sets import Item, ReplySet, SystemReply
+from jaxdial.replies.reply_files import read_replies
+from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.systems.bots import BotReply, ReplyFailedError
 from jaxdial.systems.config import EndpointSystem, PinnedEndpoint, StoredSystem

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from jaxdial.conversation.replies import Reply
-from jaxdial.corpus.reply_sets import Item
 from jaxdial.decoding.decoder import Decoder, load_decoder
 from jaxdial.decoding.selection import Selector, selector_of
+from jaxdial.replies.reply_sets import Item
 from jaxdial.search.strategies import for_model
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.devices import all_devices

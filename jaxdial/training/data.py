@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxdial.conversation.dialogues import Dialogue, examples_of, texts_of
 from jaxdial.conversation.text import Vocabulary
-from jaxdial.corpus import CONVAI2, Reading, read_dataset, read_dialogues, read_splits
-from jaxdial.corpus.dialogue_files import Splits
+from jaxdial.dialogues import CONVAI2, Reading, read_dataset, read_dialogues, read_splits
+from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.models.batching import Pair
 from jaxdial.models.lstm.text import encode_examples
 from jaxdial.support.errors import JaxdialError

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxdial.conversation.text import PAD, UNKNOWN
-from jaxdial.corpus.glove import load_glove
+from jaxdial.dialogues.glove import load_glove
 from jaxdial.models.batching import length_batches
 from jaxdial.models.lstm import folder as model_folder
 from jaxdial.models.lstm.inference import Stepper

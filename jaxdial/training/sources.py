@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jaxdial.corpus import CONVAI2
+from jaxdial.dialogues import CONVAI2
 from jaxdial.models.loading import is_remote
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import only_with

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import simulated_ratings as simulate
 from benchmarks.coverage import Size, studies_of
-from jaxdial.calibration import audit
+from jaxdial.calibration.audit import scores as audit
 from jaxdial.calibration.results import annotators_table
 from jaxdial.ratings import Request, read_ratings
 

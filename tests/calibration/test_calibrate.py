@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jaxdial
-from jaxdial.calibration.diagnostics import diagnose
+from jaxdial.calibration.sampling.diagnostics import diagnose
 from tests.helpers import assert_refused
 
 

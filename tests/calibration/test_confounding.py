@@ -8,9 +8,9 @@ from scipy.special import ndtr
 from benchmarks import simulated_ratings as simulate
 from benchmarks.coverage import LARGE, SHORT, Size, alarm_rate, assignment_coverage, studies_of
 from examples import simulate_ratings as example
-from jaxdial.calibration.confounding import confounding_prior
-from jaxdial.calibration.contrasts import find_contrasts, unevenly_assigned
 from jaxdial.calibration.methods import fit
+from jaxdial.calibration.models.confounding import confounding_prior
+from jaxdial.calibration.models.contrasts import find_contrasts, unevenly_assigned
 from jaxdial.ratings import Request, read_ratings
 from tests.helpers import ROOT
 

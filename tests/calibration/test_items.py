@@ -9,11 +9,11 @@ from scipy.special import expit
 from scipy.stats import halfnorm, multivariate_normal, norm
 
 from benchmarks import simulated_items as simulate
-from jaxdial.calibration import pilots
-from jaxdial.calibration.evidence import Spreads
-from jaxdial.calibration.item_star_model import ItemSpreads, log_likelihood
-from jaxdial.calibration.items import interactions, item_cells
-from jaxdial.calibration.planning import (
+from jaxdial.calibration.models.evidence import Spreads
+from jaxdial.calibration.models.item_star import ItemSpreads, log_likelihood
+from jaxdial.calibration.models.items import interactions, item_cells
+from jaxdial.calibration.planning import pilots
+from jaxdial.calibration.planning.power import (
     Design,
     Prompts,
     noise_of_choices,

@@ -9,11 +9,11 @@ from scipy.stats import multivariate_normal, norm
 
 from benchmarks import simulated_ratings as simulate
 from benchmarks.coverage import SHORT, coverage, power
-from jaxdial.calibration.effects import normal_effects
-from jaxdial.calibration.evidence import Spreads, estimate_spreads, integrate_out_biases
-from jaxdial.calibration.fitted_star_model import draw_fitted
 from jaxdial.calibration.methods import fit
-from jaxdial.calibration.planning import Design, plan_study
+from jaxdial.calibration.models.effects import normal_effects
+from jaxdial.calibration.models.evidence import Spreads, estimate_spreads, integrate_out_biases
+from jaxdial.calibration.models.fitted_star import draw_fitted
+from jaxdial.calibration.planning.power import Design, plan_study
 
 
 def test_integrating_out_the_biases_equals_the_full_gaussian():

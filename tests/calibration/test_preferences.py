@@ -9,10 +9,10 @@ import pytest
 from scipy.special import softmax
 
 from benchmarks import simulated_items as simulate
-from jaxdial.calibration.agreement import agreement, alpha
-from jaxdial.calibration.pairwise_audit import flaws
-from jaxdial.calibration.pairwise_model import _problem, log_likelihood
-from jaxdial.calibration.strengths import Traits, crowd_figures
+from jaxdial.calibration.audit.agreement import agreement, alpha
+from jaxdial.calibration.audit.preferences import flaws
+from jaxdial.calibration.models.pairwise import _problem, log_likelihood
+from jaxdial.calibration.models.strengths import Traits, crowd_figures
 from jaxdial.ratings import make_request, read_table
 
 

@@ -9,8 +9,8 @@ import pytest
 
 import jaxdial
 from jaxdial.reporting import comparison_page
-from tests.corpus.reply_helpers import write_json_lines
 from tests.helpers import ROOT, assert_refused, json_lines
+from tests.replies.reply_helpers import write_json_lines
 
 EXAMPLES = [ROOT / "examples/brief.jsonl", ROOT / "examples/thorough.jsonl"]
 ODD_NAME = "=<b>R&D_1|\x1b"

@@ -6,12 +6,12 @@ import pytest
 
 import jaxdial
 from jaxdial import Candidate, Reply
+from jaxdial.api import recorded
 from jaxdial.cli.decode_tables import print_reply
 from jaxdial.conversation.display import displayed
-from jaxdial.conversation.metrics import content_words, distinct_n, overlap_f1
 from jaxdial.conversation.text import tokenize
 from jaxdial.decoding.decoder import Decoder
-from jaxdial.evaluation import recorded
+from jaxdial.metrics.paper import content_words, distinct_n, overlap_f1
 from tests.helpers import assert_refused, json_lines
 
 BOTH = ["--strategy", "greedy", "--strategy", "beam"]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from jaxdial import JaxdialError
-from jaxdial.calibration.audit import flaws
+from jaxdial.calibration.audit.scores import flaws
 from jaxdial.ratings import make_request, names, read_ratings, table
 
 HEADER = "system,annotator,score\n"

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxdial.calibration import analysis, audit, results
+from jaxdial.calibration import analysis, results
+from jaxdial.calibration.audit import scores as audit
 from jaxdial.ratings import make_request, read_ratings
 from jaxdial.reporting.pseudonyms import with_pseudonyms
 from jaxdial.reporting.tables import csv_text

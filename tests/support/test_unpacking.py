@@ -10,7 +10,7 @@ import pytest
 from jaxdial import JaxdialError
 from jaxdial.ratings import Request, read_ratings
 from jaxdial.support import files
-from jaxdial.support.parquet import read_parquet
+from jaxdial.tables.parquet import read_parquet
 
 LIMIT = "unpacks to more than 1 MiB and more than 50 times"
 

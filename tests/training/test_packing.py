@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxdial.conversation.dialogues import Dialogue, examples_of
-from jaxdial.corpus.dialogue_files import Splits
+from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.models.batching import Pair
 from jaxdial.models.loading import open_model
 from jaxdial.training.pretrained.learner import PretrainedLearner

@@ -11,7 +11,7 @@ import pytest
 
 import jaxdial
 from jaxdial.conversation.dialogues import Dialogue, examples_of
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from jaxdial.training import lstm_learner
 from jaxdial.training.checkpoint import load_checkpoint
 from jaxdial.training.data import set_aside

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from jaxdial import __version__
-from jaxdial.calibration import audit, pairwise_audit, pairwise_results, results
-from jaxdial.calibration.agreement import agreement
+from jaxdial.calibration import pairwise_results, results
+from jaxdial.calibration.audit import preferences as pairwise_audit
+from jaxdial.calibration.audit import scores as audit
+from jaxdial.calibration.audit.agreement import agreement
 from jaxdial.calibration.judged import judge_audit
 from jaxdial.calibration.judged.correction import Corrected, corrected, people_alone
 from jaxdial.calibration.judged.estimates import Estimates

@@ -17,11 +17,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from jaxdial.calibration.comparisons import side_is_confounded
-from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.judged.estimates import Estimates
 from jaxdial.calibration.judged.fits import Fit, Folds, Matrix, deviations, one_hot, without_each
 from jaxdial.calibration.judged.preference_fit import Pairings, fit_preferences
 from jaxdial.calibration.judged.score_fit import fit_scores
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings import Preferences
 from jaxdial.ratings.judged_values import Answers, Judged
 from jaxdial.ratings.values import Indices

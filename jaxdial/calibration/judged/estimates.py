@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.judged.fits import Fit, Folds, deviations
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings.judged_values import Answers
 from jaxdial.ratings.values import Indices
 

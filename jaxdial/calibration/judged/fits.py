@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from jaxdial.calibration.evidence import Floats
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings.values import Indices
 
 Matrix: TypeAlias = sparse.csr_array

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.judged.fits import (
     LEAST_ERROR_IN_STEPS,
     Fit,
@@ -19,6 +18,7 @@ from jaxdial.calibration.judged.fits import (
     chunks,
     one_hot,
 )
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings.judged_values import Answers
 from jaxdial.ratings.values import Indices
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxdial.calibration.evidence import Floats
 from jaxdial.calibration.judged.fits import (
     LEAST_ERROR_IN_STEPS,
     Fit,
@@ -25,6 +24,7 @@ from jaxdial.calibration.judged.fits import (
     one_hot,
     without_each,
 )
+from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings.judged_values import Answers
 from jaxdial.ratings.request import Scale
 from jaxdial.ratings.values import Indices

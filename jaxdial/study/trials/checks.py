@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, StrictStr
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.corpus import Item
+from jaxdial.replies import Item
 from jaxdial.study.questions import LEFT, RIGHT, Answers, Question
 from jaxdial.study.trials.units import Unit
 from jaxdial.support.settings import Checked

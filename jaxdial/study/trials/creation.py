@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxdial.corpus import read_replies, write_replies
+from jaxdial.replies import read_replies, write_replies
 from jaxdial.study.config import create_study, require_no_study
 from jaxdial.study.trials.units import Units
 from jaxdial.support.errors import JaxdialError, listed

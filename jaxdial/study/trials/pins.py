@@ -5,7 +5,7 @@ import json
 import sqlite3
 from pathlib import Path
 
-from jaxdial.corpus import ReplySet, read_replies
+from jaxdial.replies import ReplySet, read_replies
 from jaxdial.study.config import CONFIG, StudyConfig
 from jaxdial.study.trials.units import Units
 from jaxdial.support.errors import JaxdialError

@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 from math import comb
 from typing import NamedTuple
 
-from jaxdial.corpus import Item, ReplySet
+from jaxdial.replies import Item, ReplySet
 from jaxdial.support.errors import JaxdialError
 
 MAX_SYSTEMS = 200

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxdial.conversation.dialogues import Dialogue, examples_of
-from jaxdial.corpus.dialogue_files import Splits
+from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.models.loading import is_remote
 from jaxdial.models.precision import as_numbers
 from jaxdial.support.devices import all_devices, replicate

@@ -5,7 +5,7 @@ import pytest
 
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import UNKNOWN
-from jaxdial.corpus import read_dialogues
+from jaxdial.dialogues import read_dialogues
 from jaxdial.models.batching import Pair
 from jaxdial.models.lstm.folder import BUNDLED, load_model
 from jaxdial.models.lstm.inference import Stepper

@@ -10,9 +10,9 @@ import pytest
 import jaxdial
 from jaxdial import JaxdialError
 from jaxdial.conversation.dialogues import Context, examples_of
-from jaxdial.corpus import read_dialogues
 from jaxdial.decoding.contexts import context_of
 from jaxdial.decoding.decoder import load_decoder
+from jaxdial.dialogues import read_dialogues
 from jaxdial.models.batching import Pair, pad
 from jaxdial.models.loading import open_model
 from jaxdial.models.transformers.tokenizer import TextTokenizer

@@ -5,7 +5,7 @@ import json
 import re
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.corpus import Item, ReplySet, SystemReply, write_replies
+from jaxdial.replies import Item, ReplySet, SystemReply, write_replies
 
 SCORE = {"name": "score", "kind": "scale", "text": "How good?", "scale_labels": ["bad", "fine"]}
 WINNER = {"name": "winner", "kind": "preference", "text": "Which is better?"}

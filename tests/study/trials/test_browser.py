@@ -9,7 +9,7 @@ from urllib.request import urlopen
 from playwright.sync_api import expect
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.corpus import SystemReply
+from jaxdial.replies import SystemReply
 from jaxdial.study.records import read_records
 from jaxdial.study.report import read_report
 from tests.study.helpers import remote, write_study

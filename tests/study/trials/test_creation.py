@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from jaxdial.corpus import write_replies
+from jaxdial.replies import write_replies
 from jaxdial.study.config import read_config
 from jaxdial.study.trials.pins import study_units
 from jaxdial.support.errors import JaxdialError

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.corpus import SystemReply
+from jaxdial.replies import SystemReply
 from jaxdial.study import exclusions
 from jaxdial.study.refusals import RefusedError
 from jaxdial.study.trials.units import Units

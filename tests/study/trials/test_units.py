@@ -3,7 +3,7 @@ from itertools import combinations, islice
 
 import pytest
 
-from jaxdial.corpus import ReplySet, SystemReply
+from jaxdial.replies import ReplySet, SystemReply
 from jaxdial.study.trials.units import Units
 from jaxdial.support.errors import JaxdialError
 from tests.study.trials.helpers import reply_set

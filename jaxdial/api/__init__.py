@@ -1,0 +1,1 @@
+"""One public function for each command, and what they are put together from."""

@@ -1,0 +1,1 @@
+"""The statistical models of ratings and preferences."""

@@ -1,0 +1,1 @@
+"""Drawing from a posterior, and telling whether the draws can be trusted."""

@@ -1,0 +1,89 @@
+"""From records to dialogues with something to learn or to answer, counting what is left out."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from jaxdial.conversation.dialogues import Dialogue
+from jaxdial.dialogues.records import as_first_read, parse_record, shape_of
+from jaxdial.support.errors import JaxdialError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read dialogues.
+
+    Attributes:
+        encoding: That of a text file, if it is not UTF-8.
+        prompts: Whether a last user message is a prompt, to be answered without a reference.
+            The replies before a prompt are context only. With `never` such a message is
+            dropped, and a record that has no other is an error. With `auto` they are prompts
+            if the data has such a record, so data that `never` accepts reads the same.
+        as_first_read: Read `messages` as the first release did, for a run that it began.
+    """
+
+    encoding: str | None = None
+    prompts: Literal["never", "auto", "always"] = "never"
+    as_first_read: bool = False
+
+
+USUAL = Reading()
+
+
+def dialogues_of(
+    records: Iterable[tuple[str, Any]], source: str, reading: Reading
+) -> list[Dialogue]:
+    """Read the records of one split, and log what was skipped.
+
+    Args:
+        records: Each record's place, for errors, and the record.
+        source: The name of the file or the data set, for the log.
+        reading: How to read them.
+
+    Returns:
+        The dialogues in order. Each has a reply to learn, or ends with a prompt.
+    """
+    skipped: Counter[str] = Counter()
+    found: list[Dialogue] = []
+    prompts = reading.prompts == "always"
+    first_prompt = ""
+    for place, record in records:
+        record = as_first_read(record) if reading.as_first_read else record
+        for dialogue in parse_record(record, place, skipped):
+            if dialogue.ends_with_prompt and not dialogue.answered().reply_turns:
+                if reading.prompts == "never":
+                    raise _no_reply(record, place)
+                prompts, first_prompt = True, first_prompt or place
+            found.append(dialogue)
+    unscored = sum(len(one.answered().reply_turns) for one in found if one.ends_with_prompt)
+    if first_prompt and unscored and reading.prompts == "auto":
+        log.warning(
+            "%s: has no reply, so the data is read as prompts, and %s replies before a last user "
+            "message are context only. Remove it to score those, or pass --prompts.",
+            *(first_prompt, f"{unscored:,}"),
+        )
+    found = [_as_prompt(one) if prompts else one.answered() for one in found]
+    kept = [dialogue for dialogue in found if dialogue.reply_turns]
+    skipped["dialogues with no reply to learn or score"] = len(found) - len(kept)
+    for kind, count in skipped.items():
+        if count:
+            log.info("%s: %s skipped: %s", source, kind, f"{count:,}")
+    return kept
+
+
+def _as_prompt(dialogue: Dialogue) -> Dialogue:
+    if not dialogue.ends_with_prompt:
+        return dialogue
+    return replace(dialogue, context_only=frozenset(range(1, len(dialogue.turns), 2)))
+
+
+def _no_reply(record: Any, place: str) -> JaxdialError:
+    if shape_of(record) == "prompt":
+        return JaxdialError(f'{place}: has no "completion". Add one, or remove the prompt.')
+    return JaxdialError(
+        f"{place}: has no assistant message to learn or score. Add a reply, or remove the dialogue."
+    )

@@ -1,1 +1,0 @@
-"""`jaxdial compare`: replies from files, models and endpoints, and their figures."""

@@ -1,0 +1,73 @@
+"""What `calibrate DIR --judge NAME` makes of a study."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jaxdial.judging.judged import judged_question
+from jaxdial.judging.material import read_material
+from jaxdial.judging.verdicts import read_answers
+from jaxdial.study import exclusions
+from jaxdial.study.config import CONFIG, read_config
+from jaxdial.study.database import DATABASE, snapshot
+from jaxdial.study.judge_settings import chosen_judge
+from jaxdial.study.questions import Question, main_first
+from jaxdial.study.report import StudyReport, wording_table
+from jaxdial.support.errors import JaxdialError, listed
+
+
+def read_judged_report(folder: Path, judge: str, names: Sequence[str] = ()) -> StudyReport:
+    """Read a judge's verdicts on the study in `folder`, and people's ratings if there are any.
+
+    Args:
+        folder: The study's folder.
+        judge: The name of one of its `[[judges]]`.
+        names: The questions to calibrate, in this order. The default is all that the judge has
+            answered but the free texts, with the main question first.
+
+    Raises:
+        JaxdialError: If there is no such judge or question, or the judge has not answered.
+    """
+    config = read_config(folder)
+    answers = read_answers(folder, chosen_judge(config.judges, judge, folder / CONFIG))
+    chosen = _chosen(main_first(config.asked), names)
+    material = read_material(folder, config)
+    subjects, ratings = list(material.subjects), material.ratings
+    found = {one.name: judged_question(one, subjects, ratings, judge, answers) for one in chosen}
+    lacking = [name for name, judged in found.items() if judged is None]
+    if lacking and (names or len(lacking) == len(found)):
+        raise JaxdialError(
+            f"{folder}: the judge {judge!r} has no answer to {listed(lacking)}. "
+            f"Run: jaxdial judge {folder} --judge {judge}"
+        )
+    excluded = _excluded(folder)
+    notes = [exclusions.summary(excluded)] if excluded else []
+    if lacking:
+        notes.append(f"Questions left out, as the judge has not answered them: {listed(lacking)}.")
+    if config.task == "chat" and (unrated := len(subjects) - len(ratings)):
+        notes.append(
+            f"Conversations that their annotators left unrated: {unrated:,}. They are not a random "
+            "part, so the correction holds only if the judge errs on them as it does on the others."
+        )
+    return StudyReport(
+        questions=[replace(one, warnings=one.warnings + notes) for one in found.values() if one],
+        tables=lambda results: wording_table(config.asked, results),
+        figures=lambda: {"excluded": [one._asdict() for one in excluded]},
+    )
+
+
+def _chosen(questions: Sequence[Question], names: Sequence[str]) -> list[Question]:
+    by_name = {question.name: question for question in questions}
+    if unknown := [name for name in names if name not in by_name]:
+        raise JaxdialError(
+            f"The question {unknown[0]!r} cannot be calibrated with a judge. "
+            f"Choose from {listed(by_name, 30)}."
+        )
+    return [by_name[name] for name in names or by_name]
+
+
+def _excluded(folder: Path) -> list[exclusions.Exclusion]:
+    if not (folder / DATABASE).is_file():
+        return []
+    with snapshot(folder) as database:
+        return exclusions.in_force(database)

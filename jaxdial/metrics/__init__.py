@@ -1,0 +1,1 @@
+"""The automatic figures of replies, and their intervals."""

@@ -1,0 +1,173 @@
+"""Users' own metrics: functions of a reply, whose values are averaged over the items."""
+
+import hashlib
+import inspect
+import math
+import runpy
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxdial.metrics.jackknife import Figure, Floats, Scale, mean_of
+from jaxdial.metrics.names import RESERVED_NAMES
+from jaxdial.replies.reply_sets import Item, SystemReply
+from jaxdial.support.errors import JaxdialError, listed
+
+Function = Callable[..., Any]
+Metrics = str | Function | Iterable[str | Function] | Mapping[str, str | Function]
+
+_ARGUMENTS: dict[str, Callable[[Item, SystemReply], Any]] = {
+    "reply": lambda item, reply: reply.text,
+    "prompt": lambda item, reply: item.prompt,
+    "messages": lambda item, reply: item.messages,
+    "context": lambda item, reply: item.context,
+    "reference": lambda item, reply: item.references[0] if item.references else None,
+    "references": lambda item, reply: list(item.references),
+    "candidates": lambda item, reply: [candidate["text"] for candidate in reply.candidates],
+    "item": lambda item, reply: item.id,
+}
+_LARGEST_VALUE = 1e100  # its square, summed over the items, is still a number
+
+
+class Metric:
+    """A user's `function`, whose figure is called `name`. Signatures call it `label`."""
+
+    def __init__(self, name: str, function: Function, label: str) -> None:
+        self.name, self.label, self._function = name, label, function
+        parameters = _named_parameters(function)
+        # Whatever its name, a first parameter that names nothing else is the reply.
+        self._reply_first = not parameters or parameters[0].name not in _ARGUMENTS
+        parameters = parameters[self._reply_first :]
+        self._keywords = [one.name for one in parameters if one.name in _ARGUMENTS]
+        required = {one.name for one in parameters if one.default is one.empty}
+        if unknown := sorted(required - _ARGUMENTS.keys()):
+            raise JaxdialError(
+                f"The metric {name} asks for {listed(unknown)}. After the reply, its parameters "
+                f"can be {', '.join(list(_ARGUMENTS)[1:])}."
+            )
+        self.needs_references = bool(required & {"reference", "references"})
+
+    def values(self, system: str, item: Item, reply: SystemReply) -> dict[str, float]:
+        """Its figures for one reply, by name. Those that it has no value for are left out."""
+        if self.needs_references and not item.references:
+            return {}
+        keywords = {name: _ARGUMENTS[name](item, reply) for name in self._keywords}
+        case = f"the reply of {system!r} to the item {item.id!r}"
+        try:
+            result = self._function(*([reply.text] if self._reply_first else []), **keywords)
+        except Exception as error:
+            raise JaxdialError(
+                f"The metric {self.name} failed on {case}: {_described(error)}"
+            ) from error
+        named = {self.name: result}
+        if isinstance(result, Mapping):
+            named = {f"{self.name}_{key}": value for key, value in result.items()}
+        numbers = {name: _number(value, name, case) for name, value in named.items()}
+        return {name: number for name, number in numbers.items() if not math.isnan(number)}
+
+
+def load_metrics(given: Metrics) -> list[Metric]:
+    """From functions and `FILE.py:FUNCTION` texts. A mapping's keys name their figures."""
+    if isinstance(given, Mapping):
+        metrics = [_metric(source, str(name)) for name, source in given.items()]
+    else:
+        sources = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        metrics = [_metric(source, None) for source in sources]
+    _require_free_names(metric.name for metric in metrics)
+    return metrics
+
+
+def metric_figures(
+    metrics: Sequence[Metric],
+    items: Sequence[Item],
+    replies: Mapping[str, Mapping[str, SystemReply]],
+    on_progress: Callable[[int], object],
+) -> dict[str, dict[str, Figure]]:
+    """Each system's figures. `on_progress` gets 1 for each item."""
+    tables: dict[tuple[Metric, str], Floats] = defaultdict(
+        lambda: np.full((len(replies), len(items)), np.nan)
+    )
+    for index, item in enumerate(items):
+        for row, (system, own) in enumerate(replies.items()):
+            for metric in metrics if item.id in own else ():
+                for name, value in metric.values(system, item, own[item.id]).items():
+                    tables[metric, name][row, index] = value
+        on_progress(1)
+    _require_free_names(name for _, name in tables)
+    for metric in metrics:
+        if not any(metric is owner for owner, _ in tables):
+            cause = " It asks for a reference." if metric.needs_references else ""
+            raise JaxdialError(f"The metric {metric.name} has no value for any reply.{cause}")
+    scales = {name: _scale_of(table) for (_, name), table in tables.items()}
+    return {
+        system: {name: mean_of(table[row], scales[name]) for (_, name), table in tables.items()}
+        for row, system in enumerate(replies)
+    }
+
+
+def _scale_of(values: Floats) -> Scale:
+    is_share = np.isin(values[~np.isnan(values)], (0, 1)).all()
+    return Scale(0, 1, counts_events=True) if is_share else Scale()
+
+
+def _metric(source: Any, name: str | None) -> Metric:
+    if callable(source):
+        name = name or getattr(source, "__name__", type(source).__name__).strip("<>")
+        return Metric(name, source, name)
+    file, _, function_name = str(source).rpartition(":")
+    if not file.endswith(".py"):
+        raise JaxdialError(f"--metric {source}: must be FILE.py:FUNCTION, such as mine.py:asks.")
+    path = Path(file).expanduser()
+    try:
+        function = runpy.run_path(str(path)).get(function_name) if path.is_file() else None
+    except Exception as error:
+        raise JaxdialError(f"{path}: cannot be run: {_described(error)}") from error
+    if not callable(function):
+        raise JaxdialError(f"{path}: is missing, or defines no function {function_name!r}.")
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()[:8]
+    return Metric(name or function_name, function, f"{path.name}:{function_name}@{digest}")
+
+
+def _named_parameters(function: Function) -> list[inspect.Parameter]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # some built-in functions have no signature
+        return []
+    return [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+
+
+def _require_free_names(names: Iterable[str]) -> None:
+    taken = set(RESERVED_NAMES)
+    for name in names:
+        if name in taken:
+            raise JaxdialError(
+                f"The name {name!r} is taken, so a metric cannot have it. Rename the function, "
+                "or in Python pass a mapping of names to functions."
+            )
+        taken.add(name)
+
+
+def _number(value: Any, name: str, case: str) -> float:
+    """None and NaN both mean that there is no value."""
+    try:
+        number = math.nan if value is None else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.inf
+    if isinstance(value, str) or abs(number) > _LARGEST_VALUE:
+        raise JaxdialError(
+            f"The metric {name} gave {value!r:.60} for {case}. It must return a finite number, "
+            "True or False, None, or a dict of those."
+        )
+    return number
+
+
+def _described(error: Exception) -> str:
+    """An exception with the line of the user's code that it came from, in place of a traceback."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [frame for frame in frames if "runpy" not in frame.filename]
+    place = f" ({own[0].filename}, line {own[0].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{place}."

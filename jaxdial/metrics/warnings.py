@@ -1,0 +1,86 @@
+"""What a reader of a comparison's figures must know."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from jaxdial.replies.reply_sets import ReplySet, excerpt
+
+Systems = Mapping[str, Mapping[str, Any]]
+
+_NAMED_ITEMS, _NAMED_CAUSES = 5, 3
+_FEW_ITEMS = 100  # with 30, the intervals of distinct-2 and of BLEU still miss 1 time in 10
+_UNLIKE_LENGTHS = 1.25
+
+
+def warnings_of(replies: ReplySet, systems: Systems, conversations: int) -> list[str]:
+    """Sentences on gaps, failures and figures that could mislead.
+
+    Args:
+        replies: What was compared.
+        systems: Each system's part of the report.
+        conversations: How many independent groups the items form.
+    """
+    found = [line for name, own in systems.items() for line in _of_system(name, own, replies)]
+    if any(own["missing"] for own in systems.values()):
+        found.append(
+            "A system's figures cover its own items, so go by the differences, which cover the "
+            "items that both systems have."
+        )
+    return [*found, *_of_items(replies, conversations), *_of_lengths(systems)]
+
+
+def _of_system(name: str, own: Mapping[str, Any], replies: ReplySet) -> Iterator[str]:
+    total = len(replies.items)
+    if lacking := [item for item in own["missing"] if item not in own["failures"]]:
+        yield f"{name!r} lacks {len(lacking):,} of the {total:,} items: {_named(lacking, replies)}."
+    by_cause = defaultdict(list)
+    for item, cause in own["failures"].items():
+        by_cause[cause.rstrip(".")].append(item)
+    for cause, items in list(by_cause.items())[:_NAMED_CAUSES]:
+        yield f"{name!r} failed on {_named(items, replies)}: {cause}."
+    if by_cause:
+        yield (
+            f"{name!r} failed on {len(own['failures']):,} of the {total:,} items. The same "
+            "command asks for them again, and --json lists every cause."
+        )
+    for kind, state in (("empty", "empty"), ("truncated", "cut off at the limit of length")):
+        if own[kind]:
+            yield f"Replies of {name!r} that are {state}: {own[kind]:,} of {own['items']:,}."
+    if (settings := len(own["signatures"])) > 1:
+        yield f"The replies of {name!r} were made under {settings} different settings."
+
+
+def _named(ids: Sequence[str], replies: ReplySet) -> str:
+    names = [
+        f"{name[:40]} ({excerpt(replies.items[name].prompt, 40)})" for name in ids[:_NAMED_ITEMS]
+    ]
+    more = f" and {len(ids) - _NAMED_ITEMS:,} more" if len(ids) > _NAMED_ITEMS else ""
+    return ", ".join(names) + more
+
+
+def _of_items(replies: ReplySet, conversations: int) -> Iterator[str]:
+    total = len(replies.items)
+    referenced = sum(bool(item.references) for item in replies.items.values())
+    if 0 < referenced < total:
+        yield f"F1, chrF and BLEU cover the {referenced:,} of {total:,} items with a reference."
+    groups = "items" if conversations == total else "conversations or different contexts"
+    if conversations == 1:
+        yield f"Intervals need two or more {groups}."
+    elif conversations < _FEW_ITEMS:
+        yield (
+            f"With only {conversations} {groups}, a system's interval may miss more than 1 time "
+            "in 20. Those of the differences are safer."
+        )
+
+
+def _of_lengths(systems: Systems) -> Iterator[str]:
+    lengths = {name: own["mean_length"] for name, own in systems.items() if own["mean_length"]}
+    if not lengths:
+        return
+    shortest, longest = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+    if (ratio := lengths[longest] / lengths[shortest]) > _UNLIKE_LENGTHS:
+        yield (
+            f"{longest!r} writes {ratio:.1f} times as much as {shortest!r}, and more text lowers "
+            "distinct-n. The difference in distinct-2 at equal length allows for that."
+        )

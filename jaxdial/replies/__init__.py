@@ -1,0 +1,6 @@
+"""Systems' replies to items: reading them, and keeping them as they are made."""
+
+from jaxdial.replies.reply_files import read_replies, write_replies
+from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
+
+__all__ = ["Item", "ReplySet", "SystemReply", "read_replies", "write_replies"]
