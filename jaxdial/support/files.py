@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ MAX_EMPTY_LINES = 2_000_000
 # Real text shrinks 3 to 20 times, and GloVe 840B less than 3 times.
 ANY_FILE_MAY_UNPACK_TO = 256 * 2**20
 MAX_COMPRESSION_RATIO = 50
+
+OWNER_ONLY = 0o600
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 NAME_THE_ENCODING = (
@@ -203,12 +206,20 @@ def make_folder(path: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` only once it is complete and on disk."""
+def atomic_write(path: PathLike, private: bool = False) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is complete and on disk.
+
+    Args:
+        path: The file. One that is replaced keeps its mode and its group.
+        private: Whether a new file, or one that every user could read, becomes its owner's alone.
+    """
     target = Path(path)
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
+        # Whoever opens a file keeps it open, so it must be closed to others from the first moment.
+        mode = OWNER_ONLY if private or target.exists() else 0o666
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            _copy_access(target, partial, private)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -220,9 +231,20 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
-def write_bytes(path: PathLike, content: bytes) -> None:
-    """Replace `path` with `content`, atomically."""
-    with atomic_write(path) as file:
+def _copy_access(replaced: Path, new: Path, private: bool) -> None:
+    # A user may not be in the old file's group, and some file systems have no modes.
+    with suppress(FileNotFoundError, PermissionError):
+        old = replaced.stat()
+        if private and old.st_mode & stat.S_IRWXO:
+            return
+        if old.st_gid != new.stat().st_gid:
+            os.chown(new, -1, old.st_gid)
+        new.chmod(stat.S_IMODE(old.st_mode))
+
+
+def write_bytes(path: PathLike, content: bytes, private: bool = False) -> None:
+    """Replace `path` with `content`, as `atomic_write` does, which describes `private`."""
+    with atomic_write(path, private) as file:
         file.write(content)
 
 

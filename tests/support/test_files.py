@@ -1,4 +1,6 @@
 import gzip
+import os
+import stat
 import zipfile
 
 import pytest
@@ -58,3 +60,28 @@ def test_an_archive_of_several_files_is_not_guessed_at(tmp_path):
         archive.writestr("100d.txt", "a")
     with pytest.raises(JaxdialError, match=r"50d\.txt, 100d\.txt"):
         list(read_lines(tmp_path / "glove.zip"))
+
+
+@pytest.mark.parametrize(
+    ("before", "private", "after"),
+    [
+        (None, False, 0o644),
+        (None, True, 0o600),
+        (0o600, False, 0o600),
+        (0o664, False, 0o664),
+        (0o640, True, 0o640),
+        (0o644, True, 0o600),
+    ],
+)
+def test_a_file_is_never_more_open_than_it_should_be(tmp_path, before, private, after):
+    path = tmp_path / "export.csv"
+    if before:
+        path.touch()
+        path.chmod(before)
+    umask = os.umask(0o022)
+    try:
+        with atomic_write(path, private) as file:
+            assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == after
+    finally:
+        os.umask(umask)
+    assert stat.S_IMODE(path.stat().st_mode) == after
