@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from jaxdial.study.config import read_config
-from jaxdial.study.database import open_for_writing, pin_settings
+from jaxdial.study.store.database import open_for_writing, pin_settings
 from jaxdial.systems.loading import load_bots
 
 EXCHANGES, CANDIDATES, PER_ANNOTATOR = 6, 15, 6

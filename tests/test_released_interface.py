@@ -14,8 +14,8 @@ import pytest
 import typer
 
 from jaxdial.cli import application
-from jaxdial.study import annotator_routes
-from jaxdial.study.owner_routes import owner_routes
+from jaxdial.study.owner.routes import owner_routes
+from jaxdial.study.web import annotator_routes
 from tests.helpers import ROOT
 
 RELEASED = json.loads((ROOT / "tests/stored/version-1/interface.json").read_text("utf-8"))

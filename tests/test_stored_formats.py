@@ -12,9 +12,9 @@ import jaxdial
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import tokenize
 from jaxdial.dialogues import read_dialogues
+from jaxdial.study.chat.ratings import read_records
 from jaxdial.study.config import read_config
-from jaxdial.study.database import open_for_writing, pin_settings
-from jaxdial.study.records import read_records
+from jaxdial.study.store.database import open_for_writing, pin_settings
 from jaxdial.systems.loading import load_bots
 from tests.helpers import json_lines
 

@@ -14,8 +14,9 @@ from jaxdial.api import candidates
 from jaxdial.dialogues import read_dialogues
 from jaxdial.models.lstm import folder as model_folder
 from jaxdial.search.strategies import STRATEGIES
-from jaxdial.study import config, database, values
-from jaxdial.study.records import read_records
+from jaxdial.study import config
+from jaxdial.study.chat.ratings import read_records
+from jaxdial.study.store import database, values
 from jaxdial.support.formats import TRANSCRIPTS, RecordFormat
 from jaxdial.support.tensors import read_tensors, write_tensors
 from jaxdial.systems import config as systems

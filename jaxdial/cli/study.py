@@ -67,7 +67,7 @@ def serve(
     """Serve the annotators' page and the owner's, until Ctrl-C."""
     if not all(map(find_spec, ("fastapi", "uvicorn"))):
         raise JaxdialError('Serving needs the study extra. In the clone: pip install ".[study]"')
-    from jaxdial.study import server
+    from jaxdial.study.web import server
 
     def announce(annotators: str, owner: str) -> None:
         print(f"annotators: {annotators}\nowner: {owner}", flush=True)
@@ -82,7 +82,7 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
     """Write ratings and annotators as CSV, and transcripts as JSON Lines. The server may run."""
-    from jaxdial.study import exclusions, exports
+    from jaxdial.study.store import exclusions, exports
 
     out = out or folder / "export"
     done = exports.export(folder, out, overwrite)
@@ -98,7 +98,7 @@ def exclude(
     reason: Annotated[str, Option(help="Why. It is stored with the study.")],
 ) -> None:
     """Leave annotators out of the results. Nothing is deleted, and the server may run."""
-    from jaxdial.study import exclusions
+    from jaxdial.study.store import exclusions
 
     print(exclusions.summary(exclusions.decide(folder, annotators, True, reason)))
 
@@ -110,7 +110,7 @@ def include(
     reason: Annotated[str, Option(help="Why. It is stored with the study.")] = "",
 ) -> None:
     """Count the ratings of excluded annotators again."""
-    from jaxdial.study import exclusions
+    from jaxdial.study.store import exclusions
 
     print(exclusions.summary(exclusions.decide(folder, annotators, False, reason)))
 
@@ -124,8 +124,8 @@ def backup(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
 ) -> None:
     """Copy all of the study's data into one file. The server may run."""
-    from jaxdial.study.backups import back_up, backup_name
-    from jaxdial.study.database import database_in
+    from jaxdial.study.store.backups import back_up, backup_name
+    from jaxdial.study.store.database import database_in
 
     out = out or folder / "backups" / backup_name()
     require_free(out, "--out", overwrite, database_in(folder), in_new_folder=True)

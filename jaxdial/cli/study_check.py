@@ -12,7 +12,7 @@ from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import is_text
 
 if TYPE_CHECKING:
-    from jaxdial.study.check import Outcome
+    from jaxdial.study.chat.check import Outcome
 
 
 def check(
@@ -22,7 +22,7 @@ def check(
     """Send each system one message, and print its reply as it would be shown."""
     if not message.strip() or not is_text(message):
         raise JaxdialError("--message: is empty or not text. Type what an annotator might.")
-    from jaxdial.study.check import check_systems
+    from jaxdial.study.chat.check import check_systems
 
     outcomes = []
     for outcome in check_systems(folder, message.strip()):

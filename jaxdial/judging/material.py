@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxdial.judging.cases import Case, Subject
-from jaxdial.study import chat_records
+from jaxdial.study.chat import records as chat_records
 from jaxdial.study.config import CONFIG, StudyConfig
-from jaxdial.study.database import DATABASE, require_same_score, snapshot
-from jaxdial.study.pinned_questions import check_questions
 from jaxdial.study.questions import Answers
-from jaxdial.study.task_results import Transcript
+from jaxdial.study.store.database import DATABASE, require_same_score, snapshot
+from jaxdial.study.store.pinned_questions import check_questions
+from jaxdial.study.store.task_results import Transcript
 from jaxdial.study.trials.pins import study_units
 from jaxdial.study.trials.records import rated_trials
 from jaxdial.study.trials.store import Trial, systems_of

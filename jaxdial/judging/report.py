@@ -7,12 +7,12 @@ from pathlib import Path
 from jaxdial.judging.judged import judged_question
 from jaxdial.judging.material import read_material
 from jaxdial.judging.verdicts import read_answers
-from jaxdial.study import exclusions
 from jaxdial.study.config import CONFIG, read_config
-from jaxdial.study.database import DATABASE, snapshot
 from jaxdial.study.judge_settings import chosen_judge
 from jaxdial.study.questions import Question, main_first
 from jaxdial.study.report import StudyReport, wording_table
+from jaxdial.study.store import exclusions
+from jaxdial.study.store.database import DATABASE, snapshot
 from jaxdial.support.errors import JaxdialError, listed
 
 

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 from jaxdial.calibration.results import Calibration
 from jaxdial.ratings import Judged, Preferences, Ratings
 from jaxdial.reporting.tables import TextTable
-from jaxdial.study import chat_report, exclusions
 from jaxdial.study.answers import to_calibrate
-from jaxdial.study.database import snapshot, system_names
-from jaxdial.study.pinned_questions import pinned_questions
+from jaxdial.study.chat import report as chat_report
+from jaxdial.study.chat.ratings import read_records
 from jaxdial.study.questions import Question, main_first
-from jaxdial.study.records import read_records
+from jaxdial.study.store import exclusions
+from jaxdial.study.store.database import snapshot, system_names
+from jaxdial.study.store.pinned_questions import pinned_questions
+from jaxdial.study.store.values import is_chat
+from jaxdial.study.store.work import count_ratings
 from jaxdial.study.trials.records import answer_table
-from jaxdial.study.values import is_chat
-from jaxdial.study.work import count_ratings
 from jaxdial.support.errors import JaxdialError, listed
 
 Answers = Ratings | Preferences | Judged

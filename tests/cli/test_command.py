@@ -7,7 +7,7 @@ import typer
 
 from jaxdial import JaxdialError
 from jaxdial.cli import application
-from jaxdial.study import exports
+from jaxdial.study.store import exports
 from jaxdial.support.files import atomic_write
 from tests.helpers import assert_refused
 

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from jaxdial.study.chat import chat_study
+from jaxdial.study.chat.task import chat_study
 from jaxdial.study.config import read_config, study_personas
-from jaxdial.study.database import open_for_writing, pin_settings
+from jaxdial.study.store.database import open_for_writing, pin_settings
 from tests.study.helpers import Server, write_study
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from jaxdial.study.records import read_records
+from jaxdial.study.chat.ratings import read_records
 
 
 def join(lobby, name, browser=None):

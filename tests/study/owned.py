@@ -6,8 +6,8 @@ import json
 from contextlib import closing
 
 from benchmarks.simulated_study import add_chat, add_visit
-from jaxdial.study import exports
-from jaxdial.study.database import open_for_writing, pin_settings, snapshot
+from jaxdial.study.store import exports
+from jaxdial.study.store.database import open_for_writing, pin_settings, snapshot
 from tests.study.helpers import write_study
 
 NOON = 1_700_000_000 - 1_700_000_000 % 86_400 + 43_200  # 2023-11-14, 12:00 UTC

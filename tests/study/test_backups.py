@@ -5,8 +5,9 @@ import sqlite3
 from contextlib import closing
 
 from benchmarks.simulated_study import add_chat, add_visit
-from jaxdial.study import backups, downloads
-from jaxdial.study.database import snapshot
+from jaxdial.study.owner import downloads
+from jaxdial.study.store import backups
+from jaxdial.study.store.database import snapshot
 from tests.helpers import ROOT, assert_refused
 from tests.study.owned import NOON, exported, fill, rated, rows_of, said
 

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from jaxdial.study.records import read_records
+from jaxdial.study.chat.ratings import read_records
 from tests.study.helpers import remote, write_study
 
 MARKUP = '<img src=x onerror="document.title=1"> hi'

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from jaxdial.study.chat import chat_study
+from jaxdial.study.chat.task import chat_study
 from jaxdial.study.config import read_config, study_personas
-from jaxdial.study.database import open_for_writing
 from jaxdial.study.refusals import RefusedError
-from jaxdial.study.values import PAUSED, set_value
+from jaxdial.study.store.database import open_for_writing
+from jaxdial.study.store.values import PAUSED, set_value
 from tests.helpers import ROOT
 from tests.study.helpers import HUMAN
 from tests.study.lobbies import fill, join, start, statuses, view

@@ -9,7 +9,7 @@ from urllib.request import Request, urlopen
 from playwright.sync_api import expect
 
 from benchmarks.annotator import Annotator
-from jaxdial.study.owner_routes import owner_routes
+from jaxdial.study.owner.routes import owner_routes
 from tests.study.helpers import remote, write_study
 from tests.study.owned import rows_of
 

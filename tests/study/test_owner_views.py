@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_study import add_chat, add_visit
-from jaxdial.study import chat_progress, database, exclusions
+from jaxdial.study.chat import progress as chat_progress
+from jaxdial.study.chat.failures import record_failure
 from jaxdial.study.config import read_config
-from jaxdial.study.failures import record_failure
-from jaxdial.study.owner_views import AnnotatorSearch, OwnerViews, TranscriptSearch
-from jaxdial.study.presence import Presence
+from jaxdial.study.owner.views import AnnotatorSearch, OwnerViews, TranscriptSearch
+from jaxdial.study.store import database, exclusions
+from jaxdial.study.web.presence import Presence
 from tests.study.owned import MARKUP, NOON, fill, rated, said
 
 

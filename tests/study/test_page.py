@@ -5,7 +5,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from jaxdial.study.records import read_records
+from jaxdial.study.chat.ratings import read_records
 from tests.study.helpers import remote, write_study
 
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True}

@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.simulated_study import add_chat
 from jaxdial import JaxdialError
-from jaxdial.study import exclusions
-from jaxdial.study.report_jobs import Order, Reports
+from jaxdial.study.owner.report_jobs import Order, Reports
+from jaxdial.study.store import exclusions
 from tests.study.owned import NOON, fill, rated, said
 
 ORDER = Order("title", "paper", False)

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from jaxdial import JaxdialError
+from jaxdial.study.chat.failures import record_failure
 from jaxdial.study.config import read_config, study_personas
-from jaxdial.study.failures import record_failure
 from jaxdial.study.refusals import RefusedError
 from tests.helpers import assert_refused
 from tests.study.helpers import HUMAN, write_study

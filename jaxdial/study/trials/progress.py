@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 
 from jaxdial.reporting.tables import TextTable
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.task_results import IS_EXCLUDED, Activity, Progress, Target
+from jaxdial.study.store.task_results import IS_EXCLUDED, Activity, Progress, Target
+from jaxdial.study.store.values import get_value
 from jaxdial.study.trials.pins import WANTED
-from jaxdial.study.values import get_value
 
 _STATUSES = ("rated", "open", "abandoned", "excluded")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.study.questions import Question, as_cell
-from jaxdial.study.task_results import IS_EXCLUDED, Transcript
-from jaxdial.study.times import timestamp
+from jaxdial.study.store.task_results import IS_EXCLUDED, Transcript
+from jaxdial.study.store.times import timestamp
 from jaxdial.study.trials.store import Trial, shown_in, systems_of
 from jaxdial.support.formats import RecordFormat
 

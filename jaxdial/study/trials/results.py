@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from jaxdial.reporting.tables import csv_rows
-from jaxdial.study.pinned_questions import pinned_questions
 from jaxdial.study.questions import Question, as_cell, main_first
-from jaxdial.study.task_results import Export, TaskResults
+from jaxdial.study.store.pinned_questions import pinned_questions
+from jaxdial.study.store.task_results import Export, TaskResults
 from jaxdial.study.trials import progress, records
 from jaxdial.support.files import json_line
 
@@ -54,7 +54,7 @@ def trial_results(database: sqlite3.Connection) -> TaskResults:
         signs=_SIGNS,
         files=_files(questions, has_pairs),
         transcript=records.numbered_transcript,
-        template="study/owner_pages/trial.html",
+        template="study/owner/pages/trial.html",
         progress=progress.progress,
         at_work=progress.at_work,
     )

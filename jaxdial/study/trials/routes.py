@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends
 from pydantic import BaseModel
 
-from jaxdial.study.annotator_routes import Browser, Study
 from jaxdial.study.refusals import RefusedError
-from jaxdial.study.task import View
 from jaxdial.study.trials.task import TrialTask
+from jaxdial.study.web.annotator_routes import Browser, Study
+from jaxdial.study.web.task import View
 
 
 class Answering(BaseModel):

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterable
 
 from jaxdial.study.questions import Answers
-from jaxdial.study.task import Visit
 from jaxdial.study.trials.assignment import Place
 from jaxdial.study.trials.units import Unit
+from jaxdial.study.web.task import Visit
 
 Trial = sqlite3.Row
 

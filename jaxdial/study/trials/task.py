@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.live import LiveStudy
-from jaxdial.study.lobby import Lobby
-from jaxdial.study.pinned_questions import pin_questions
-from jaxdial.study.presence import Presence
 from jaxdial.study.questions import checked_answers
 from jaxdial.study.refusals import RefusedError
-from jaxdial.study.task import View, Visit
+from jaxdial.study.store.pinned_questions import pin_questions
+from jaxdial.study.store.values import set_value
 from jaxdial.study.trials import checks, views
 from jaxdial.study.trials.assignment import Assignment, Place
 from jaxdial.study.trials.pins import WANTED, pin_replies
 from jaxdial.study.trials.store import Trial, Trials, place_of, shown_in, systems_of
 from jaxdial.study.trials.units import Unit, Units
-from jaxdial.study.values import set_value
+from jaxdial.study.web.live import LiveStudy
+from jaxdial.study.web.lobby import Lobby
+from jaxdial.study.web.presence import Presence
+from jaxdial.study.web.task import View, Visit
 
 
 def trial_study(database: sqlite3.Connection, config: StudyConfig, units: Units) -> LiveStudy:

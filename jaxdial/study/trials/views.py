@@ -1,9 +1,9 @@
 """What an annotator's browser is told of a trial. It names no system, item or attention check."""
 
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.task import View
 from jaxdial.study.trials.store import Trial
-from jaxdial.study.views import cached_html, question_view, warning_times
+from jaxdial.study.web.task import View
+from jaxdial.study.web.views import cached_html, question_view, warning_times
 
 _WHAT_HAPPENED = {
     None: "Thank you. Your answers are saved.",

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.replies import SystemReply
-from jaxdial.study.records import read_records
+from jaxdial.study.chat.ratings import read_records
 from jaxdial.study.report import read_report
 from tests.study.helpers import remote, write_study
 from tests.study.test_browser import press

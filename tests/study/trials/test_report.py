@@ -13,8 +13,8 @@ from benchmarks.annotator import Annotator
 from jaxdial.calibration.analysis import analyse
 from jaxdial.cli.calibrate_output import print_results, print_study
 from jaxdial.ratings import make_request, read_table
-from jaxdial.study import exclusions, exports
 from jaxdial.study.report import read_report
+from jaxdial.study.store import exclusions, exports
 from tests.helpers import ROOT, assert_refused, json_lines
 from tests.study.trials.helpers import SCORE, WHY, WINNER, WRONG, reply_set, writers
 from tests.study.trials.test_results import CHECK, by_number

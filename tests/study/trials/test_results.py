@@ -2,9 +2,9 @@
 
 import json
 
-from jaxdial.study import exclusions, exports
-from jaxdial.study.owner_views import AnnotatorSearch, OwnerViews, TranscriptSearch
-from jaxdial.study.presence import Presence
+from jaxdial.study.owner.views import AnnotatorSearch, OwnerViews, TranscriptSearch
+from jaxdial.study.store import exclusions, exports
+from jaxdial.study.web.presence import Presence
 from tests.study.trials.helpers import WHY, WINNER, WRONG, read_csv, reply_set, writers
 
 CHECK = {"prompt": "Hi?", "replies": ["Answer 9", "Answer 0"], "expect": {"winner": "left"}}

@@ -8,8 +8,8 @@ import pytest
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.replies import SystemReply
-from jaxdial.study import exclusions
 from jaxdial.study.refusals import RefusedError
+from jaxdial.study.store import exclusions
 from jaxdial.study.trials.units import Units
 from jaxdial.support.errors import JaxdialError
 from tests.study.lobbies import join

@@ -1,0 +1,1 @@
+"""The task `chat`, in which people talk with a hidden partner and rate them."""

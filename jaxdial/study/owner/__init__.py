@@ -1,0 +1,1 @@
+"""The pages, downloads and reports of the owner of a study."""

@@ -1,0 +1,67 @@
+"""A study's task and questions in its database, where they are fixed once there are ratings."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+
+from jaxdial.study.config import CONFIG, StudyConfig
+from jaxdial.study.questions import Question
+from jaxdial.study.store.values import TASK, get_value, set_value
+from jaxdial.support.errors import JaxdialError
+
+_QUESTIONS = "questions"
+_ANY_RATING = " UNION ALL ".join(
+    f"SELECT 1 FROM {work} WHERE status = 'rated'" for work in ("seats", "trials")
+)
+
+
+def pinned_questions(database: sqlite3.Connection) -> list[Question]:
+    """The `[[questions]]` that the study was last served with."""
+    return [Question.model_validate(one) for one in get_value(database, _QUESTIONS, [])]
+
+
+def pin_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
+    """Record the task and the `[[questions]]` that are about to be served. The caller commits.
+
+    Returns:
+        Whether annotators will be asked anything else than before.
+
+    Raises:
+        JaxdialError: If so, and the study has ratings.
+    """
+    has_changed = check_questions(database, config)
+    set_value(database, TASK, config.task)
+    stored = [one.model_dump(mode="json", exclude_unset=True) for one in config.questions]
+    set_value(database, _QUESTIONS, stored)
+    return has_changed
+
+
+def check_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
+    """Return and raise as `pin_questions` does, and record nothing."""
+    task = get_value(database, TASK, "chat")
+    change = _change(pinned_questions(database), config.questions)
+    if task != config.task:
+        change = f"The task was {task!r}, and is {config.task!r}"
+    if change and database.execute(_ANY_RATING).fetchone():
+        raise JaxdialError(
+            f"The study has ratings, so what it asks is fixed. {change}. Restore it in {CONFIG}, "
+            "or start a new study."
+        )
+    return change is not None
+
+
+def _change(before: Sequence[Question], now: Sequence[Question]) -> str | None:
+    """The first difference in what annotators see, apart from the order of the questions."""
+    old, new = ({one.name: one.wording for one in questions} for questions in (before, now))
+    for name, wording in old.items():
+        if name not in new:
+            return f"The question {name!r} is missing, which had {_as_toml(wording)}"
+        for key, value in wording.items():
+            if new[name].get(key) != value:
+                return f"The question {name!r} had {_as_toml({key: value})}"
+    return next((f"The question {name!r} is new" for name in new if name not in old), None)
+
+
+def _as_toml(settings: dict[str, object]) -> str:
+    pairs = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
+    return ", ".join(pairs)

@@ -1,0 +1,1 @@
+"""The server, and the way of an annotator through any task."""
