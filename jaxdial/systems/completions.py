@@ -5,11 +5,9 @@ import math
 import re
 from typing import Any
 
+from jaxdial.conversation.thoughts import REASONING_KEYS, split_thoughts
 from jaxdial.systems.bots import BotReply, NoAnswerError, ReplyFailedError
-from jaxdial.systems.reasoning import split_reasoning
 
-# llama.cpp and DeepSeek use the first; vLLM, Ollama and OpenRouter the second.
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _ANSWER_PARTS = ("text", "output_text", "refusal")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text")
 # JSON can spell these, and no text file or database holds them.
@@ -61,13 +59,13 @@ def _candidate(choice: dict[str, Any]) -> dict[str, Any]:
     if finish == "content_filter":
         raise NoAnswerError("the server's content filter withheld the reply")
     content = message.get("content", choice.get("text"))
-    text, thoughts = split_reasoning(_parts(content, _ANSWER_PARTS, plain=True))
-    apart = next(filter(None, (_text(message.get(name)) for name in _REASONING_FIELDS)), "")
+    text, thoughts = split_thoughts(_parts(content, _ANSWER_PARTS, plain=True))
+    apart = next(filter(None, (_text(message.get(name)) for name in REASONING_KEYS)), "")
     found = (apart, _parts(content, _REASONING_PARTS, plain=False), thoughts)
     # Some servers fill the field and leave the block in the content too.
     reasoning = "\n\n".join(dict.fromkeys(filter(None, map(str.strip, found))))
     # A refusal is what the system has to say, and is rated like any other reply.
-    text = text or _text(message.get("refusal")).strip()
+    text = text.strip() or _text(message.get("refusal")).strip()
     if not text:
         raise NoAnswerError(_why_empty(message, finish, reasoning))
     candidate = {

@@ -10,11 +10,11 @@ from dataclasses import asdict
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Reply, reply_record
+from jaxdial.conversation.thoughts import split_thoughts
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.decoding.selection import Selector
 from jaxdial.systems.bots import BotReply, ReplyFailedError
 from jaxdial.systems.config import ModelSystem
-from jaxdial.systems.reasoning import split_reasoning
 
 log = logging.getLogger(__name__)
 
@@ -103,11 +103,11 @@ def bot_reply(reply: Reply) -> BotReply:
     """
     if not reply.chosen:
         raise ReplyFailedError("no reply meets the search settings")
-    text, reasoning = split_reasoning(reply.text)
+    text, reasoning = split_thoughts(reply.text)
     if reasoning and not text:
         raise ReplyFailedError("the model only thought, and gave no answer, so raise max_length")
     candidates = [
-        candidate | {"text": split_reasoning(candidate["text"]).answer}
+        candidate | {"text": split_thoughts(candidate["text"]).answer}
         for candidate in reply_record(reply)["candidates"]
     ]
     details = {
