@@ -7,7 +7,7 @@ from jaxdial.api.sources import Replies, Systems, read_sources
 from jaxdial.metrics.measuring import Measurements
 from jaxdial.metrics.names import TOKENIZERS
 from jaxdial.metrics.user_metrics import Metrics, load_metrics
-from jaxdial.reporting.comparison_tables import FORMATS
+from jaxdial.reporting.rendering import chosen_format
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import PathLike, write_bytes
 
@@ -56,7 +56,7 @@ def compare(
     Returns:
         A `Comparison`.
     """
-    form = _chosen_format(format, json)
+    form = chosen_format(format, json)
     if tokenize not in (None, *TOKENIZERS):
         raise JaxdialError(f"--tokenize must be one of {', '.join(TOKENIZERS)}: {tokenize!r}")
     metrics = load_metrics(metric or ())
@@ -78,14 +78,6 @@ def compare(
     if page:
         write_bytes(page, result.render("html").encode(errors="replace"))
     return result
-
-
-def _chosen_format(form: str, as_json: bool) -> str:
-    if form.lower() not in FORMATS:
-        raise JaxdialError(f"--format must be one of {', '.join(FORMATS)}: {form!r}")
-    if as_json and form.lower() not in ("text", "json"):
-        raise JaxdialError(f"--json and --format {form} ask for different things. Pass one.")
-    return "json" if as_json else form.lower()
 
 
 def _no_replies(system: str, failures: dict[str, str], output: Path | None) -> JaxdialError:

@@ -1,7 +1,6 @@
 """What `jaxdial.compare` returns."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from jaxdial.metrics.warnings import warnings_of
 from jaxdial.replies.reply_files import reply_records
 from jaxdial.replies.reply_sets import ReplySet
 from jaxdial.reporting import comparison_tables as tables
-from jaxdial.support.errors import JaxdialError
+from jaxdial.reporting.rendering import Block, MappingResult
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 _MOST_SYSTEMS_FOR_ALL_PAIRS = 3
 
 
-class Comparison(Mapping[str, Any]):
+class Comparison(MappingResult):
     """Systems' figures and their differences. It prints as the command's output.
 
     It is also the mapping that `--json` prints, so `result["systems"][NAME]["bleu"]` is a number.
@@ -36,7 +35,7 @@ class Comparison(Mapping[str, Any]):
         form: str,
     ) -> None:
         self._replies, self._measured = replies, measured
-        self._baseline, self._form = baseline, form
+        self._baseline, self.format = baseline, form
         systems = {
             name: measured.of_system(name) | {"failures": failures.get(name, {})}
             for name in replies.systems
@@ -58,11 +57,6 @@ class Comparison(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._report)
 
-    def __str__(self) -> str:
-        return self.render(self._form)
-
-    __repr__ = __str__
-
     @property
     def systems(self) -> "DataFrame":
         """A row for each system: its `name`, and each FIGURE with FIGURE_low and FIGURE_high."""
@@ -78,23 +72,20 @@ class Comparison(Mapping[str, Any]):
         """A row for each system and item, as in a replies file."""
         return _frame(list(reply_records(self._replies))).drop(columns="format_version")
 
-    def render(self, format: str) -> str:
-        """The comparison as the command prints it.
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return dict(self)
 
-        Args:
-            format: `text`, `json`, `csv`, `markdown`, `latex` or `html`.
-        """
-        if format not in tables.FORMATS:
-            raise JaxdialError(f"format must be one of {', '.join(tables.FORMATS)}: {format!r}")
-        if format == "json":
-            return json.dumps(dict(self), indent=2, allow_nan=False) + "\n"
-        if format == "csv":
-            return tables.as_csv(self)
-        if format == "html":
-            from jaxdial.reporting.comparison_page import comparison_page
+    def blocks(self) -> list[Block]:
+        return tables.blocks(self._shown)
 
-            return comparison_page(self._shown, self._replies)
-        return tables.as_text(self._shown, format)
+    def csv(self) -> str:
+        return tables.as_csv(self)
+
+    def page(self) -> str:
+        from jaxdial.reporting.comparison_page import comparison_page
+
+        return comparison_page(self._shown, self._replies)
 
     @cached_property
     def _differences(self) -> list[dict[str, Any]]:

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jaxdial import __version__
 from jaxdial.calibration import pairwise_results, results
 from jaxdial.calibration.audit import preferences as pairwise_audit
 from jaxdial.calibration.audit import scores as audit
@@ -14,6 +13,7 @@ from jaxdial.calibration.results import Calibration
 from jaxdial.calibration.settings import METHODS
 from jaxdial.ratings import Judged, Preferences, Question, Ratings
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.signatures import signature
 
 if TYPE_CHECKING:
     from jaxdial.calibration.sampling.sampler import SamplerSettings
@@ -57,18 +57,18 @@ def analyse(ratings: Question | Judged, method: str, draws: int | None, seed: in
     found["audit"] = found["warnings"] + found["audit"] + audit.on_agreement(alpha)
     items = None if ratings.item is None else int(ratings.item.max()) + 1
     low, high = found["scale"]
-    signature = [
-        f"jaxdial:{__version__}|method:{method}|model:{found['model']}",
-        "" if isinstance(ratings, Preferences) else f"scale:{low:g}..{high:g}",
-        "lower-is-better" if ratings.lower_is_better else "",
-        f"ratings:{len(ratings.annotator)}",
-        f"items:{items}" if items else "",
-        f"{describe_sampler(ratings, method, settings)}|seed:{seed}",
-    ]
+    parts = {
+        "method": method,
+        "model": found["model"],
+        "scale": None if isinstance(ratings, Preferences) else f"{low:g}..{high:g}",
+        "lower-is-better": ratings.lower_is_better,
+        "ratings": len(ratings.annotator),
+        "items": items,
+    }
     return Calibration(
         guesses=ratings.guesses,
         method=method,
-        signature="|".join(filter(None, signature)),
+        signature=signature(parts, describe_sampler(ratings, method, settings), {"seed": seed}),
         skipped=ratings.skipped,
         question=ratings.question,
         lower_is_better=ratings.lower_is_better,

@@ -15,6 +15,7 @@ from jaxdial.calibration.models.star_posterior import star_posterior
 from jaxdial.calibration.sampling.diagnostics import Diagnostics
 from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences, Question, Ratings
+from jaxdial.support.signatures import Parts
 
 _CHAINS, _WARMUP = 4, 300
 # The star models' draws cost the same however many ratings there are, so they get more.
@@ -81,9 +82,9 @@ def fit(ratings: Ratings, method: str, settings: SamplerSettings, seed: int) -> 
     return star_posterior(ratings, draw_fitted(evidence, prior.factor, count, seed), diagnostics)
 
 
-def describe_sampler(ratings: Question, method: str, settings: SamplerSettings) -> str:
+def describe_sampler(ratings: Question, method: str, settings: SamplerSettings) -> Parts:
     """The part of a signature that says how `fit` draws, such as "nuts:4x3000"."""
     stars = isinstance(ratings, Ratings) and not ratings.binary
     if method == "fitted" and stars and ratings.item is None:
-        return f"exact:{settings.chains * settings.draws}"
-    return f"nuts:{settings.chains}x{settings.draws}"
+        return {"exact": settings.chains * settings.draws}
+    return {"nuts": f"{settings.chains}x{settings.draws}"}

@@ -1,4 +1,4 @@
-"""Flags made from a list of settings, so that each setting is declared once."""
+"""Flags that commands share, and flags made from a list of settings, so each is declared once."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -6,17 +6,42 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from jaxdial.reporting.rendering import Format
+from jaxdial.support.settings import flag_name
+
 Command = Callable[..., None]
+
+OUTPUT = "Output"
+SWITCH = object()  # the type of a setting that is off unless its flag is given
 
 
 class Setting(NamedTuple):
-    """A flag to be made. `default` is text for `--help`, and `panel` the heading there."""
+    """A flag to be made.
+
+    Attributes:
+        name: Its keyword. The flag has dashes for the underscores.
+        type: Of its value. A list may be repeated, and a `SWITCH` takes no value.
+        help: What it does.
+        default: Text for `--help`, if there is a default to show.
+        panel: Its heading in `--help`.
+        metavar: What `--help` calls its value.
+    """
 
     name: str
     type: Any
     help: str
-    default: str
-    panel: str
+    default: str | None = None
+    panel: str | None = None
+    metavar: str | None = None
+
+
+def flag(panel: str | None, description: str, *names: str, **more: Any) -> Any:
+    """An option under the heading `panel`. `names` and `more` are those of `typer.Option`."""
+    return typer.Option(*names, help=description, rich_help_panel=panel, **more)
+
+
+AsJson = Annotated[bool, flag(OUTPUT, "Print one JSON object.", "--json")]
+PrintFormat = Annotated[Format, flag(OUTPUT, "What to print.", "--format", case_sensitive=False)]
 
 
 def with_settings(settings: Iterable[Setting]) -> Callable[[Command], Command]:
@@ -34,14 +59,19 @@ def with_settings(settings: Iterable[Setting]) -> Callable[[Command], Command]:
 
 
 def _parameter(setting: Setting) -> inspect.Parameter:
-    option = typer.Option(
-        help=setting.help, show_default=setting.default, rich_help_panel=setting.panel
+    is_switch = setting.type is SWITCH
+    option = flag(
+        setting.panel,
+        setting.help,
+        *([flag_name(setting.name)] if is_switch else []),
+        show_default=setting.default or False,
+        metavar=setting.metavar,
     )
     return inspect.Parameter(
         setting.name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[setting.type | None, option],
+        default=False if is_switch else None,
+        annotation=Annotated[bool if is_switch else setting.type | None, option],
     )
 
 

@@ -1,11 +1,10 @@
 """The flags that say how to read a file of ratings, for every command that reads one."""
 
-import inspect
 from typing import Annotated, Any
 
 from typer import Option
 
-from jaxdial.cli.options import Command
+from jaxdial.cli.options import SWITCH, Setting, with_settings
 
 _PANEL = "Reading the file"
 
@@ -15,54 +14,27 @@ Scale = Annotated[
 ]
 
 
-def _repeatable(description: str, metavar: str = "COL") -> Any:
-    option = Option(metavar=metavar, help=description, rich_help_panel=_PANEL)
-    return Annotated[list[str] | None, option]
+def _flag(name: str, description: str, metavar: str = "COL", type: Any = list[str]) -> Setting:
+    return Setting(name, type, description, None, _PANEL, metavar)
 
 
-def _single(description: str) -> Any:
-    return Annotated[str | None, Option(metavar="COL", help=description, rich_help_panel=_PANEL)]
+_READING_FLAGS = [
+    _flag("system", "The column of systems. Repeat it, each with its --score, to stack them."),
+    _flag("annotator", "The column of raters."),
+    _flag("score", "A column of scores. Repeat it alone for more questions."),
+    _flag("turn", "The column of turns, for yes-or-no flags."),
+    _flag("conversation", "The column of conversation ids."),
+    _flag("wide", "One system's own column. Repeat it for each."),
+    _flag("item", "The column of prompts, so that intervals speak for new ones."),
+    _flag("left", "For preferences, the column of the system shown first.", type=str),
+    _flag("right", "The column of the other system.", type=str),
+    _flag("winner", "The column with left, right or tie. Repeat it for more questions."),
+    _flag("label", "The number that a word stands for. Repeat it for each.", "TEXT=NUMBER"),
+    _flag("where", "Keep only such rows, or with != the others. Repeatable.", "COL=VALUE"),
+    Setting("no_header", SWITCH, "Columns go by number, from 1.", panel=_PANEL),
+    Setting("sheet", str, "The workbook's sheet.", panel=_PANEL),
+    Setting("encoding", str, "Such as cp1252 or utf-16.", "UTF-8", _PANEL),
+]
 
-
-_READING_FLAGS = {
-    "system": _repeatable(
-        "The column of systems. Repeat it, each with its --score, to stack them."
-    ),
-    "annotator": _repeatable("The column of raters."),
-    "score": _repeatable("A column of scores. Repeat it alone for more questions."),
-    "turn": _repeatable("The column of turns, for yes-or-no flags."),
-    "conversation": _repeatable("The column of conversation ids."),
-    "wide": _repeatable("One system's own column. Repeat it for each."),
-    "item": _repeatable("The column of prompts, so that intervals speak for new ones."),
-    "left": _single("For preferences, the column of the system shown first."),
-    "right": _single("The column of the other system."),
-    "winner": _repeatable("The column with left, right or tie. Repeat it for more questions."),
-    "label": _repeatable("The number that a word stands for. Repeat it for each.", "TEXT=NUMBER"),
-    "where": _repeatable("Keep only such rows, or with != the others. Repeatable.", "COL=VALUE"),
-    "no_header": Annotated[
-        bool, Option("--no-header", help="Columns go by number, from 1.", rich_help_panel=_PANEL)
-    ],
-    "sheet": Annotated[str | None, Option(help="The workbook's sheet.", rich_help_panel=_PANEL)],
-    "encoding": Annotated[
-        str | None,
-        Option(help="Such as cp1252 or utf-16.", show_default="UTF-8", rich_help_panel=_PANEL),
-    ],
-}
-
-
-def with_reading_flags(command: Command) -> Command:
-    """Give a command these flags. Its `**keywords` get them, ready for `ratings.make_request`."""
-    signature = inspect.signature(command)
-    own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=False if name == "no_header" else None,
-            annotation=annotation,
-        )
-        for name, annotation in _READING_FLAGS.items()
-    ]
-    command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
-    command.__annotations__ |= _READING_FLAGS
-    return command
+# A command's `**keywords` get these flags, ready for `ratings.make_request`.
+with_reading_flags = with_settings(_READING_FLAGS)

@@ -2,11 +2,12 @@
 
 import json
 import logging
-import re
+import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich import box
@@ -15,7 +16,9 @@ from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+from jaxdial.reporting.rendering import WIDTH, Result
+from jaxdial.reporting.tables import printable as printable
+
 _UNLIMITED_WIDTH = 10_000
 
 
@@ -27,11 +30,6 @@ class StatusHandler(logging.Handler):
         tqdm.write(prefix + printable(record.getMessage()), file=sys.stderr)
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that a user's text cannot steer the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def printable_lines(text: str) -> str:
     """`printable`, for a reply whose line breaks and indentation are part of it."""
     return "\n".join(map(printable, text.expandtabs(4).split("\n")))
@@ -40,6 +38,27 @@ def printable_lines(text: str) -> str:
 def print_error(message: str) -> None:
     """Print the one line that says why a command failed."""
     print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Keep standard output for the result, whatever users' code or its child processes print."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def print_result(result: Result) -> None:
+    """Print a command's result in its `format`. Into a file or pipe, no line is folded."""
+    width = min(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else None
+    text = result.render(result.format, width)
+    print(printable_lines(text) if result.format == "text" else text, end="", flush=True)
 
 
 def print_table(

@@ -10,7 +10,6 @@ import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 
-from jaxdial import __version__
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.decoding.programs import Programs
@@ -25,6 +24,7 @@ from jaxdial.search.strategies import is_switched_off
 from jaxdial.support.devices import one_device
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
+from jaxdial.support.signatures import Parts, signature
 from jaxdial.support.tuning import tuning
 
 _KEPT_STRATEGIES = 64
@@ -64,14 +64,13 @@ class Decoder:
 
     def signature(self, strategies: Sequence[Strategy], selector: Selector = BY_SCORE) -> str:
         """One line that names everything behind a reported number."""
-        parts = [f"jaxdial:{__version__}", f"model:{self.model.digest}"]
-        parts += [f"max_context:{self.model.max_context}", f"precision:{self.precision}"]
-        if self.model.thinking:
-            parts.append("thinking:on")
-        parts += map(_signature_of, strategies)
-        if selector != BY_SCORE:
-            parts.append(f"select:{selector.label}")
-        return "|".join(parts)
+        model = {
+            "model": self.model.digest,
+            "max_context": self.model.max_context,
+            "precision": self.precision,
+            "thinking": "on" if self.model.thinking else None,
+        }
+        return signature(model, *map(_signature_of, strategies), selector.signature_part)
 
     def answer(
         self,
@@ -184,13 +183,9 @@ class Decoder:
         return Reply(candidates[0].text if candidates else "", candidates)
 
 
-def _signature_of(strategy: Strategy) -> str:
-    settings = (
-        f"{name}={value}".replace("|", r"\x7c")  # which parts a signature
-        for name, value in asdict(strategy).items()
-        if not is_switched_off(name, value)
-    )
-    return f"{strategy.name}:{','.join(settings)}"
+def _signature_of(strategy: Strategy) -> Parts:
+    settings = asdict(strategy).items()
+    return {strategy.name: {name: x for name, x in settings if not is_switched_off(name, x)}}
 
 
 def _not_a_number(processors: tuple[Processor, ...]) -> str:

@@ -1,8 +1,6 @@
 """Which candidate to reply with. A selector values each one, and ties go to the better score."""
 
-import hashlib
 import math
-import runpy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -14,6 +12,8 @@ from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.conversation.text import tokenize
 from jaxdial.metrics.paper import content_words, ngrams, overlap_f1
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.signatures import Parts
+from jaxdial.support.user_code import load_function, names_user_code
 
 Candidates = Sequence[Candidate]
 # A user's own selector returns one of the candidates, or its index.
@@ -36,6 +36,11 @@ class Selector:
     @property
     def label(self) -> str:
         return self.name if self.weight is None else f"{self.name}:{self.weight:g}"
+
+    @property
+    def signature_part(self) -> Parts:
+        """Choosing by score goes without saying."""
+        return {"select": None if self == BY_SCORE else self.label}
 
     def select(
         self, contexts: Sequence[Context], replies: Sequence[Reply], prior: Prior
@@ -98,9 +103,9 @@ def selector_of(select: str | Function, relative_to: Path = Path()) -> Selector:
     """From `NAME`, `NAME:WEIGHT`, `FILE.py:FUNCTION`, or the function itself."""
     if callable(select):
         return Selector(f"the function {getattr(select, '__name__', '')}", function=select)
-    file, _, function = str(select).rpartition(":")
-    if file.endswith(".py"):
-        return _from_file(relative_to / Path(file).expanduser(), function)
+    if names_user_code(str(select)):
+        code = load_function(str(select), relative_to)
+        return Selector(code.label, function=code.value)
     name, colon, weight = str(select).lower().partition(":")
     if name not in NAMES or (colon and name not in WEIGHTS):
         raise JaxdialError(
@@ -113,15 +118,6 @@ def selector_of(select: str | Function, relative_to: Path = Path()) -> Selector:
     except ValueError:
         raise JaxdialError(f"The selector {select!r} needs a weight from 0 up.") from None
     return Selector(name, float(weight) if colon else WEIGHTS.get(name))
-
-
-def _from_file(path: Path, name: str) -> Selector:
-    function = runpy.run_path(str(path)).get(name) if path.is_file() else None
-    if not callable(function):
-        raise JaxdialError(f"{path}: is missing, or defines no function {name!r}.")
-    # The hash lets signatures and studies notice an edit.
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()[:8]
-    return Selector(f"{path.name}:{name}@{digest}", function=function)
 
 
 BY_SCORE = Selector()

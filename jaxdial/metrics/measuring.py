@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxdial import __version__
 from jaxdial.metrics.diversity import Distinct, diversity_figures
 from jaxdial.metrics.jackknife import Figure, Floats, Mask, Sample, Scale, interval
 from jaxdial.metrics.names import EQUAL_LENGTH
@@ -19,6 +18,7 @@ from jaxdial.metrics.user_metrics import Metric, metric_figures
 from jaxdial.replies.journal import digest
 from jaxdial.replies.reply_sets import Item, ReplySet
 from jaxdial.support.progress import ProgressBar, progress_bar
+from jaxdial.support.signatures import Parts, signature
 
 Resampled = dict[str, tuple[Floats, Scale]]
 
@@ -50,17 +50,17 @@ class Measurements:
                 self._figures[system] = diversity_figures(own)
                 bar.update()
         content = digest((item.digest, item.references) for item in items)[:12]
-        parts = [f"jaxdial:{__version__}", f"items:{len(items)}@{content}", "intervals:jackknife"]
+        parts: list[Parts] = [{"items": f"{len(items)}@{content}", "intervals": "jackknife"}]
         if any(item.references for item in items):
             tokenizer = tokenizer or suited_tokenizer(items)
             parts.append(overlap_signature(items, tokenizer))
             with _bar("F1, chrF and BLEU", len(items), "items") as bar:
                 self._add(overlap_figures(items, texts, tokenizer, bar.update))
         if metrics:
-            parts += [f"metric:{metric.label}" for metric in metrics]
+            parts += [{"metric": metric.label} for metric in metrics]
             with _bar("your metrics", len(items), "items") as bar:
                 self._add(metric_figures(metrics, items, replies.replies, bar.update))
-        self.signature = "|".join(parts)
+        self.signature = signature(*parts)
 
     @property
     def conversations(self) -> int:

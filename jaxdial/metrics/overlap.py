@@ -16,6 +16,7 @@ from jaxdial.metrics.jackknife import Figure, Floats, FromSums, Scale, mean_of
 from jaxdial.metrics.paper import overlap_f1
 from jaxdial.metrics.words import UNSPACED_CHARACTER, scored_words
 from jaxdial.replies.reply_sets import Item
+from jaxdial.support.signatures import Parts
 
 _PERCENT = Scale(0, 100)
 _CHRF, _BLEU = slice(1, 19), slice(19, 29)  # where their statistics follow a reply's F1
@@ -30,14 +31,15 @@ def suited_tokenizer(items: Sequence[Item]) -> str:
     return "zh" if len(regex.findall(r"\p{Han}", text)) > 0.9 * unspaced else "char"
 
 
-def overlap_signature(items: Sequence[Item], tokenizer: str) -> str:
+def overlap_signature(items: Sequence[Item], tokenizer: str) -> Parts:
     """The settings of both metrics, in sacrebleu's own words."""
     counts = {len(item.references) for item in items if item.references}
     shared = f"nrefs={counts.pop() if len(counts) == 1 else 'var'},case=mixed"
-    return (
-        f"sacrebleu:{sacrebleu.__version__}|chrf:{shared},eff=yes,nc=6,nw=0,space=no"
-        f"|bleu:{shared},eff=no,tok={tokenizer},smooth=exp"
-    )
+    return {
+        "sacrebleu": sacrebleu.__version__,
+        "chrf": f"{shared},eff=yes,nc=6,nw=0,space=no",
+        "bleu": f"{shared},eff=no,tok={tokenizer},smooth=exp",
+    }
 
 
 def overlap_figures(

@@ -1,13 +1,9 @@
 """Users' own metrics: functions of a reply, whose values are averaged over the items."""
 
-import hashlib
 import inspect
 import math
-import runpy
-import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +12,7 @@ from jaxdial.metrics.jackknife import Figure, Floats, Scale, mean_of
 from jaxdial.metrics.names import RESERVED_NAMES
 from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.user_code import described, load_function
 
 Function = Callable[..., Any]
 Metrics = str | Function | Iterable[str | Function] | Mapping[str, str | Function]
@@ -61,7 +58,7 @@ class Metric:
             result = self._function(*([reply.text] if self._reply_first else []), **keywords)
         except Exception as error:
             raise JaxdialError(
-                f"The metric {self.name} failed on {case}: {_described(error)}"
+                f"The metric {self.name} failed on {case}: {described(error)}"
             ) from error
         named = {self.name: result}
         if isinstance(result, Mapping):
@@ -118,18 +115,8 @@ def _metric(source: Any, name: str | None) -> Metric:
     if callable(source):
         name = name or getattr(source, "__name__", type(source).__name__).strip("<>")
         return Metric(name, source, name)
-    file, _, function_name = str(source).rpartition(":")
-    if not file.endswith(".py"):
-        raise JaxdialError(f"--metric {source}: must be FILE.py:FUNCTION, such as mine.py:asks.")
-    path = Path(file).expanduser()
-    try:
-        function = runpy.run_path(str(path)).get(function_name) if path.is_file() else None
-    except Exception as error:
-        raise JaxdialError(f"{path}: cannot be run: {_described(error)}") from error
-    if not callable(function):
-        raise JaxdialError(f"{path}: is missing, or defines no function {function_name!r}.")
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()[:8]
-    return Metric(name or function_name, function, f"{path.name}:{function_name}@{digest}")
+    code = load_function(str(source))
+    return Metric(name or code.name, code.value, code.label)
 
 
 def _named_parameters(function: Function) -> list[inspect.Parameter]:
@@ -163,11 +150,3 @@ def _number(value: Any, name: str, case: str) -> float:
             "True or False, None, or a dict of those."
         )
     return number
-
-
-def _described(error: Exception) -> str:
-    """An exception with the line of the user's code that it came from, in place of a traceback."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [frame for frame in frames if "runpy" not in frame.filename]
-    place = f" ({own[0].filename}, line {own[0].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{place}."

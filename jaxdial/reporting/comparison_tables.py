@@ -1,21 +1,17 @@
 """The report of `jaxdial compare` as tables."""
 
 import math
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich.cells import cell_len
-
 from jaxdial.metrics.names import FIGURES
-from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_in, number
+from jaxdial.reporting.rendering import Block, Verbatim
+from jaxdial.reporting.tables import TextTable, csv_text, number
 
 Report = Mapping[str, Any]
 Entry = Mapping[str, Any]  # a system's or a pair's part of a report
 
-FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
 _SYSTEMS_AS_COLUMNS = 4
-_WIDTH = 100
 
 
 def headline(report: Report) -> str:
@@ -46,23 +42,12 @@ def differences_note(report: Report) -> str:
     return note
 
 
-def as_text(report: Report, form: str) -> str:
-    """The tables, the warnings and the signature as `text`, `markdown` or `latex`."""
-    parts: list[str | TextTable] = [headline(report), systems_table(report)]
+def blocks(report: Report) -> list[Block]:
+    """The tables, the warnings and the signature."""
+    parts: list[Block] = [headline(report), systems_table(report)]
     if differences := differences_table(report):
         parts += [differences, differences_note(report)]
-    parts += [*report["warnings"], report["signature"]]
-    draw = {"text": _aligned, "markdown": markdown, "latex": latex}[form]
-
-    def written(part: str | TextTable) -> str:
-        if isinstance(part, TextTable):
-            return draw(part) + "\n"
-        if form != "text":
-            return note_in(form, part)
-        folded = textwrap.fill(part, _WIDTH, break_long_words=False, break_on_hyphens=False)
-        return f"{part if part is report['signature'] else folded}\n\n"
-
-    return "".join(map(written, parts)).rstrip() + "\n"
+    return [*parts, *report["warnings"], Verbatim(report["signature"])]
 
 
 def as_csv(report: Report) -> str:
@@ -111,23 +96,3 @@ def _cell(entry: Entry, name: str, digits: int) -> str:
         return text
     is_clear = "a" in entry and (bounds[0] > 0 or bounds[1] < 0)
     return f"{'*' * is_clear}{text} [{number(bounds[0], digits)}, {number(bounds[1], digits)}]"
-
-
-def _aligned(table: TextTable) -> str:
-    """Plain text. A wide table is split into even parts, which each begin with its first column."""
-    first, *others = zip(table.headers, *table.rows, strict=True)
-    for count in range(1, len(others) + 1):
-        size = math.ceil(len(others) / count)
-        parts = [[*_lines([first, *others[n : n + size]])] for n in range(0, len(others), size)]
-        if all(cell_len(lines[-1]) <= _WIDTH for lines in parts):
-            break
-    return "\n".join(map("".join, parts))
-
-
-def _lines(columns: list[tuple[str, ...]]) -> Iterator[str]:
-    widths = [max(map(cell_len, column)) for column in columns]
-    for index, cells in enumerate(zip(*columns, strict=True)):
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
-        right = (gap + cell for gap, cell in zip(gaps[1:], cells[1:], strict=True))
-        line = "   ".join([cells[0] + gaps[0], *right])
-        yield f"{line}\n" if index else f"{line}\n{'─' * cell_len(line)}\n"

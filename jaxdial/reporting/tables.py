@@ -1,11 +1,15 @@
-"""A table of text as Markdown or LaTeX, and rows as CSV. Users' names stay text in each."""
+"""A table as plain text, Markdown or LaTeX, and rows as CSV. Users' names stay text in each."""
 
 import csv
 import io
+import math
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
+
+from rich.cells import cell_len
 
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -21,6 +25,9 @@ _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "*": "{*}",
 }
 _FORMULA_STARTS = tuple("=+-@\t\r\n")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_GAP = "   "
+_NARROWEST_TEXT = 20
 
 
 class TextTable(NamedTuple):
@@ -34,6 +41,57 @@ class TextTable(NamedTuple):
 def number(value: float | None, digits: int = 2) -> str:
     """`value` rounded to `digits` decimals, never as -0, or "n/a" for None."""
     return "n/a" if value is None else f"{value:z.{digits}f}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def plain(table: TextTable, width: int | None = None) -> str:
+    """The table with aligned columns, in at most `width` characters if that can be done.
+
+    A last column of text is folded. Any other wide table is split into even parts, which each
+    begin with its first columns of text.
+    """
+    columns = range(len(table.headers))
+    table = table._replace(rows=[[*map(printable, row)] for row in table.rows])
+    if width is None:
+        return _aligned(table, columns)
+    if columns[-1] in table.text_columns:
+        return _aligned(_folded(table, width), columns)
+    names = next(n for n in columns if n not in table.text_columns)
+    first, others = columns[:names], columns[names:]
+    for count in range(1, len(others) + 1):
+        size = math.ceil(len(others) / count)
+        starts = range(0, len(others), size)
+        parts = [_aligned(table, [*first, *others[n : n + size]]) for n in starts]
+        if all(cell_len(part.split("\n")[1]) <= width for part in parts):
+            break
+    return "\n".join(parts)
+
+
+def _aligned(table: TextTable, columns: Sequence[int]) -> str:
+    rows = [[*map(printable, table.headers)], *table.rows]
+    widths = {n: max(cell_len(row[n]) for row in rows) for n in columns}
+
+    def padded(cell: str, column: int) -> str:
+        gap = " " * (widths[column] - cell_len(cell))
+        return cell + gap if column in table.text_columns else gap + cell
+
+    header, *lines = (_GAP.join(padded(row[n], n) for n in columns) for row in rows)
+    return "".join(f"{line.rstrip()}\n" for line in (header, "─" * cell_len(header), *lines))
+
+
+def _folded(table: TextTable, width: int) -> TextTable:
+    """The table in which long cells of the last column go on in rows of their own."""
+    *others, _ = zip(table.headers, *table.rows, strict=True)
+    room = width - sum(max(map(cell_len, column)) + len(_GAP) for column in others)
+    rows = []
+    for *cells, text in table.rows:
+        first, *further = textwrap.wrap(text, max(room, _NARROWEST_TEXT)) or [""]
+        rows += [[*cells, first], *([""] * len(cells) + [line] for line in further)]
+    return table._replace(rows=rows)
 
 
 def markdown(table: TextTable) -> str:

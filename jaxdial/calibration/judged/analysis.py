@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxdial import __version__
 from jaxdial.calibration import pairwise_results, results
 from jaxdial.calibration.audit import preferences as pairwise_audit
 from jaxdial.calibration.audit import scores as audit
@@ -21,6 +20,7 @@ from jaxdial.ratings import Preferences, Question
 from jaxdial.ratings.judged_values import Judged
 from jaxdial.ratings.values import NOBODY
 from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.signatures import signature
 
 CORRECTED, OPINION = "judged", "judge-opinion"
 # The jackknife assumes less than the models of people's ratings do, and pays with wider intervals.
@@ -246,13 +246,16 @@ def _of_judge(
 
 def _signature(judged: Judged, method: str, items: int | None, weight: float, seed: int) -> str:
     low, high = judged.scale
-    parts = [
-        f"jaxdial:{__version__}|method:{method}",
-        "model:pairwise" if judged.pairwise else f"model:star|scale:{low:g}..{high:g}",
-        "lower-is-better" if judged.lower_is_better else "",
-        f"ratings:{judged.people.size}|verdicts:{judged.verdicts.size}",
-        f"items:{items}" if items else "",
-        f"weight:{weight:.2f}" if method == CORRECTED else "",
-        f"intervals:jackknife|seed:{seed}",
-    ]
-    return "|".join(filter(None, parts))
+    parts = {
+        "method": method,
+        "model": "pairwise" if judged.pairwise else "star",
+        "scale": None if judged.pairwise else f"{low:g}..{high:g}",
+        "lower-is-better": judged.lower_is_better,
+        "ratings": judged.people.size,
+        "verdicts": judged.verdicts.size,
+        "items": items or None,
+        "weight": f"{weight:.2f}" if method == CORRECTED else None,
+        "intervals": "jackknife",
+        "seed": seed,
+    }
+    return signature(parts)
