@@ -1,13 +1,72 @@
 """Conversations, and the (context, reply) examples in them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
-
-from jaxdial.conversation.text import SILENCE, tokenize
 
 # Chat models expect the user to speak first.
 _INSTEAD_OF_SILENCE = "Hi."
+_SILENT = re.compile(r"\s*+(?:__silence__|__ silence __)?\s*", re.IGNORECASE)
+
+
+class InstructedTurn(str):
+    """A turn of the partner's, with the system messages that stand next to it in mid-chat.
+
+    It is the turn's text, so a history stays a list of texts and can be cut like one. Text that
+    is made from it has no system messages; `reworded` and `turns_from` keep them.
+
+    Attributes:
+        before: The system message before the turn, or an empty text.
+        after: That between the turn and its reply, or an empty text.
+    """
+
+    before: str
+    after: str
+
+    def __new__(cls, text: str, before: str = "", after: str = "") -> "InstructedTurn":
+        turn = super().__new__(cls, text)
+        turn.before, turn.after = before, after
+        return turn
+
+    def __eq__(self, other: object) -> bool:
+        same_text = isinstance(other, str) and str(self) == str(other)
+        return same_text and instructions_at(self) == instructions_at(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def instructions_at(turn: object) -> tuple[str, str]:
+    """The system messages before and after a turn. Most turns have two empty texts."""
+    return (turn.before, turn.after) if isinstance(turn, InstructedTurn) else ("", "")
+
+
+def instructed(text: str, before: str, after: str) -> str:
+    """A turn with these system messages, which is a plain text if both are empty."""
+    return InstructedTurn(text, before, after) if before or after else text
+
+
+def reworded(turn: str, change: Callable[[str], str]) -> str:
+    """`turn`, with `change` applied to its text and to its system messages."""
+    before, after = (text and change(text) for text in instructions_at(turn))
+    return instructed(change(str(turn)), before, after)
+
+
+def instructions_in(history: Iterable[str]) -> list[str]:
+    """The system messages that were given in mid-chat, oldest first."""
+    return [text for turn in history for text in instructions_at(turn) if text]
+
+
+def turns_from(history: Sequence[str], first: int) -> list[str]:
+    """`history[first:]`. The system messages of dropped turns still hold, so they open the rest."""
+    kept = list(history[first:])
+    if kept and (dropped := instructions_in(history[:first])):
+        before, after = instructions_at(kept[0])
+        kept[0] = instructed(kept[0], "\n\n".join(filter(None, [*dropped, before])), after)
+    return kept
 
 
 class Context(NamedTuple):
@@ -26,11 +85,14 @@ class Dialogue:
         turns: They alternate, the partner's first; it is `__SILENCE__` when this side opens.
             If the partner's is also the last, it is a prompt, whose reply is not recorded.
         context_only: The indices of this side's turns that are not to be learnt or scored.
+        reasoning: The thoughts before some of this side's turns, by the turn's index. The turns
+            themselves hold only the answers.
     """
 
     persona: tuple[str, ...]
     turns: tuple[str, ...]
     context_only: frozenset[int] = frozenset()
+    reasoning: Mapping[int, str] = field(default_factory=dict, hash=False)
 
     @property
     def ends_with_prompt(self) -> bool:
@@ -77,6 +139,11 @@ class Example:
         return self.dialogue.turns[self.turn]
 
     @property
+    def reasoning(self) -> str:
+        """The thoughts before the recorded reply. Most have none, and so an empty text."""
+        return self.dialogue.reasoning.get(self.turn, "")
+
+    @property
     def reference(self) -> str | None:
         """The recorded reply, or None for a prompt."""
         return self.reply if self.turn < len(self.dialogue.turns) else None
@@ -90,25 +157,39 @@ def examples_of(dialogues: Iterable[Dialogue]) -> Iterator[Example]:
 
 
 def texts_of(dialogues: Iterable[Dialogue]) -> Iterator[str]:
-    """Every persona line and turn, once each."""
+    """Every persona line, later system message and turn, once each."""
     for dialogue in dialogues:
         yield from dialogue.persona
+        yield from instructions_in(dialogue.turns)
         yield from dialogue.turns
 
 
 def is_silence(turn: str) -> bool:
     """Whether a turn says nothing: it is empty, or `__SILENCE__`."""
-    return tokenize(turn) in ([], [SILENCE])
+    return bool(_SILENT.fullmatch(turn))
 
 
-def chat_messages(history: Sequence[str], persona: Sequence[str]) -> list[dict[str, str]]:
-    """In the form of chat APIs and templates: the persona, then turns from user to user."""
+def chat_messages(
+    history: Sequence[str], persona: Sequence[str], silence: str = _INSTEAD_OF_SILENCE
+) -> list[dict[str, str]]:
+    """In the form of chat APIs and templates: the persona, then turns from user to user.
+
+    Args:
+        history: The turns. System messages in mid-chat keep their places among them.
+        persona: The lines of the opening system message.
+        silence: What the user says in a silent turn. If it is empty, such turns are left out.
+    """
     turns = [""] * (1 - len(history) % 2) + list(history)
     messages = [{"role": "system", "content": "\n".join(persona)}] if persona else []
     for number, turn in enumerate(turns):
         if number % 2:
             messages.append({"role": "assistant", "content": turn})
-        else:
-            text = _INSTEAD_OF_SILENCE if is_silence(turn) else turn
-            messages.append({"role": "user", "content": text})
+            continue
+        before, after = instructions_at(turn)
+        # Many templates take only one system message in a row.
+        if before and number == 0 and persona:
+            before = f"{messages.pop()['content']}\n\n{before}"
+        said = silence if is_silence(turn) else str(turn)
+        spoken = ("system", before), ("user", said), ("system", after)
+        messages += [{"role": role, "content": text} for role, text in spoken if text]
     return messages

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
+from jaxdial.tables.formulas import guarded
+
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -24,7 +26,6 @@ _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
-_FORMULA_STARTS = tuple("=+-@\t\r\n")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _GAP = "   "
 _NARROWEST_TEXT = 20
@@ -135,14 +136,10 @@ def csv_rows(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterat
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
-
     for row in chain([headers], rows):
         text = io.StringIO()
         # Before Python 3.13 a carriage return is quoted only if it is part of the line ending.
-        csv.writer(text, lineterminator="\r\n").writerow(map(inert, row))
+        csv.writer(text, lineterminator="\r\n").writerow(map(guarded, row))
         yield text.getvalue().removesuffix("\r\n") + "\n"
 
 
