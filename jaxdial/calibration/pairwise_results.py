@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 from jaxdial.calibration import results
+from jaxdial.calibration.clear import differences_by_system
 from jaxdial.calibration.comparisons import by_sides
 from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings import Preferences
@@ -37,10 +38,9 @@ def pairs_table(preferences: Preferences, draws: pd.DataFrame) -> pd.DataFrame:
     """`Calibration.pairs`, from `draws` with a column per system, in order of rank."""
     table, strengths = results.pairs_table(draws), draws.to_numpy()
     a, b = np.triu_indices(len(draws.columns), 1)
-    table["p_win"] = [
-        expit(strengths[:, one] - strengths[:, other]).mean()
-        for one, other in zip(a, b, strict=True)
-    ]
+    table["p_win"] = np.concatenate(
+        [expit(leads).mean(axis=1) for leads in differences_by_system(strengths)]
+    )
     met = by_sides(preferences, np.ones(len(preferences.outcome), int))
     number = pd.Index(preferences.system_names).get_indexer(draws.columns)
     table["n"] = (met + met.T)[number[a], number[b]]

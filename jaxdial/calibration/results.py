@@ -1,14 +1,16 @@
 """The result of a calibration, and its tables."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxdial.calibration.models.evidence import Floats
+from jaxdial.calibration.clear import clear_pairs, differences_by_system
 from jaxdial.ratings import Ratings
+from jaxdial.ratings.judged_values import Floats
 
 ESTIMATE_COLUMNS = ["mean", "sd", "low", "high"]
 ANNOTATOR_COLUMNS = ["name", "n", "raw_mean", "raw_sd", "bias", "sd"]
@@ -35,6 +37,8 @@ class Calibration:
         pairs: A row per pair of systems, with `a` ranked above `b`: the `difference` a - b, `sd`,
             `low`, `high`, and `p_greater`, the probability that a's score is greater. Compare
             systems here, since their own intervals share an uncertainty that cancels in a pair.
+            `clear` holds for all pairs together, and for all questions that were asked for at
+            once: with equal systems, at most 1 report in 20 has any pair that is `clear`.
         annotators: A row per annotator, the harshest first: `name`, `n`, `raw_mean`, `raw_sd`,
             `bias` and `sd`. A bias is in points for the star model, and otherwise in logits.
             It is empty if the ratings do not say who gave them.
@@ -126,12 +130,27 @@ def annotators_table(ratings: Ratings, bias_moments: Floats | None) -> pd.DataFr
 
 def pairs_table(draws: pd.DataFrame) -> pd.DataFrame:
     """`Calibration.pairs`, from `draws` with a column per system, in order of rank."""
-    columns = {name: draws[name].to_numpy() for name in draws}
-    rows = []
-    for a, b in combinations(columns, 2):
-        difference = columns[a] - columns[b]
-        rows.append((a, b, *summary(difference), np.mean(difference > 0)))
-    return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
+    figures = [
+        row
+        for leads in differences_by_system(draws.to_numpy())
+        for row in zip(*summary(leads), np.mean(leads > 0, axis=1), strict=True)
+    ]
+    rows = [(*names, *row) for names, row in zip(combinations(draws, 2), figures, strict=True)]
+    table = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
+    return table.assign(clear=clear_pairs(table, draws))
+
+
+def clear_together(results: Sequence[Calibration]) -> list[Calibration]:
+    """The `results` of one report, with `clear` left only where it holds for all its questions."""
+    questions = sum(not result.pairs.empty for result in results)
+    if questions < 2:
+        return list(results)
+
+    def narrowed(result: Calibration) -> Calibration:
+        clear = result.pairs["clear"] & clear_pairs(result.pairs, result.draws, questions)
+        return replace(result, pairs=result.pairs.assign(clear=clear))
+
+    return [narrowed(result) for result in results]
 
 
 def ratings_table(ratings: Ratings) -> pd.DataFrame:
@@ -153,6 +172,6 @@ def raw_table(names: list[str], members: Any, scores: Floats) -> pd.DataFrame:
     return pd.DataFrame({"name": names, "n": counts, "raw_mean": means, "raw_sd": spreads})
 
 
-def summary(draws: Floats) -> tuple[float, ...]:
-    """The mean, the standard deviation, and the ends of the 95% interval."""
-    return draws.mean(), draws.std(), *np.quantile(draws, [0.025, 0.975])
+def summary(draws: Floats) -> tuple[Any, ...]:
+    """The mean, the standard deviation, and the ends of the 95% interval, of `draws` [..., N]."""
+    return draws.mean(axis=-1), draws.std(axis=-1), *np.quantile(draws, [0.025, 0.975], axis=-1)

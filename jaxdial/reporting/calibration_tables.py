@@ -15,8 +15,8 @@ HOW_TO_COMPARE = (
     "annotators, which cancels in a pair. Compare two systems by their difference."
 )
 CLEARLY_ABOVE = (
-    '"Clearly above" lists the ranks whose difference has a 95% interval that leaves out 0, with '
-    "no correction for the number of pairs."
+    '"Clearly above" lists the ranks that a system beats even after allowing for the number of '
+    "comparisons: among equal systems, at most 1 report in 20 would list any."
 )
 _IN_EITHER_DIRECTION = {
     "calibrated (lower is better)": "calibrated",
@@ -91,9 +91,7 @@ def systems(result: "Calibration") -> TextTable:
     """The ranking, with the ranks that each system is clearly above."""
     digits = digits_for(result)
     ranks = {name: rank for rank, name in enumerate(result.systems["name"], start=1)}
-    clear = result.pairs[
-        result.pairs["high"] < 0 if result.lower_is_better else result.pairs["low"] > 0
-    ]
+    clear = result.pairs[result.pairs["clear"]]
     rows = [
         (
             str(ranks[row["name"]]),
@@ -133,12 +131,13 @@ def pairs(result: "Calibration", only_neighbours: bool = False) -> TextTable:
             spread(row["difference"], row["sd"], digits),
             _interval(row, digits),
             _probability(p_better(result, row["p_greater"])),
+            "yes" if row["clear"] else "no",
         )
         for row in result.pairs.to_dict("records")
         if not only_neighbours or (row["a"], row["b"]) in neighbours
     ]
     better = "P(a < b)" if result.lower_is_better else "P(a > b)"
-    table = TextTable(["a", "b", "a - b", "95% interval", better], rows, (0, 1))
+    table = TextTable(["a", "b", "a - b", "95% interval", better, "clear"], rows, (0, 1))
     if result.model == "pairwise":
         table = preference_tables.pairs(result, table)
     return judge_tables.marked(result, table)

@@ -156,7 +156,7 @@ def _length(bias: Mapping[str, float] | None, pairwise: bool, digits: int) -> st
         )
         return f"Its bias for long replies is not known. That needs {columns}."
     unit = "as a share of a win" if pairwise else "in points"
-    finding = "It shows no clear bias for length"
+    finding = "No bias for length was found"
     if bias["low"] > 0 or bias["high"] < 0:
         favoured = "long" if bias["mean"] > 0 else "short"
         finding = f"It favours {favoured} replies more than people do"

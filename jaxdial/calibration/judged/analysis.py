@@ -11,6 +11,7 @@ from jaxdial.calibration import pairwise_results, results
 from jaxdial.calibration.audit import preferences as pairwise_audit
 from jaxdial.calibration.audit import scores as audit
 from jaxdial.calibration.audit.agreement import agreement
+from jaxdial.calibration.clear import clear_pairs
 from jaxdial.calibration.judged import judge_audit
 from jaxdial.calibration.judged.correction import Corrected, corrected, people_alone
 from jaxdial.calibration.judged.estimates import Estimates
@@ -18,6 +19,7 @@ from jaxdial.calibration.judged.score_fit import MOST_ANNOTATORS, ScoreFit
 from jaxdial.calibration.results import ESTIMATE_COLUMNS, Calibration
 from jaxdial.ratings import Preferences, Question
 from jaxdial.ratings.judged_values import Judged
+from jaxdial.ratings.scores import BINARY
 from jaxdial.ratings.values import NOBODY
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.signatures import signature
@@ -69,7 +71,7 @@ def analyse_judged(
     return Calibration(
         guesses=judged.guesses,
         method=method,
-        model="pairwise" if judged.pairwise else "star",
+        model=_model_of(judged),
         scale=judged.scale,
         signature=_signature(judged, method, items, found.weight, seed),
         warnings=warnings,
@@ -84,6 +86,14 @@ def analyse_judged(
         judge=judge,
         **_tables(ratings, found, seed),
     )
+
+
+def _model_of(judged: Judged) -> str:
+    """A judge may answer a yes-or-no question with a probability, so people's answers decide."""
+    if judged.pairwise:
+        return "pairwise"
+    given = judged.people if judged.people.size else judged.verdicts
+    return "binary" if judged.scale == BINARY and np.isin(given.value, BINARY).all() else "star"
 
 
 def _of_people(judged: Judged, doubts: list[str]) -> Question:
@@ -202,6 +212,7 @@ def _tables(ratings: Question, found: Corrected, seed: int) -> dict[str, Any]:
     exact = estimates.of_differences(*(names.get_indexer(pd.Index(pairs[side])) for side in "ab"))
     columns = ["difference", "sd", "low", "high", "p_greater"]
     pairs[columns] = exact.rename(columns={"mean": "difference"})[columns]
+    pairs["clear"] = clear_pairs(pairs, ranked)
     return {
         "systems": systems,
         "pairs": pairs,
@@ -248,7 +259,7 @@ def _signature(judged: Judged, method: str, items: int | None, weight: float, se
     low, high = judged.scale
     parts = {
         "method": method,
-        "model": "pairwise" if judged.pairwise else "star",
+        "model": _model_of(judged),
         "scale": None if judged.pairwise else f"{low:g}..{high:g}",
         "lower-is-better": judged.lower_is_better,
         "ratings": judged.people.size,

@@ -17,21 +17,32 @@ class Diagnostics(NamedTuple):
     ess: float | None
     divergences: int
 
+    @property
+    def mixed(self) -> bool:
+        """Whether the chains agree, and hold enough independent draws."""
+        return not self._signs_of_short_chains()
+
     def warnings(self) -> list[str]:
         """One warning that names every sign of a failed run, or none."""
-        problems = []
-        if self.r_hat is None or self.ess is None:
-            problems.append("a diagnostic is undefined")
-        if self.r_hat is not None and self.r_hat > _MAX_R_HAT:
-            problems.append(f"R-hat is {self.r_hat:.3f}")
-        if self.ess is not None and self.ess < _MIN_ESS:
-            problems.append(f"the effective sample size is {self.ess:.0f}")
+        problems = self._signs_of_short_chains()
+        # More draws only meet more divergences, and the sampler has tried smaller steps already.
+        advice = " Try more --draws." if problems and not self.divergences else ""
         if self.divergences:
-            problems.append(f"{self.divergences} transitions diverged")
+            problems.append(f"{self.divergences} transitions diverged, even with small steps")
         if not problems:
             return []
-        advice = "DO NOT RELY ON THESE FIGURES. Try more --draws, or another --method."
-        return [f"The sampler did not converge: {', '.join(problems)}. {advice}"]
+        found = ", ".join(problems)
+        return [f"The sampler did not converge: {found}. DO NOT RELY ON THESE FIGURES.{advice}"]
+
+    def _signs_of_short_chains(self) -> list[str]:
+        signs = []
+        if self.r_hat is None or self.ess is None:
+            signs.append("a diagnostic is undefined")
+        if self.r_hat is not None and self.r_hat > _MAX_R_HAT:
+            signs.append(f"R-hat is {self.r_hat:.3f}")
+        if self.ess is not None and self.ess < _MIN_ESS:
+            signs.append(f"the effective sample size is {self.ess:.0f}")
+        return signs
 
 
 def diagnose(chains: NDArray[np.float64], divergences: int) -> Diagnostics:

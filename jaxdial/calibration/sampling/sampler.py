@@ -1,7 +1,8 @@
 """NumPyro's NUTS, in short compiled runs: a chain per core, with progress shown in between."""
 
+import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Event
@@ -17,13 +18,18 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import constrain_fn, potential_energy
 
-from jaxdial.calibration.models.evidence import Floats
 from jaxdial.calibration.sampling.diagnostics import Diagnostics, diagnose
+from jaxdial.ratings.judged_values import Floats
 from jaxdial.support.progress import ProgressBar, progress_bar
+
+log = logging.getLogger(__name__)
 
 # The site with a value per annotator. Its draws would be most of the memory, so they are summed.
 BIASES = "B"
 _STEPS_PER_RUN = 100
+# After a divergence the sampler starts again, with the smaller steps that these rates take.
+_CAREFUL_ACCEPTANCES = (0.97, 0.995)
+_MOST_DOUBLINGS = 3
 
 Guess = dict[str, tuple[Any, Any]]
 
@@ -35,11 +41,13 @@ class SamplerSettings(NamedTuple):
         chains: The number of independent chains.
         warmup: The steps per chain that tune the sampler and are dropped; a multiple of 100.
         draws: The steps per chain that are kept; a multiple of 100.
+        may_lengthen: Whether chains that have not mixed go on, to at most 8 times `draws`.
     """
 
     chains: int
     warmup: int
     draws: int
+    may_lengthen: bool = False
 
 
 class Problem(NamedTuple):
@@ -73,7 +81,7 @@ def free_coordinates(name: str, size: int) -> Array:
 
 
 def sample(problem: Problem, settings: SamplerSettings, seed: int) -> Samples:
-    """Draw from a posterior with NUTS.
+    """Draw from a posterior with NUTS, and again with smaller steps if a transition diverges.
 
     Args:
         problem: The model and its data.
@@ -83,16 +91,78 @@ def sample(problem: Problem, settings: SamplerSettings, seed: int) -> Samples:
     Returns:
         The draws of all chains, one chain after the other.
     """
-    total = settings.chains * (settings.warmup + settings.draws)
-    pool, stopped = ThreadPoolExecutor(os.cpu_count()), Event()
-    with progress_bar("sampling", total, "draws", delay=8) as bar:
-        run = partial(_chain, problem, settings, bar, stopped)
+    *hopeful, last = problem.acceptance, *_CAREFUL_ACCEPTANCES
+    for acceptance in hopeful:
         try:
-            chains = list(pool.map(run, [(seed, chain) for chain in range(settings.chains)]))
-        finally:
-            stopped.set()
-            pool.shutdown(cancel_futures=True)
-    sites = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
+            return _sample(problem._replace(acceptance=acceptance), settings, seed, strict=True)
+        except _DivergedError:
+            log.debug("A transition diverged at an acceptance of %g. Starting again.", acceptance)
+    return _sample(problem._replace(acceptance=last), settings, seed, strict=False)
+
+
+class _DivergedError(Exception):
+    """Ends an attempt early, as its draws will not be used."""
+
+
+class _Chain:
+    """One chain, which can be run further. If `strict`, a divergence after warm-up raises."""
+
+    def __init__(self, problem: Problem, warmup: int, seed: tuple[int, int], strict: bool) -> None:
+        self._problem, self._warmup, self._seed, self._strict = problem, warmup, seed, strict
+        self._state: Any = None
+        self._steps = 0
+        self._runs: list[dict[str, Floats]] = []
+
+    def run_until(self, draws: int, bar: ProgressBar, stopped: Event) -> None:
+        """Go on until there are so many `draws` after the warm-up, or `stopped` is set."""
+        model, data, guess, acceptance = self._problem
+        # Sums over millions of ratings need double precision. The steps are too small for a GPU.
+        with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+            given = jax.device_put(jax.tree.map(np.asarray, (acceptance, data, guess)))
+            if self._state is None:
+                key = np.random.SeedSequence(self._seed).generate_state(2)
+                self._state = _start(model, self._warmup, *given, key)
+            while self._steps < self._warmup + draws and not stopped.is_set():
+                self._state, on_device = _advance(model, self._warmup, *given, self._state)
+                sites = jax.device_get(on_device)
+                self._steps += _STEPS_PER_RUN
+                bar.update(_STEPS_PER_RUN)
+                if self._steps > self._warmup:
+                    self._runs.append(sites)
+                    if self._strict and sites["diverging"].any():
+                        stopped.set()
+                        raise _DivergedError
+
+    def sites(self) -> dict[str, Floats]:
+        """The draws so far, by site."""
+        return {name: np.concatenate([run[name] for run in self._runs]) for name in self._runs[0]}
+
+
+def _sample(problem: Problem, settings: SamplerSettings, seed: int, strict: bool) -> Samples:
+    count, warmup, draws, may_lengthen = settings
+    chains = [_Chain(problem, warmup, (seed, number), strict) for number in range(count)]
+    with progress_bar("sampling", None, "draws", delay=8) as bar:
+        for doublings in range(1 + _MOST_DOUBLINGS * may_lengthen):
+            bar.total = count * (warmup + draws * 2**doublings)
+            _run_together(chains, draws * 2**doublings, bar)
+            samples = _gathered(chains)
+            if samples.diagnostics.mixed:
+                break
+    return samples
+
+
+def _run_together(chains: Sequence[_Chain], draws: int, bar: ProgressBar) -> None:
+    pool, stopped = ThreadPoolExecutor(os.cpu_count()), Event()
+    try:
+        list(pool.map(lambda chain: chain.run_until(draws, bar, stopped), chains))
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _gathered(chains: Sequence[_Chain]) -> Samples:
+    drawn = [chain.sites() for chain in chains]
+    sites = {name: np.stack([own[name] for own in drawn]) for name in drawn[0]}
     divergences, biases = int(sites.pop("diverging").sum()), sites.pop(BIASES, None)
     columns = [site.reshape(*site.shape[:2], -1) for site in sites.values()]
     return Samples(
@@ -102,31 +172,8 @@ def sample(problem: Problem, settings: SamplerSettings, seed: int) -> Samples:
     )
 
 
-def _chain(
-    problem: Problem,
-    settings: SamplerSettings,
-    bar: ProgressBar,
-    stopped: Event,
-    seed: tuple[int, int],
-) -> dict[str, Floats]:
-    static = problem.model, settings.warmup, problem.acceptance
-    runs = []
-    # Sums over millions of ratings need double precision, and the steps are too small for a GPU.
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        given = jax.device_put(jax.tree.map(np.asarray, (problem.data, problem.guess)))
-        state = _start(*static, *given, np.random.SeedSequence(seed).generate_state(2))
-        for done in range(0, settings.warmup + settings.draws, _STEPS_PER_RUN):
-            if stopped.is_set():
-                return {}
-            state, sites = jax.block_until_ready(_advance(*static, *given, state))
-            if done >= settings.warmup:
-                runs.append(jax.device_get(sites))
-            bar.update(_STEPS_PER_RUN)
-    return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-
-
 def _kernel(
-    model: Any, warmup: int, acceptance: float, data: Any, guess: Any, key: Array
+    model: Any, warmup: int, acceptance: Array, data: Any, guess: Any, key: Array
 ) -> tuple[Any, Callable[[Any], Any], Callable[[Array], dict[str, Array]]]:
     """The first state, the transition, and the map from NUTS's position to the model's sites."""
     centre, unravel = ravel_pytree({name: site[0] for name, site in guess.items()})
@@ -144,13 +191,13 @@ def _kernel(
 
 
 # It runs once, so it is not worth optimising.
-@partial(jax.jit, static_argnums=(0, 1, 2), compiler_options={"xla_backend_optimization_level": 0})
-def _start(model: Any, warmup: int, acceptance: float, data: Any, guess: Any, seed: Array) -> Any:
+@partial(jax.jit, static_argnums=(0, 1), compiler_options={"xla_backend_optimization_level": 0})
+def _start(model: Any, warmup: int, acceptance: Array, data: Any, guess: Any, seed: Array) -> Any:
     return _kernel(model, warmup, acceptance, data, guess, jax.random.wrap_key_data(seed))[0]
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _advance(model: Any, warmup: int, acceptance: float, data: Any, guess: Any, state: Any) -> Any:
+@partial(jax.jit, static_argnums=(0, 1))
+def _advance(model: Any, warmup: int, acceptance: Array, data: Any, guess: Any, state: Any) -> Any:
     _, transition, sites = _kernel(model, warmup, acceptance, data, guess, state.rng_key)
 
     def step(state: Any, _: None) -> tuple[Any, dict[str, Array]]:
