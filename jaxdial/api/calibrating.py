@@ -7,7 +7,7 @@ from typing import Any, overload
 import pandas as pd
 
 from jaxdial.calibration.analysis import analyse, check_sampling
-from jaxdial.calibration.results import Calibration
+from jaxdial.calibration.results import Calibration, clear_together
 from jaxdial.judging.report import read_judged_report
 from jaxdial.ratings import Judged, Question, Request, make_request, read_judged, read_table
 from jaxdial.study.report import StudyReport, read_report
@@ -143,8 +143,8 @@ def calibrate(  # type: ignore[misc]
     if asked is None or isinstance(asked, str | int) or request.stacked:
         return analyse(questions[0], method, draws, seed)
     names = request.scores or request.winner or [one.question for one in questions]
-    named = zip(names, questions, strict=True)
-    return {name: analyse(one, method, draws, seed) for name, one in named}
+    results = clear_together([analyse(one, method, draws, seed) for one in questions])
+    return dict(zip(names, results, strict=True))
 
 
 def read_questions(

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jaxdial.calibration import pairwise_results, results
-from jaxdial.calibration.audit import preferences as pairwise_audit
+from jaxdial.calibration import results
 from jaxdial.calibration.audit import scores as audit
 from jaxdial.calibration.audit.agreement import agreement
 from jaxdial.calibration.judged.analysis import analyse_judged
@@ -45,14 +44,15 @@ def analyse(ratings: Question | Judged, method: str, draws: int | None, seed: in
     """
     if isinstance(ratings, Judged):
         return analyse_judged(ratings, seed, lambda own: analyse(own, method, draws, seed))
+    if isinstance(ratings, Preferences):
+        from jaxdial.calibration.pairwise_analysis import analyse_preferences
+
+        return analyse_preferences(ratings, draws, seed)
     from jaxdial.calibration.methods import describe_sampler, method_for, sampler_settings
 
     method = method_for(ratings, method)
     settings = sampler_settings(ratings, method, draws)
-    if isinstance(ratings, Preferences):
-        found = _of_preferences(ratings, settings, seed)
-    else:
-        found = _of_scores(ratings, method, settings, seed)
+    found = _of_scores(ratings, method, settings, seed)
     alpha = agreement(ratings)
     found["audit"] = found["warnings"] + found["audit"] + audit.on_agreement(alpha)
     items = None if ratings.item is None else int(ratings.item.max()) + 1
@@ -60,7 +60,7 @@ def analyse(ratings: Question | Judged, method: str, draws: int | None, seed: in
     parts = {
         "method": method,
         "model": found["model"],
-        "scale": None if isinstance(ratings, Preferences) else f"{low:g}..{high:g}",
+        "scale": f"{low:g}..{high:g}",
         "lower-is-better": ratings.lower_is_better,
         "ratings": len(ratings.annotator),
         "items": items,
@@ -100,31 +100,6 @@ def _of_scores(
         "annotators": annotators,
         "draws": ranked,
         "ratings": results.ratings_table(ratings),
-    }
-
-
-def _of_preferences(choices: Preferences, settings: "SamplerSettings", seed: int) -> dict[str, Any]:
-    """The same fields as `_of_scores` gives, and `side`."""
-    from jaxdial.calibration.models.pairwise import fit_pairwise
-
-    posterior = fit_pairwise(choices, settings, seed)
-    systems = pairwise_results.systems_table(choices, posterior.strengths)
-    ranked = pd.DataFrame(posterior.strengths, columns=choices.system_names)[list(systems["name"])]
-    annotators = pairwise_results.annotators_table(choices, posterior.traits)
-    side = pairwise_results.side_advantage(posterior.side)
-    return {
-        "model": "pairwise",
-        "scale": (0.0, 1.0),
-        "warnings": posterior.diagnostics.warnings() + pairwise_audit.flaws(choices),
-        "audit": pairwise_audit.remarks(annotators, side),
-        "diagnostics": posterior.diagnostics._asdict(),
-        "spreads": posterior.spreads,
-        "side": side,
-        "systems": systems,
-        "pairs": pairwise_results.pairs_table(choices, ranked),
-        "annotators": annotators,
-        "draws": ranked,
-        "ratings": pairwise_results.choices_table(choices),
     }
 
 

@@ -95,6 +95,7 @@ def calibrate(
     """Remove annotators' biases from scores or preferences, and say which systems differ."""
     from jaxdial.api.calibrating import read_questions
     from jaxdial.calibration.analysis import analyse, check_sampling
+    from jaxdial.calibration.results import clear_together
     from jaxdial.ratings import make_request
     from jaxdial.reporting.pseudonyms import with_pseudonyms
 
@@ -117,7 +118,7 @@ def calibrate(
     shown_as = "json" if as_json else form
     state_guesses(questions, shown_as)
     keep_compiled_programs()
-    results = [analyse(ratings, method, draws, seed) for ratings in questions]
+    results = clear_together([analyse(ratings, method, draws, seed) for ratings in questions])
     if study and not table:
         print_study(study, results, shown_as)
     else:

@@ -17,15 +17,17 @@ def posterior(means, rng, freedom=None, count=1000):
     return pd.DataFrame(np.sort(means)[::-1] + errors)
 
 
-@pytest.mark.parametrize(("systems", "freedom"), [(2, None), (20, None), (20, 4)])
-def test_equal_systems_seldom_get_a_clear_pair(systems, freedom):
+@pytest.mark.parametrize(
+    ("systems", "freedom", "studies"), [(2, None, 600), (20, None, 100), (20, 4, 100)]
+)
+def test_equal_systems_seldom_get_a_clear_pair(systems, freedom, studies):
     rng, claims, single = np.random.default_rng(0), [], []
-    for _ in range(120):
+    for _ in range(studies):
         error = np.sqrt(freedom / rng.chisquare(freedom)) if freedom else 1
         pairs = pairs_table(posterior(rng.normal(0, error, systems), rng, freedom, 500))
         claims.append(pairs["clear"].any())
         single.append((pairs["low"] > 0).any())
-    assert np.mean(claims) < 0.09  # 5%, and twice its standard error
+    assert np.mean(claims) < 0.05 + 2 * np.sqrt(0.05 * 0.95 / studies)
     assert claims == single if systems == 2 else np.mean(single) > 0.3
 
 

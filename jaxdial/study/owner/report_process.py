@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from jaxdial.calibration.analysis import analyse
+from jaxdial.calibration.results import clear_together
 from jaxdial.reporting.page import report_page
 from jaxdial.reporting.pseudonyms import with_pseudonyms
 from jaxdial.study.report import read_report
@@ -25,6 +26,7 @@ def _make_report(folder: str, title: str, method: str, annotator_ids: bool) -> s
         step = f"Calibrating question {number} of {len(questions)}: {ratings.question}"
         _tell(step=step, done=number / steps)
         results.append(analyse(ratings, method, None, 0))
+    results = clear_together(results)
     _tell(step="Making the tables and plots", done=(steps - 1) / steps)
     if not annotator_ids:
         results = with_pseudonyms(results)

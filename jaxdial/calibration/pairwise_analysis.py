@@ -1,0 +1,60 @@
+"""From side-by-side choices to a `Calibration`."""
+
+import math
+
+import pandas as pd
+
+from jaxdial.calibration import pairwise_results
+from jaxdial.calibration.audit import preferences as audit
+from jaxdial.calibration.audit.agreement import agreement
+from jaxdial.calibration.audit.scores import on_agreement
+from jaxdial.calibration.models.pairwise import fit_pairwise
+from jaxdial.calibration.results import Calibration
+from jaxdial.calibration.sampling.sampler import SamplerSettings
+from jaxdial.ratings import Preferences
+from jaxdial.support.signatures import signature
+
+_CHAINS, _WARMUP, _DRAWS = 4, 300, 1000
+
+
+def analyse_preferences(choices: Preferences, draws: int | None, seed: int) -> Calibration:
+    """Fit strengths to one question's choices, and audit them. The arguments are `analyse`'s."""
+    length = 100 * math.ceil((draws or _DRAWS) / 100)
+    settings = SamplerSettings(_CHAINS, _WARMUP, length, may_lengthen=draws is None)
+    posterior = fit_pairwise(choices, settings, seed)
+    drawn = {"nuts": f"{_CHAINS}x{len(posterior.strengths) // _CHAINS}"}
+    systems = pairwise_results.systems_table(choices, posterior.strengths)
+    ranked = pd.DataFrame(posterior.strengths, columns=choices.system_names)[list(systems["name"])]
+    annotators = pairwise_results.annotators_table(choices, posterior.traits)
+    side, alpha = pairwise_results.side_advantage(posterior.side), agreement(choices)
+    warnings = posterior.diagnostics.warnings() + audit.flaws(choices)
+    items = None if choices.item is None else int(choices.item.max()) + 1
+    parts = {
+        "method": "fitted",
+        "model": "pairwise",
+        "lower-is-better": choices.lower_is_better,
+        "ratings": len(choices.outcome),
+        "items": items,
+    }
+    return Calibration(
+        guesses=choices.guesses,
+        method="fitted",
+        model="pairwise",
+        scale=(0.0, 1.0),
+        signature=signature(parts, drawn, {"seed": seed}),
+        warnings=warnings,
+        audit=warnings + audit.remarks(annotators, side) + on_agreement(alpha),
+        diagnostics=posterior.diagnostics._asdict(),
+        skipped=choices.skipped,
+        question=choices.question,
+        lower_is_better=choices.lower_is_better,
+        spreads=posterior.spreads,
+        items=items,
+        alpha=alpha,
+        side=side,
+        systems=systems,
+        pairs=pairwise_results.pairs_table(choices, ranked),
+        annotators=annotators,
+        draws=ranked,
+        ratings=pairwise_results.choices_table(choices),
+    )
