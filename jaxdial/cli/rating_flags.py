@@ -25,7 +25,7 @@ _READING_FLAGS = [
     _flag("turn", "The column of turns, for yes-or-no flags."),
     _flag("conversation", "The column of conversation ids."),
     _flag("wide", "One system's own column. Repeat it for each."),
-    _flag("item", "The column of prompts, so that intervals speak for new ones."),
+    _flag("item", "The column of prompts, or none to leave it out of the model."),
     _flag("left", "For preferences, the column of the system shown first.", type=str),
     _flag("right", "The column of the other system.", type=str),
     _flag("winner", "The column with left, right or tie. Repeat it for more questions."),

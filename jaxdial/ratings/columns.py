@@ -56,8 +56,7 @@ class Layout(NamedTuple):
     """Where each question's ratings stand in a row."""
 
     questions: dict[str, list[Slot]]
-    several_could_be_the_turn: bool
-    item_is_used: bool
+    unsure: dict[str, list[int]]  # the roles that several columns could have, with those
 
     @property
     def slots(self) -> list[Slot]:
@@ -129,26 +128,33 @@ def find_layout(table: Table, request: Request) -> Layout:
         for column in conversations
         if request.conversation or folded(header[column]) not in ("chat", "dialog")
     ]
-    items = _required(table, "item", request.item) if request.item else []
+    items = _required(table, "item", request.item) if request.item else _found_item(table, request)
     wide = _system_columns(table, request, turns + ids, items)
     systems = [] if wide else _required(table, "system", request.system)
-    anonymous = items and not _has_annotators(header, request)
+    anonymous = (items or request.no_item) and not _has_annotators(header, request)
+    if anonymous:
+        table.guesses.append(
+            "No column was taken for the annotator, so no bias was removed. If one says who "
+            "rated, name it with --annotator."
+        )
     annotators = [] if anonymous else _required(table, "annotator", request.annotator)
     scores = wide or _required(table, "score", request.scores)
     taken = [*systems, *annotators, *scores]
     if not request.turn:
         turns = [column for column in turns if column not in taken]
     if not request.conversation:
-        conversations = _sure_conversation(table, conversations, taken + turns)
+        conversations = [column for column in conversations if column not in taken + turns]
+    unsure = {
+        role: columns
+        for role, columns in (("turn", turns), ("conversation", conversations))
+        if len(columns) > 1 and not getattr(request, role)
+    }
+    turns = turns[:1] if "turn" in unsure else turns
+    conversations = conversations[:1] if "conversation" in unsure else conversations
     shared = [systems, annotators, turns, conversations]
     require_one_role_each(table, [*scores, *(c for role in shared for c in dict.fromkeys(role))])
     # A prompt may well be the conversation too.
     require_one_role_each(table, [*dict.fromkeys(taken), *dict.fromkeys(items)])
-    if not items and (unused := usual_item(header)) is not None and unused not in taken:
-        items = [unused]
-    unsure_turn = len(turns) > 1 and not request.turn
-    if unsure_turn:
-        turns = turns[:1]
     slots = [
         Slot(
             _nth(systems, n),
@@ -160,7 +166,7 @@ def find_layout(table: Table, request: Request) -> Layout:
         )
         for n, score in enumerate(scores)
     ]
-    return Layout(_questions(header, slots, request.stacked), unsure_turn, bool(request.item))
+    return Layout(_questions(header, slots, request.stacked), unsure)
 
 
 def lower_is_better(questions: Mapping[str, Sequence[str]], request: Request) -> set[str]:
@@ -206,25 +212,21 @@ def _with_guessed_columns(table: Table, request: Request) -> Request:
             "once, name the column that tells them apart with --annotator."
         )
         return replace(request, annotator=[QUALTRICS_ID])
-    return request if _has_annotators(header, request) else _with_items_alone(table, request)
+    return request
 
 
 def _has_annotators(header: Sequence[str], request: Request) -> bool:
     return bool(request.annotator or fitting(header, "annotator", None))
 
 
-def _with_items_alone(table: Table, request: Request) -> Request:
-    """Scores need annotators or items. Without the former, the latter need not be named."""
-    guess = "No column was taken for the annotator, so no bias was removed. "
-    cure = "If one says who rated, name it with --annotator."
-    if not request.item:
-        if (column := usual_item(table.header.cells)) is None:
-            return request
-        request = replace(request, item=[table.header.cells[column]])
-        guess += f"The column {request.item[0]!r} was taken for the item. "
-        cure = "If that is wrong, name the columns with --annotator and --item."
-    table.guesses.append(guess + cure)
-    return request
+def _found_item(table: Table, request: Request) -> list[int]:
+    """The usual column of prompts, unless the user has named it for something else."""
+    header = table.header.cells
+    named = (*request.system, *request.annotator, *request.scores, *request.wide, *request.turn)
+    column = usual_item(header)
+    if column is None or folded(header[column]) in map(folded, named):
+        return []
+    return [column]
 
 
 def is_qualtrics(header: Sequence[str]) -> bool:
@@ -273,17 +275,6 @@ def _required(table: Table, role: str, names: Sequence[str]) -> list[int]:
 
 def _named_or_fitting(table: Table, role: str, names: Sequence[str]) -> list[int]:
     return _required(table, role, names) if names else fitting(table.header.cells, role, None)
-
-
-def _sure_conversation(table: Table, candidates: list[int], taken: list[int]) -> list[int]:
-    free = [column for column in candidates if column not in taken]
-    if len(free) < 2:
-        return free
-    table.warnings.append(
-        f"{listed(table.header.cells[c] for c in free)} could each be the conversation, so "
-        "none was checked for repeats. Name one with --conversation."
-    )
-    return []
 
 
 def _system_columns(

@@ -11,7 +11,6 @@ from jaxdial.ratings.columns import (
     Layout,
     Slot,
     fitting,
-    folded,
     one_hot_winner,
     only_column,
     require_one_role_each,
@@ -98,15 +97,12 @@ def _item(table: Table, request: Request) -> int | None:
     for role, named in (("item", request.item), ("conversation", request.conversation)):
         if named:
             return only_column(table, role, named[0])
+    if request.no_item:
+        return None
     if (column := usual_item(header)) is None:
         table.guesses.append(
             "Each row was taken for a prompt of its own. If rows share prompts, name their column "
             "with --item, or the intervals are wrong."
-        )
-    elif folded(header[column]) != "item":
-        table.guesses.append(
-            f"The column {header[column]!r} was taken for the item. If that is wrong, name "
-            "another with --item."
         )
     return column
 
@@ -162,7 +158,7 @@ def _answer_rows(table: Table, request: Request, columns: Columns) -> Iterator[R
     if len(systems) == 2:
         return preferences.without_totals(table, *systems)
     slot = Slot(systems[0], columns.annotator, answers[0], None, None, columns.item)
-    return rows.without_summaries(table.rows, table, Layout({"": [slot]}, False, True))
+    return rows.without_summaries(table.rows, table, Layout({"": [slot]}, {}))
 
 
 def _text(table: Table, row: Row, columns: Columns, who: str, labels: Labels) -> str:

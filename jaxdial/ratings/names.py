@@ -35,11 +35,11 @@ class Names:
             )
         return name
 
-    def item(self, table: Table, row: Row, column: int | None, used: bool) -> str:
-        """A row's item. In a column that is not `used`, an empty cell is an item of its own."""
+    def item(self, table: Table, row: Row, column: int | None, named: bool) -> str:
+        """A row's item. Unless the user `named` the column, an empty cell is an item of its own."""
         if column is None:
             return ""
-        return self.checked(table, row, "item", row.cells[column] or ("" if used else row.place))
+        return self.checked(table, row, "item", row.cells[column] or ("" if named else row.place))
 
     def missing_systems(self, names: Iterable[str]) -> list[str]:
         """Those of `names` that no row with an answer has given, in sorted order."""
@@ -54,11 +54,6 @@ def numbered(names: Sequence[str]) -> tuple[Indices, list[str]]:
     return np.array([number[name] for name in names], np.intp), different
 
 
-def unused_item_warning(column: str, item: Indices) -> list[str]:
-    """Say that `column` holds these items [N] and was not used, unless no two rows share one."""
-    if (count := int(item.max()) + 1) in (1, len(item)):
-        return []
-    return [
-        f"The column {column!r} was not used. If it holds the {count:,} prompts that were rated, "
-        f"these intervals speak for those prompts alone. For new ones, pass --item {column!r}."
-    ]
+def tells_prompts(item: Indices) -> bool:
+    """Whether `item` [N] groups the rows: it is neither the same for all nor each row's own."""
+    return 1 < item.max() + 1 < len(item)

@@ -17,7 +17,7 @@ from jaxdial.ratings.columns import (
     require_one_role_each,
     usual_item,
 )
-from jaxdial.ratings.names import Names, numbered, unused_item_warning
+from jaxdial.ratings.names import Names, numbered, tells_prompts
 from jaxdial.ratings.request import Labels, Request
 from jaxdial.ratings.scores import is_blank, is_score, score_of
 from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
@@ -35,7 +35,8 @@ class Columns(NamedTuple):
     right: int
     annotator: int | None
     item: int | None
-    item_is_used: bool
+    item_is_named: bool
+    turn: int | None
 
 
 @dataclass
@@ -44,7 +45,7 @@ class _Votes:
 
     question: str
     winner: list[int]  # one column, or one each for left, right and tie
-    cast: list[tuple[Vote, str, str]] = field(default_factory=list)  # with annotator and item
+    cast: list[tuple[Vote, str, str, str]] = field(default_factory=list)  # annotator, item, turn
     places: dict[Vote, str] = field(default_factory=dict)  # where each different vote first stands
     names: Names = field(default_factory=lambda: Names("winner"))
     blank: Cases = field(default_factory=Cases)
@@ -66,10 +67,11 @@ class _Votes:
         annotator = NOBODY
         if columns.annotator is not None:
             annotator = self.names.checked(table, row, "annotator", row.cells[columns.annotator])
-        item = self.names.item(table, row, columns.item, columns.item_is_used)
+        item = self.names.item(table, row, columns.item, columns.item_is_named)
+        turn = "" if columns.turn is None else row.cells[columns.turn]
         vote = Vote(left, right, winner)
         self.places.setdefault(vote, row.place)
-        self.cast.append((vote, annotator, item))
+        self.cast.append((vote, annotator, item, turn))
         require_few_rows(len(self.cast), table.name)
 
 
@@ -80,7 +82,7 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
     columns, questions = _find_columns(table, request), _find_questions(table, request)
     asked = [column for votes in questions for column in votes.winner]
     shared = [columns.left, columns.right, columns.annotator]
-    shared += [columns.item] if columns.item_is_used else []
+    shared += [columns.item] if columns.item_is_named else []
     require_one_role_each(table, asked + [column for column in shared if column is not None])
 
     def has_a_vote(cells: list[str]) -> bool:
@@ -100,9 +102,17 @@ def _find_columns(table: Table, request: Request) -> Columns:
     left = only_column(table, "left", request.left)
     right = only_column(table, "right", request.right)
     annotator = annotator_column(table, (left, right), request)
+    item = usual_item(table.header.cells)
     if request.item:
-        return Columns(left, right, annotator, only_column(table, "item", request.item[0]), True)
-    return Columns(left, right, annotator, usual_item(table.header.cells), False)
+        item = only_column(table, "item", request.item[0])
+    return Columns(left, right, annotator, item, bool(request.item), turn_column(table, request))
+
+
+def turn_column(table: Table, request: Request) -> int | None:
+    """The column that tells the turns of one item apart, as MT-Bench has, if any."""
+    if request.turn or fitting(table.header.cells, "turn", None):
+        return only_column(table, "turn", next(iter(request.turn), None))
+    return None
 
 
 def annotator_column(table: Table, systems: Sequence[int], request: Request) -> int | None:
@@ -189,14 +199,13 @@ def _preferences(
         raise table.error("", " ".join([problem, *notes]))
     headers = headers_of(table, (columns.left, columns.right))
     outcomes = winners.parse_winners(votes.places, headers, request.label, table)
-    cast, annotators, items = zip(*votes.cast, strict=True)
+    cast, annotators, items, turns = zip(*votes.cast, strict=True)
     sides, system_names = numbered([vote.left for vote in cast] + [vote.right for vote in cast])
     annotator, annotator_names = numbered(annotators)
     item = None if columns.item is None else numbered(items)[0]
     guesses = list(dict.fromkeys(table.guesses))
     warnings = guesses + table.warnings + _left_out(votes)
-    if columns.item is not None and item is not None and not columns.item_is_used:
-        warnings += unused_item_warning(table.header.cells[columns.item], item)
+    uses_item = item is not None and not request.no_item and (request.item or tells_prompts(item))
     return Preferences(
         system_names=system_names,
         annotator_names=annotator_names,
@@ -204,8 +213,9 @@ def _preferences(
         right=sides[len(cast) :],
         annotator=annotator,
         outcome=np.array([outcomes[vote] for vote in cast]),
-        item=item if columns.item_is_used else None,
-        unused_item=None if columns.item_is_used else item,
+        item=item if uses_item else None,
+        unused_item=None if uses_item else item,
+        turn=numbered(turns)[0] if any(turns) else None,
         question=votes.question,
         skipped=votes.blank.count,
         warnings=warnings,

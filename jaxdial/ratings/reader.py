@@ -17,7 +17,7 @@ from jaxdial.ratings.columns import (
     holds_preferences,
     lower_is_better,
 )
-from jaxdial.ratings.names import Names, numbered, unused_item_warning
+from jaxdial.ratings.names import Names, numbered, tells_prompts
 from jaxdial.ratings.preferences import preferences_in
 from jaxdial.ratings.request import Labels, Request
 from jaxdial.ratings.scores import is_blank, is_score, parse_scores
@@ -36,7 +36,7 @@ class _Answers:
 
     question: str
     slots: list[Slot]
-    item_is_used: bool
+    item_is_named: bool
     rated: list[tuple[str, str, str, str, str, str]] = field(default_factory=list)
     places: dict[str, str] = field(default_factory=dict)  # where each different score first stands
     names: Names = field(default_factory=lambda: Names("score"))
@@ -64,7 +64,7 @@ class _Answers:
         annotator = NOBODY
         if slot.annotator is not None:
             annotator = self.names.checked(table, row, "annotator", row.cells[slot.annotator])
-        item = self.names.item(table, row, slot.item, self.item_is_used)
+        item = self.names.item(table, row, slot.item, self.item_is_named)
         score = row.cells[slot.score]
         self.places.setdefault(score, row.place)
         if not turn and not self.no_turn_place:
@@ -127,7 +127,7 @@ def _ratings_in(table: Table, request: Request) -> list[Ratings]:
     # Stacked ratings go by the name of any of their columns.
     stacked = [table.header.cells[slot.score] for slot in slots if request.stacked]
     lower = lower_is_better(dict.fromkeys(layout.questions, stacked), request)
-    questions = [_Answers(*question, layout.item_is_used) for question in layout.questions.items()]
+    questions = [_Answers(*question, bool(request.item)) for question in layout.questions.items()]
     for row in rows.without_summaries(table.rows, table, layout):
         for answers in questions:
             answers.add_row(table, row, labels)
@@ -157,6 +157,8 @@ def _ratings(
     system, system_names = numbered(systems)
     annotator, annotator_names = numbered(annotators)
     item = numbered(items)[0] if any(items) else None
+    is_wanted = request.item or annotator_names == [NOBODY]
+    uses_item = item is not None and not request.no_item and (is_wanted or tells_prompts(item))
     guesses = table.guesses + _doubts(answers, table, lower_is_better)
     ratings = Ratings(
         system_names=system_names,
@@ -172,14 +174,12 @@ def _ratings(
         warnings=guesses + table.warnings + _blanks(answers),
         guesses=guesses,
         lower_is_better=lower_is_better,
-        item=item if layout.item_is_used else None,
-        unused_item=None if layout.item_is_used else item,
+        item=item if uses_item else None,
+        unused_item=None if uses_item else item,
     )
-    if ratings.unused_item is not None and (column := answers.slots[0].item) is not None:
-        ratings.remarks.extend(unused_item_warning(table.header.cells[column], ratings.unused_item))
-    # Only the binary model has a term for the turn.
-    if ratings.binary and layout.several_could_be_the_turn:
-        raise column_error(table, "several columns could be the turn", "Name one with --turn")
+    # Only the model of flags has terms for the turn and the conversation.
+    if ratings.binary and (role := next(iter(layout.unsure), None)):
+        raise column_error(table, f"several columns could be the {role}", f"Name one with --{role}")
     if ratings.binary and any(turns) and answers.no_turn_place:
         raise table.error(answers.no_turn_place, "has a score but no turn. Fill it in.")
     if request.turn and not ratings.binary:

@@ -53,6 +53,7 @@ class Request:
     no_header: bool = False
     lower_is_better: bool | Sequence[str] = False
     item: Sequence[str] = ()
+    no_item: bool = False
     left: str | None = None
     right: str | None = None
     winner: Sequence[str] = ()
@@ -97,7 +98,7 @@ class Request:
     def refuse_flags_of_scores(self, name: str) -> None:
         """Refuse what has no meaning for the preferences in the table called `name`."""
         for flag in ["--score"] if self.scores else self.given_flags():
-            if flag in ("--score", "--scale", "--system", "--turn", "--conversation", "--wide"):
+            if flag in ("--score", "--scale", "--system", "--conversation", "--wide"):
                 raise JaxdialError(
                     f"{flag} is for scores, and {name} holds preferences. Leave it out."
                 )
@@ -105,6 +106,7 @@ class Request:
     def given_flags(self) -> list[str]:
         """The flags that say how to read a table, which is all but `--score`."""
         given = vars(self) | {"scores": (), "judge_file": self.judge_file is not None}
+        given["item"] = given.pop("no_item") or self.item
         names = [name for name, value in given.items() if value]
         return [f"--{name.replace('_', '-')}" for name in names]
 
@@ -140,6 +142,7 @@ def make_request(
     scores = _texts(score)
     if all(len(names) < 2 for names in roles):
         scores = list(dict.fromkeys(scores))
+    no_item = [plain(name) for name in _texts(item)] == ["none"]
     if not isinstance(lower_is_better, bool):
         lower_is_better = _texts(lower_is_better)
     return Request(
@@ -156,7 +159,8 @@ def make_request(
         where=[_condition(text) for text in _assignments(where)],
         no_header=no_header,
         lower_is_better=lower_is_better,
-        item=_texts(item),
+        item=[] if no_item else _texts(item),
+        no_item=no_item,
         left=None if left is None else str(left),
         right=None if right is None else str(right),
         winner=list(dict.fromkeys(_texts(winner))),

@@ -35,7 +35,19 @@ class Ratings:
     lower_is_better: bool = False
     item: Indices | None = None  # [N] the prompts, numbered from 0 without gaps
     unused_item: Indices | None = None  # [N] the same, where only the audit may use them
-    remarks: list[str] = field(default_factory=list)  # for the audit, and no warnings
+
+    @property
+    def chat(self) -> Indices | None:
+        """[N] each rating's conversation, numbered from 0 without gaps, if the table names them.
+
+        Each system's may be counted from 1. A rating without one is a conversation of its own.
+        """
+        if self.conversation is None:
+            return None
+        numbers: dict[object, int] = {}
+        rows = enumerate(zip(self.conversation, self.system.tolist(), strict=True))
+        keys = ((name, system) if name else row for row, (name, system) in rows)
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
     @property
     def binary(self) -> bool:
@@ -60,6 +72,7 @@ class Preferences:
     outcome: NDArray[np.float64]  # [N] LEFT, TIE or RIGHT
     item: Indices | None = None  # [N]
     unused_item: Indices | None = None  # [N]
+    turn: Indices | None = None  # [N] an item's turns are separate cases, which share its effect
     question: str = "winner"
     skipped: int = 0
     warnings: list[str] = field(default_factory=list)

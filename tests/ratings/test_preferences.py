@@ -158,12 +158,28 @@ def test_several_questions_and_columns_of_any_name(saved):
     assert (rows_of(ruder), ruder.lower_is_better) == ([("x", "y", 0)], True)
 
 
-def test_prompts_are_used_when_asked_for_and_else_pointed_out(saved):
-    path = saved("left,right,winner,prompt\nx,y,left,p\nx,y,tie,q\nx,y,left,p\n")
-    assert list(read(path, item="prompt").item) == [0, 1, 0]
-    unasked = read(path)
-    assert unasked.item is None
-    assert "--item 'prompt'" in unasked.warnings[0]
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "left,right,winner,prompt\nx,y,left,p\nx,y,tie,q\nx,y,left,p\n",
+        "system,rater,score,prompt\nx,u,1,p\nx,u,2,q\ny,u,3,p\n",
+        "rater,prompt,x,y\nu,1,1,\nu,2,2,\nv,1,,3\n",
+    ],
+)
+def test_prompts_are_used_unless_declined(saved, rows):
+    found = read(saved(rows))
+    assert (list(found.item), found.system_names) == ([0, 1, 0], ["x", "y"])
+    assert not any("--item" in warning for warning in found.warnings)
+    assert read(saved(rows), item="none").item is None
+
+
+def test_prompts_that_group_no_rows_are_not_modelled(saved):
+    assert read(saved("left,right,winner,question_id\nx,y,left,1\nx,y,tie,2\n")).item is None
+
+
+def test_conversations_are_numbered_within_each_system(saved):
+    flags = read(saved("system,rater,chat,score\nx,u,1,0\nx,u,1,1\ny,u,1,0\ny,u,,1\ny,u,,1\n"))
+    assert list(flags.chat) == [0, 0, 1, 2, 3]
 
 
 def test_scores_of_items_need_no_annotators(saved):
@@ -172,4 +188,4 @@ def test_scores_of_items_need_no_annotators(saved):
     for found in (long, wide):
         assert (list(found.item), list(found.score)) == ([0, 0, 1, 1], [1, 2, 3, 4])
         assert not found.has_annotators
-        assert "no bias was removed" in found.guesses[0]
+        assert "no bias was removed" in found.guesses[-1]

@@ -33,7 +33,8 @@ def _of_scores(ratings: Ratings, item: Indices | None) -> float | None:
 def _of_choices(preferences: Preferences, item: Indices) -> float | None:
     """Each choice counts from both systems' side, so that α does not depend on their names."""
     left, right, outcome = preferences.left, preferences.right, preferences.outcome
-    unit = _groups(np.append(left, right), np.append(right, left), np.tile(item, 2))
+    case = item if preferences.turn is None else _groups(item, preferences.turn)
+    unit = _groups(np.append(left, right), np.append(right, left), np.tile(case, 2))
     said = np.append(outcome, 1 - outcome)[:, None] == [LEFT, TIE, RIGHT]
     return alpha(said.astype(float), unit, np.tile(preferences.annotator, 2), copies=2)
 

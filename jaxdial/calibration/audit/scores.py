@@ -55,7 +55,8 @@ def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) 
     Returns:
         A sentence or two for each finding.
     """
-    contrasts, found = find_contrasts(ratings), list(ratings.remarks)
+    contrasts = find_contrasts(ratings)
+    found: list[str] = []
     if method == "paper":
         found.extend(_confounded(ratings, contrasts))
     found.extend(_weak_links(ratings, contrasts))
