@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from jaxdial.api.gathering import Failures
 from jaxdial.metrics.measuring import Measurements
 from jaxdial.metrics.warnings import warnings_of
-from jaxdial.replies.reply_files import reply_records
 from jaxdial.replies.reply_sets import ReplySet
+from jaxdial.replies.writing import reply_records
 from jaxdial.reporting import comparison_tables as tables
 from jaxdial.reporting.rendering import Block, MappingResult
 

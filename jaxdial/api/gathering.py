@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxdial.replies.journal import Journal, Result, digest, lasting_journal
-from jaxdial.replies.reply_files import read_replies, write_replies
+from jaxdial.replies.reply_files import read_replies
 from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
+from jaxdial.replies.writing import write_replies
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.progress import ProgressBar, progress_bar
 from jaxdial.systems.answering import Answerer, Outcome, StoredAnswerer

@@ -9,8 +9,9 @@ from typing import Any
 
 from jaxdial.api.gathering import Gathered, gather
 from jaxdial.replies.item_files import read_items
-from jaxdial.replies.reply_files import require_writable_name, rows_in, rows_of, write_replies
+from jaxdial.replies.reply_files import rows_in, rows_of
 from jaxdial.replies.reply_sets import Item, ReplySet, Row, joined
+from jaxdial.replies.writing import require_writable_name, write_replies
 from jaxdial.study.config import FORMAT as STUDY_FORMAT
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import PathLike, require_free

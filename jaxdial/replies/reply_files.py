@@ -1,40 +1,28 @@
-"""Replies files: a row for each system and item, as JSON Lines or CSV."""
+"""Reading replies files: a row for each system and item, as JSON Lines or CSV."""
 
-import csv
-import io
-import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from jaxdial.conversation.text import SILENCE
 from jaxdial.replies.reply_columns import KNOWN_NAMES
 from jaxdial.replies.reply_records import RecordReader, candidate_rows, is_saved_turn
-from jaxdial.replies.reply_sets import Item, ReplySet, Row, SystemReply, joined
+from jaxdial.replies.reply_sets import ReplySet, Row, joined
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import (
     NAME_THE_ENCODING,
     PathLike,
-    atomic_write,
     content_suffix,
-    json_line,
 )
 from jaxdial.support.formats import VERSION_KEY, RecordFormat
+from jaxdial.tables.formulas import unguarded
 from jaxdial.tables.record_files import Layout, open_content
 
 FORMAT = RecordFormat(upgrades={})
 
 LAYOUT = Layout("row", KNOWN_NAMES, usual_columns=2)
 _SAVE_AS = "Save it as JSON Lines, or as CSV with a name that ends in .csv."
-_WRITTEN_SUFFIXES = (".jsonl", ".ndjson", ".csv")
-_COLUMNS = (
-    *("system", "item", "episode", "prompt", "messages", "reply", "reference", "references"),
-    *("truncated", "candidates", "signature", VERSION_KEY),
-)
-# A spreadsheet would run such a cell, so it is written with one more apostrophe in front.
-_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
 
 def read_replies(paths: PathLike | Sequence[PathLike], encoding: str | None = None) -> ReplySet:
@@ -110,7 +98,7 @@ def _upgraded(record: Any, place: str) -> Any:
     if version in (None, ""):
         return record
     if isinstance(version, str) and re.fullmatch(r"\s*[0-9]{1,9}(\.0)?\s*", version):
-        record = {name: _unguarded(cell) for name, cell in record.items()}
+        record = {name: unguarded(cell) for name, cell in record.items()}
         record[VERSION_KEY] = int(float(version))
     return FORMAT.read(record, place)
 
@@ -128,82 +116,3 @@ def _labels(files: list[Path]) -> list[str]:
         return path.name
 
     return [label(own, path) for own, path in zip(parts, paths, strict=True)]
-
-
-def require_writable_name(path: Path) -> None:
-    """Refuse a name that promises another format than those that are written."""
-    if path.suffix.lower() not in _WRITTEN_SUFFIXES:
-        raise JaxdialError(
-            f"{path}: a replies file is JSON Lines or CSV. End it in .jsonl or .csv."
-        )
-
-
-def write_replies(path: PathLike, replies: ReplySet) -> None:
-    """Replace `path` atomically. It is CSV if its name ends in `.csv`, or else JSON Lines."""
-    require_writable_name(Path(path))
-    with atomic_write(path) as file:
-        if content_suffix(path) == ".csv":
-            _write_csv(file, replies)
-        else:
-            file.writelines(map(json_line, reply_records(replies)))
-
-
-def reply_records(replies: ReplySet) -> Iterator[dict[str, Any]]:
-    """The rows of the file, item by item, without the fields that say nothing."""
-    for item in replies.items.values():
-        about = _item_record(item)
-        for system, own in replies.replies.items():
-            if item.id in own:
-                record = about | _reply_record(own[item.id]) | {"system": system}
-                yield {name: record[name] for name in _COLUMNS if record.get(name) is not None}
-
-
-def _item_record(item: Item) -> dict[str, Any]:
-    history, persona = item.context
-    record: dict[str, Any] = {VERSION_KEY: FORMAT.version, "item": item.id, "episode": item.episode}
-    if len(history) == 1 and not persona:
-        record["prompt"] = history[0]
-    else:
-        # Silence at the beginning goes without saying. Anywhere else it keeps two replies apart.
-        turns = [
-            {"role": "assistant" if number % 2 else "user", "content": turn}
-            for number, turn in enumerate(history)
-            if number or turn != SILENCE
-        ]
-        record["messages"] = item.messages[: bool(persona)] + turns
-    if len(item.references) == 1:
-        record["reference"] = item.references[0]
-    elif item.references:
-        record["references"] = item.references
-    return record
-
-
-def _reply_record(reply: SystemReply) -> dict[str, Any]:
-    return {
-        "reply": reply.text,
-        "truncated": reply.truncated or None,
-        "candidates": reply.candidates or None,
-        "signature": reply.signature,
-    }
-
-
-def _write_csv(file: IO[bytes], replies: ReplySet) -> None:
-    used = {name for record in reply_records(replies) for name in record}
-    # Without the byte order mark, Excel takes the file for another encoding.
-    text = io.TextIOWrapper(file, "utf-8-sig", newline="")
-    # Quotes keep the spaces with which a reply begins.
-    writer = csv.DictWriter(text, [c for c in _COLUMNS if c in used], quoting=csv.QUOTE_NONNUMERIC)
-    writer.writeheader()
-    for record in reply_records(replies):
-        writer.writerow({name: _guarded(value) for name, value in record.items()})
-    text.detach()
-
-
-def _guarded(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return json.dumps(value, ensure_ascii=False)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
-def _unguarded(cell: Any) -> Any:
-    return cell.removeprefix("'") if isinstance(cell, str) and _FORMULA.match(cell) else cell

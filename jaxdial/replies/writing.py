@@ -1,0 +1,120 @@
+"""The one writer of records, and replies as records: a row for each system and item."""
+
+import csv
+import io
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from jaxdial.conversation.dialogues import chat_messages, instructions_in
+from jaxdial.conversation.text import SILENCE
+from jaxdial.replies.reply_files import FORMAT
+from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import PathLike, atomic_write, json_line
+from jaxdial.support.formats import VERSION_KEY
+from jaxdial.tables.formulas import guarded
+
+Record = dict[str, Any]
+# What the user has added to a replies file: by system and item, the cells of other columns.
+AddedCells = Mapping[tuple[str, str], Record]
+
+COLUMNS = (
+    *("system", "item", "episode", "prompt", "messages", "reply", "reference", "references"),
+    *("truncated", "candidates", "log_prob", "reasoning", "dropped_turns", "fault", "usage"),
+    *("served_by", "signature", VERSION_KEY),
+)
+_SUFFIXES = (".jsonl", ".ndjson", ".csv")
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    """Replace `path` atomically. It is CSV if its name ends in `.csv`, or else JSON Lines.
+
+    `records` may take hours to come. Until the last one the new file has no name, so that even a
+    killed process leaves nothing of it.
+    """
+    try:
+        with tempfile.TemporaryFile(dir=path.parent) as unnamed:
+            if path.suffix.lower() == ".csv":
+                _write_csv(unnamed, list(records))
+            else:
+                unnamed.writelines(map(json_line, records))
+            unnamed.seek(0)
+            with atomic_write(path) as file:
+                shutil.copyfileobj(unnamed, file)
+    except OSError as error:
+        raise JaxdialError(f"{path}: cannot be written ({error.strerror}).") from error
+
+
+def _write_csv(file: IO[bytes], records: list[Record]) -> None:
+    used = dict.fromkeys(name for record in records for name in record)
+    columns = dict.fromkeys([*(name for name in COLUMNS if name in used), *used])
+    # Without the byte order mark, Excel takes the file for another encoding.
+    text = io.TextIOWrapper(file, "utf-8-sig", newline="")
+    # Quotes keep the spaces with which a reply begins.
+    writer = csv.DictWriter(text, list(columns), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    for record in records:
+        # The user's own cells go back as they came, since a formula or -1 there is meant.
+        writer.writerow(record | {name: _cell(record[name]) for name in COLUMNS if name in record})
+    text.detach()
+
+
+def _cell(value: Any) -> Any:
+    is_nested = isinstance(value, list | tuple | dict)
+    return json.dumps(value, ensure_ascii=False) if is_nested else guarded(value)
+
+
+def require_writable_name(path: Path) -> None:
+    """Refuse a name for a replies file that promises another format than those that are written."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise JaxdialError(
+            f"{path}: a replies file is JSON Lines or CSV. End it in .jsonl or .csv."
+        )
+
+
+def write_replies(path: PathLike, replies: ReplySet, added: AddedCells | None = None) -> None:
+    """Write a replies file, as JSON Lines or CSV, with any cells that the user had `added`."""
+    path = Path(path).expanduser()
+    require_writable_name(path)
+    write_records(path, reply_records(replies, added))
+
+
+def reply_records(replies: ReplySet, added: AddedCells | None = None) -> Iterator[Record]:
+    """The rows of the file, item by item, without the fields that say nothing."""
+    added = added or {}
+    for item in replies.items.values():
+        about = _item_record(item)
+        for system, own in replies.replies.items():
+            if item.id in own:
+                record = about | _reply_record(own[item.id]) | {"system": system}
+                filled = {name: record[name] for name in COLUMNS if record.get(name) is not None}
+                yield filled | added.get((system, item.id), {})
+
+
+def _item_record(item: Item) -> Record:
+    history, persona = item.context
+    record: Record = {VERSION_KEY: FORMAT.version, "item": item.id, "episode": item.episode}
+    if len(history) == 1 and not persona and not instructions_in(history):
+        record["prompt"] = history[0]
+    else:
+        messages = chat_messages(history, persona, silence=SILENCE)
+        # Silence at the beginning goes without saying. Anywhere else it keeps two replies apart.
+        if history[0] == SILENCE:
+            messages.remove({"role": "user", "content": SILENCE})
+        record["messages"] = messages
+    if len(item.references) == 1:
+        record["reference"] = item.references[0]
+    elif item.references:
+        record["references"] = item.references
+    return record
+
+
+def _reply_record(reply: SystemReply) -> Record:
+    details = {name: value or None for name, value in reply._asdict().items()}
+    # A single candidate says nothing new.
+    is_alone = [candidate["text"] for candidate in reply.candidates] == [reply.text]
+    return details | {"reply": reply.text} | ({"candidates": None} if is_alone else {})
