@@ -115,6 +115,4 @@ def _item_record(item: Item) -> Record:
 
 def _reply_record(reply: SystemReply) -> Record:
     details = {name: value or None for name, value in reply._asdict().items()}
-    # A single candidate says nothing new.
-    is_alone = [candidate["text"] for candidate in reply.candidates] == [reply.text]
-    return details | {"reply": reply.text} | ({"candidates": None} if is_alone else {})
+    return details | {"reply": reply.text}
