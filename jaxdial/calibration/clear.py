@@ -32,14 +32,14 @@ def clear_pairs(pairs: pd.DataFrame, draws: pd.DataFrame, questions: int = 1) ->
     """
     if pairs.empty:
         return np.zeros(0, bool)
+    if len(pairs) * questions == 1:
+        return ((pairs["low"] > 0) | (pairs["high"] < 0)).to_numpy()
     risk = FALSE_CLAIMS / questions
     tail = risk / len(pairs) / 2
     difference, p_greater = pairs["difference"].to_numpy(), pairs["p_greater"].to_numpy()
     near_end = np.where(difference > 0, pairs["low"], pairs["high"])
     # Draws show heavy tails, but are too few for the far ends, where Bonferroni's bound steps in.
-    stretch = float(ndtri(tail) / ndtri(0.025))
-    if len(pairs) * questions > 1:
-        stretch = max(stretch, np.quantile(_stretches(draws.to_numpy()), 1 - risk))
+    stretch = max(np.quantile(_stretches(draws.to_numpy()), 1 - risk), ndtri(tail) / ndtri(0.025))
     stretched_end = difference + stretch * (near_end - difference)
     return (stretched_end * difference > 0) & (np.minimum(p_greater, 1 - p_greater) < tail)
 
