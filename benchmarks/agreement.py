@@ -15,7 +15,7 @@ import numpy as np
 
 import jaxdial
 from jaxdial.models.settings import PRECISIONS
-from jaxdial.search.strategies import STRATEGIES, named_strategy
+from jaxdial.search.strategies import STRATEGIES
 from jaxdial.training.checkpoint import load_checkpoint
 
 Outcome = dict[str, np.ndarray]
@@ -52,7 +52,7 @@ def gap(found: Outcome, expected: Outcome) -> float:
 def _search(pretrained: bool, strategy: str, chat_model: str) -> Outcome:
     """The log-probability of each candidate, named by its context and its tokens."""
     bot = jaxdial.load(chat_model if pretrained else None)
-    short = named_strategy(strategy, {"max_length": _MAX_LENGTH})
+    short = STRATEGIES[strategy](max_length=_MAX_LENGTH)
     replies = bot.reply_batch([[message] for message in MESSAGES], strategy=short)
     return {
         f"{context}: {candidate.tokens}": np.array(candidate.log_prob)

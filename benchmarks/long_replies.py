@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -168,7 +169,7 @@ def step_costs(decoder: Decoder, prompt: list[int], rounds: int) -> list[Result]
                 (jnp.arange(len(logits)) == end) == (length == tokens), logits, -jnp.inf
             )
 
-        return partial(decoder.search, [prompt], rows=1, processors=(processor,))
+        return lambda strategy: decoder.search([prompt], replace(strategy, processors=processor), 1)
 
     runs = {
         "one row": partial(end_after(steps - 1), Greedy(steps)),

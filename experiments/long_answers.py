@@ -26,8 +26,8 @@ SYSTEMS = {
     "sampling at 0.7": Sample(temperature=0.7, top_p=0.9, **PLAIN),
     "sampling at 1.0": Sample(top_p=0.9, **PLAIN),
     "phrase-beam, penalty 0.5": PhraseBeam(phrase_penalty=0.5, **PLAIN),
-    "diverse-beam, width 1": DiverseBeam(beam_size=1, diversity_penalty=2, **PLAIN),
-    "iter-beam": IterativeBeam(**PLAIN),
+    "diverse-beam, width 1": DiverseBeam(beam_size=1, diversity_penalty=2, min_length=3, **PLAIN),
+    "iter-beam": IterativeBeam(min_length=3, **PLAIN),
 }
 QUALITY, DISTINCT = "log-prob per token", "distinct-2"
 BETWEEN, TO_PROMPT = "cosine between answers", "cosine to the prompt"

@@ -47,5 +47,7 @@ def test_the_docstring_describes_each_argument(name):
     # A dataclass or a named tuple without a docstring is given its signature as one.
     assert text
     assert not text.startswith(f"{name.rpartition('.')[2]}(")
+    if isinstance(PUBLIC[name], type) and issubclass(PUBLIC[name], jaxdial.search.Strategy):
+        text += jaxdial.search.Strategy.__doc__
     described = re.findall(r"^ +\*{0,2}(\w+): \S", text, re.MULTILINE)
     assert [argument for argument in arguments(PUBLIC[name]) if argument not in described] == []

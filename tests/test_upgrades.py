@@ -4,7 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import pytest
 
@@ -238,7 +238,7 @@ def test_a_new_search_setting_locks_nobody_out(study, monkeypatch):
     monkeypatch.setitem(STRATEGIES, "sample", SampleWithMoreSettings)
     with pytest.raises(JaxdialError, match=r"banned was \['um', 'er'\] and is \['oh'\]"):
         serve_again(study, "sample", banned=("oh",))
-    today = asdict(config.read_config(study).systems[0].search())
+    today = config.read_config(study).systems[0].search().settings
     assert today["banned"] == ("um", "er")
     # The second time, the tuple has been stored as a list.
     for _ in range(2):

@@ -16,12 +16,12 @@ from jaxdial.cli.options import given, with_settings
 from jaxdial.cli.search_flags import (
     SEARCH_SETTINGS,
     SELECT_HELP,
+    STRATEGY_DEFAULT,
     STRATEGY_HELP,
-    build_strategies,
-    check_strategies,
 )
 from jaxdial.conversation.dialogues import Context, Dialogue, Example, examples_of
 from jaxdial.decoding.selection import selector_of
+from jaxdial.decoding.strategies import check_strategies, strategies_for
 from jaxdial.dialogues.messages import persona_lines
 from jaxdial.models.settings import Precision
 from jaxdial.replies.journal import digest, journal_path, resumable_output, written_at_the_end
@@ -52,7 +52,7 @@ def decode(
     ] = None,
     strategy: Annotated[
         list[str] | None,
-        Option(help=STRATEGY_HELP, show_default="iter-beam"),
+        Option(help=STRATEGY_HELP, show_default=STRATEGY_DEFAULT),
     ] = None,
     select: Annotated[str, Option(help=SELECT_HELP)] = "score",
     persona: Annotated[
@@ -136,7 +136,7 @@ def decode(
     only_with("--self-chat", self_chat, partner_model=partner_model, partner_select=partner_select)
     only_with("--output or --plots", output or plots, overwrite=overwrite)
     only_with("--output, on one host", output and not several_hosts, resume=resume)
-    names = strategy or ["iter-beam"]
+    names = strategy or []
     different = check_strategies(names, given(settings))
     if chat and different > 1:
         raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
@@ -155,7 +155,7 @@ def decode(
 
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
         decoder = _load(model, precision, thinking, everywhere=many)
-        strategies = build_strategies(names, given(settings), decoder.model.search_defaults)
+        strategies = list(strategies_for(decoder.model, names, given(settings)).values())
         if message:
             return talking.answer(decoder, Context(message, persona), strategies, selector, as_json)
         if chat:
@@ -171,7 +171,7 @@ def decode(
                 if partner_model
                 else decoder
             )
-            partners = build_strategies(names, given(settings), other.model.search_defaults)[-1]
+            partners = list(strategies_for(other.model, names, given(settings)).values())[-1]
             sides = systems[strategies[0].name], System(other, partners, partners_selector)
             conversations, exchanges = conversations or _CONVERSATIONS, exchanges or _EXCHANGES
             run = partial(let_them_talk, sides, personas, conversations, exchanges)

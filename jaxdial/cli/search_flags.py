@@ -1,21 +1,17 @@
-"""The search settings as flags, and the strategies that they describe."""
+"""The search settings as flags."""
 
-import logging
-import re
-from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
 
 from jaxdial.cli.options import Setting
+from jaxdial.decoding.strategies import SETTING_NAMES
 from jaxdial.models.settings import CHAT_DEFAULTS
-from jaxdial.search.rules import MAX_LENGTH
-from jaxdial.search.strategies import STRATEGIES, Strategy, for_model, setting_descriptions
-from jaxdial.support.errors import JaxdialError
-from jaxdial.support.settings import flag_name
+from jaxdial.search.strategies import STRATEGIES, setting_descriptions
 
-log = logging.getLogger(__name__)
-
-STRATEGY_HELP = f"One of {', '.join(STRATEGIES)}. Repeat it to compare."
+STRATEGY_HELP = (
+    f"One of {', '.join(STRATEGIES)}, or your FILE.py:NAME. Settings may follow, as in "
+    "beam:beam_size=2,n_best=4. Repeat it to compare."
+)
+STRATEGY_DEFAULT = "iter-beam; a chat model's generation_config.json"
 SELECT_HELP = "score, log-prob, mmi, mbr, fresh, mmi:WEIGHT, fresh:WEIGHT or your FILE.py:FUNCTION."
 
 
@@ -39,30 +35,4 @@ def _setting(name: str) -> Setting:
     return Setting(name, usual.type, description, "; ".join(defaults), "Search")
 
 
-_NAMES = dict.fromkeys(field.name for kind in STRATEGIES.values() for field in fields(kind))
-SEARCH_SETTINGS = [_setting(name) for name in _NAMES]
-
-
-def check_strategies(names: list[str], flags: dict[str, Any]) -> int:
-    """Refuse what no model could run, before one is loaded. Returns how many strategies differ."""
-    strategies = build_strategies(names, flags, lambda _: {"max_length": MAX_LENGTH})
-    used = {field.name for strategy in strategies for field in fields(strategy)}
-    for setting in sorted(flags.keys() - used):
-        log.warning("%s has no effect on %s.", flag_name(setting), " or ".join(names))
-    return len(strategies)
-
-
-def build_strategies(
-    names: list[str], flags: dict[str, Any], defaults_for: Callable[[int], dict[str, Any]]
-) -> list[Strategy]:
-    """Each named strategy, with those of `flags` and of a model's defaults that it takes."""
-    strategies = []
-    for name in dict.fromkeys(name.lower() for name in names):
-        if name not in STRATEGIES:
-            raise JaxdialError(f"--strategy {name}: is unknown. Use {', '.join(STRATEGIES)}.")
-        try:
-            strategies.append(for_model(name, flags, defaults_for))
-        except ValueError as error:
-            message = re.sub("|".join(_NAMES), lambda match: flag_name(match[0]), str(error))
-            raise JaxdialError(f"{message}.") from error
-    return strategies
+SEARCH_SETTINGS = [_setting(name) for name in SETTING_NAMES]

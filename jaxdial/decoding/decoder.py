@@ -1,10 +1,10 @@
 """The search and the scorer at the level of text: token ids in, checked replies out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
@@ -14,17 +14,19 @@ from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.decoding.programs import Programs
 from jaxdial.decoding.selection import BY_SCORE, Selector
+from jaxdial.decoding.strategies import strategy_for
 from jaxdial.decoding.strings import cut_at_stop, stop_patterns, word_patterns
 from jaxdial.models.batching import Pair, length_batches, pad, rows_for
 from jaxdial.models.loading import DialogueModel, open_model
 from jaxdial.models.settings import PRECISIONS, SHORT_REPLY
 from jaxdial.search import SearchResult, Strategy
-from jaxdial.search.steering import Processor, Steering
-from jaxdial.search.strategies import is_switched_off
+from jaxdial.search.settings import is_default
+from jaxdial.search.steering import Steering
+from jaxdial.search.strategies import signature_part
 from jaxdial.support.devices import one_device
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
-from jaxdial.support.signatures import Parts, signature
+from jaxdial.support.signatures import signature
 from jaxdial.support.tuning import tuning
 
 _KEPT_STRATEGIES = 64
@@ -52,6 +54,15 @@ class Decoder:
         self.stepper = model.stepper(precision, mesh)
         self._programs = lru_cache(_KEPT_STRATEGIES)(self._new_programs)
 
+    def strategy(
+        self,
+        strategy: Strategy | str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        folder: Path = Path(),
+    ) -> Strategy:
+        """`strategy_for` this model. The other methods run a strategy as it stands."""
+        return strategy_for(self.model, strategy, settings, folder)
+
     def batch_rows(self, strategy: Strategy, contexts: int, batch_size: int | None) -> int:
         """How many of `contexts` to search at once: about `batch_size`, if it is given."""
         if batch_size is None:
@@ -70,7 +81,7 @@ class Decoder:
             "precision": self.precision,
             "thinking": "on" if self.model.thinking else None,
         }
-        return signature(model, *map(_signature_of, strategies), selector.signature_part)
+        return signature(model, *map(signature_part, strategies), selector.signature_part)
 
     def answer(
         self,
@@ -78,12 +89,9 @@ class Decoder:
         strategy: Strategy,
         rows: int,
         selector: Selector = BY_SCORE,
-        processors: tuple[Processor, ...] = (),
     ) -> list[Reply]:
         """Encode, search `rows` contexts at a time, and select."""
-        replies = self.search(
-            self.encode(contexts, strategy), strategy, rows, processors=processors
-        )
+        replies = self.search(self.encode(contexts, strategy), strategy, rows)
         return selector.select(contexts, replies, self.priors)
 
     def priors(self, texts: list[str]) -> list[float]:
@@ -92,11 +100,10 @@ class Decoder:
 
     def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
         """Each context's tokens, cut to leave room for the strategy's longest reply."""
-        rules = strategy.to_rules()
-        room = rules.max_length
+        room = strategy.to_rules().max_length
         # A length that nobody asked for gives way to a long prompt: the reply stops at the window.
-        if room == self.model.search_defaults(rules.hypotheses).get("max_length"):
-            room = SHORT_REPLY
+        if is_default(room):
+            room = min(room, SHORT_REPLY)
         return [self.model.encode_context(context, room) for context in contexts]
 
     def pair(self, context: Context, reply: str) -> Pair:
@@ -109,10 +116,9 @@ class Decoder:
         strategy: Strategy,
         rows: int,
         on_progress: Callable[[int], object] = lambda count: None,
-        processors: tuple[Processor, ...] = (),
     ) -> list[Reply]:
         """A reply to each context, searched for in batches of `rows` contexts of like length."""
-        programs = self._programs(strategy, processors)
+        programs = self._programs(strategy)
 
         def width(indices: list[int]) -> int:
             return self.model.width(max(len(contexts[index]) for index in indices))
@@ -129,7 +135,7 @@ class Decoder:
         try:
             for indices, found in zip(batches, pool.map(run, batches), strict=True):
                 if found.saw_nan.any():
-                    raise JaxdialError(_not_a_number(processors))
+                    raise JaxdialError(_not_a_number(strategy))
                 for row, index in enumerate(indices):
                     replies[index] = self._reply(found, row, strategy, len(contexts[index]))
                 on_progress(len(indices))
@@ -141,7 +147,7 @@ class Decoder:
     def prepare(self, contexts: Sequence[list[int]], strategy: Strategy, rows: int) -> None:
         """Compile now for the shapes that these contexts have."""
         widths = {self.model.width(len(context)) for context in contexts}
-        self._programs(strategy, ()).prepare(rows, widths)
+        self._programs(strategy).prepare(rows, widths)
 
     def score(self, pairs: Sequence[Pair]) -> NDArray[np.float64]:
         """log p(reply | context) of each pair, the end token included."""
@@ -150,13 +156,13 @@ class Decoder:
             raise JaxdialError(_NOT_A_NUMBER)
         return log_probs
 
-    def _new_programs(self, strategy: Strategy, processors: tuple[Processor, ...]) -> Programs:
+    def _new_programs(self, strategy: Strategy) -> Programs:
         model = self.model
         spellings = model.spellings() if strategy.stop or strategy.banned_words else []
         # A model that writes whole words must not find a stop string inside one.
         find_stops = word_patterns if model.lower_cases else stop_patterns
         steering = Steering(
-            processors,
+            tuple(strategy.processors),
             find_stops([*map(model.as_written, strategy.stop)], spellings),
             word_patterns([*map(model.as_written, strategy.banned_words)], spellings),
         )
@@ -183,12 +189,7 @@ class Decoder:
         return Reply(candidates[0].text if candidates else "", candidates)
 
 
-def _signature_of(strategy: Strategy) -> Parts:
-    settings = asdict(strategy).items()
-    return {strategy.name: {name: x for name, x in settings if not is_switched_off(name, x)}}
-
-
-def _not_a_number(processors: tuple[Processor, ...]) -> str:
-    if processors:
+def _not_a_number(strategy: Strategy) -> str:
+    if strategy.processors:
         return "A processor returned NaN or +inf, or the model did. Bar a token with -inf."
     return _NOT_A_NUMBER

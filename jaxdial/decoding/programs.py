@@ -76,7 +76,7 @@ class Programs:
         free = free_bytes(devices[0])
         if needed <= free:
             return free // needed
-        sizes = {"batch_size": rows // self._mesh.size} | vars(self._strategy)
+        sizes = {"batch_size": rows // self._mesh.size} | self._strategy.settings
         to_lower = [
             f"{flag_name(name)} (now {rows if name == 'batch_size' else sizes[name]:,})"
             for name in ("batch_size", *_SIZES)

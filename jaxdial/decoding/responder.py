@@ -1,6 +1,7 @@
 """A conversation in, ranked replies out."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, overload
 
@@ -9,8 +10,7 @@ from jaxdial.decoding.contexts import History, Texts, as_list, context_of
 from jaxdial.decoding.decoder import Decoder, load_decoder
 from jaxdial.decoding.selection import Function, selector_of
 from jaxdial.search import Strategy
-from jaxdial.search.steering import Processor, checked_processors
-from jaxdial.search.strategies import for_model, require_strategy
+from jaxdial.search.strategies import Processor, checked_processors
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
@@ -47,7 +47,7 @@ class Responder:
         history: History,
         *,
         persona: Texts = (),
-        strategy: Strategy | str = "iter-beam",
+        strategy: Strategy | str | None = None,
         select: str | Function = "score",
         processors: Iterable[Processor] = (),
     ) -> Reply:
@@ -59,8 +59,9 @@ class Responder:
                 `{"role": "user", "content": "Hi!"}`.
             persona: Lines that describe the model's side. A chat model gets them as its system
                 message, after any in `history`.
-            strategy: Such as `PhraseBeam(iterations=5)`. A name, such as `"phrase-beam"`, takes
-                the model's own defaults: a chat model gets room to finish, and no n-gram blocking.
+            strategy: Such as `PhraseBeam(iterations=5)`, `"phrase-beam"` or `"beam:n_best=3"`.
+                Settings that are not given are the model's own. By default a chat model answers
+                as its `generation_config.json` says, and any other by iterative beam search.
             select: How the reply is chosen among the candidates: `score`, `log-prob`, `mmi`,
                 `mbr`, `fresh`, or a function of (context, candidates) that returns one of them.
             processors: JAX functions `(logits [V], tokens [max_length], length)` of one
@@ -77,7 +78,7 @@ class Responder:
         histories: Sequence[History],
         *,
         personas: Sequence[Texts] | None = None,
-        strategy: Strategy | str = "iter-beam",
+        strategy: Strategy | str | None = None,
         select: str | Function = "score",
         processors: Iterable[Processor] = (),
         batch_size: int | None = None,
@@ -103,11 +104,10 @@ class Responder:
                 f"There are {len(histories)} histories and {len(personas)} personas. "
                 "Pass one persona per history."
             )
-        strategy = self._strategy(strategy)
-        functions = checked_processors(processors, JaxdialError)
+        strategy = self._strategy(strategy, processors)
         contexts = [context_of(*given) for given in zip(histories, personas, strict=True)]
         rows = self._decoder.batch_rows(strategy, len(contexts), batch_size)
-        return self._decoder.answer(contexts, strategy, rows, selector_of(select), functions)
+        return self._decoder.answer(contexts, strategy, rows, selector_of(select))
 
     @overload
     def log_prob(self, reply: str, history: History, *, persona: Texts = ()) -> float: ...
@@ -157,11 +157,11 @@ class Responder:
             raise JaxdialError(f"Token ids must be whole numbers from 0 to {size - 1:,}.")
         return self._decoder.model.decode([int(token) for token in tokens])
 
-    def _strategy(self, strategy: Strategy | str) -> Strategy:
-        if not isinstance(strategy, str):
-            require_strategy(strategy, JaxdialError)
-            return strategy
+    def _strategy(
+        self, strategy: Strategy | str | None, processors: Iterable[Processor]
+    ) -> Strategy:
+        found = self._decoder.strategy(strategy)
         try:
-            return for_model(strategy.lower(), {}, self._decoder.model.search_defaults)
+            return replace(found, processors=(*found.processors, *checked_processors(processors)))
         except ValueError as error:
             raise JaxdialError(f"{error}.") from None

@@ -13,6 +13,7 @@ from jaxdial.conversation.dialogues import Context
 from jaxdial.models.batching import Pair
 from jaxdial.models.lstm.folder import BUNDLED, load_model
 from jaxdial.models.transformers import hub
+from jaxdial.search import Strategy
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.rules import Rules
 from jaxdial.support.errors import JaxdialError
@@ -46,8 +47,11 @@ class DialogueModel(Protocol):
     def window(self) -> int | None:
         """The most tokens that a prompt and its reply may have together, if there is a limit."""
 
-    def search_defaults(self, hypotheses: int) -> dict[str, Any]:
-        """The settings in which a strategy that is given by name differs from its class."""
+    def own_strategies(self) -> list[Strategy]:
+        """What answers where no strategy is named: the first that has all the settings given."""
+
+    def search_defaults(self, strategy: Strategy) -> dict[str, Any]:
+        """The model's own values for the settings that `strategy` was not given."""
 
     def largest_batch(self, rules: Rules) -> int:
         """The most contexts to search at once, unless users say otherwise."""

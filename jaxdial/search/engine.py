@@ -16,9 +16,9 @@ from jax.typing import ArrayLike
 from jaxdial.search.beams import Ended
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.rules import Rules
-from jaxdial.search.steering import Processor, Steering, checked_processors
+from jaxdial.search.steering import Steering
 from jaxdial.search.step import USUAL_SIZES, Model, Progress, Setup, advance, begin
-from jaxdial.search.strategies import Strategy, require_strategy
+from jaxdial.search.strategies import Processor, Strategy, checked_processors, require_strategy
 
 
 class SearchResult(NamedTuple):
@@ -84,7 +84,8 @@ def search(
         raise ValueError(f"there must be an end token, and none may be banned: eos={ends}")
     if strategy.stop or strategy.banned_words:
         raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
-    steering = Steering(checked_processors(processors))
+    strategy.to_rules().check_lengths()
+    steering = Steering((*strategy.processors, *checked_processors(processors)))
     # A GPU would wait for the host to choose among sizes.
     sizes = USUAL_SIZES if jax.default_backend() == "cpu" else 1
     result: SearchResult = run_rules(

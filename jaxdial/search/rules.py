@@ -1,33 +1,8 @@
 """The rules that the engine runs. Every strategy is a preset of them."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any
 
-MAX_HYPOTHESES = 4096
-MAX_LENGTH = 1024
-
-_WHOLE_RANGES = {
-    "beam_size": (1, MAX_HYPOTHESES),
-    "n_best": (1, MAX_HYPOTHESES),
-    "no_repeat_ngram_size": (0, MAX_LENGTH),
-    "min_length": (0, MAX_LENGTH),
-    "max_length": (1, MAX_LENGTH),
-    "iterations": (1, MAX_HYPOTHESES),
-    "min_distance": (0, MAX_LENGTH),
-    "shared_prefix": (0, MAX_LENGTH),
-    "top_k": (0, 2**31 - 1),
-    "seed": (0, 2**31 - 1),
-}
-_REAL_RANGES = {
-    "length_penalty": (0, 10),
-    "diversity_penalty": (0, 10_000),
-    "temperature": (0.001, 1000),
-    "top_p": (0.001, 1),
-    "min_p": (0, 1),
-    "phrase_penalty": (0, 10_000),
-    "repetition_penalty": (0.01, 100),
-}
+from jaxdial.search.settings import MAX_HYPOTHESES, checked, is_default
 
 
 @dataclass(frozen=True)
@@ -60,14 +35,12 @@ class Rules:
     repetition_penalty: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _WHOLE_RANGES.items():
-            _require_whole(name, getattr(self, name), low, high)
-        for name, (least, most) in _REAL_RANGES.items():
-            _require_real(name, getattr(self, name), least, most)
-        if self.min_length > self.max_length:
-            raise ValueError(
-                f"min_length ({self.min_length}) must not be above max_length ({self.max_length})"
-            )
+        for name, value in vars(self).items():
+            if name != "sampling":
+                checked(name, value)
+        # A length that was not given may yet be replaced by a model's own.
+        if not is_default(self.min_length) and not is_default(self.max_length):
+            self.check_lengths()
         if self.hypotheses > MAX_HYPOTHESES:
             raise ValueError(f"iterations times beam_size must be at most {MAX_HYPOTHESES}")
 
@@ -76,13 +49,9 @@ class Rules:
         """How many can be live at once, for one context."""
         return self.iterations * self.beam_size
 
-
-def _require_whole(name: str, value: Any, low: int, high: int) -> None:
-    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not is_whole or not low <= value <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high}: {value!r}")
-
-
-def _require_real(name: str, value: Any, low: float, high: float) -> None:
-    if not isinstance(value, Real) or not low <= float(value) <= high:
-        raise ValueError(f"{name} must be from {low} to {high}: {value!r}")
+    def check_lengths(self) -> None:
+        """Raise `ValueError` unless some length is both long and short enough."""
+        if self.min_length > self.max_length:
+            raise ValueError(
+                f"min_length ({self.min_length}) must not be above max_length ({self.max_length})"
+            )

@@ -6,9 +6,7 @@ apart, as its offset, and counts only in the choice of extensions.
 Shapes: M rows, L tokens at most in each, V tokens in the vocabulary, S tokens in a prompt.
 """
 
-from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +15,7 @@ from jax import Array
 from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
 from jaxdial.search.patterns import Patterns
 from jaxdial.search.rules import Rules
-
-# (logits [V], one hypothesis's tokens [L], how many of them it has) to logits [V]
-Processor = Callable[[Array, Array, Array], Array]
+from jaxdial.search.strategies import Processor
 
 
 @jax.tree_util.register_dataclass
@@ -59,14 +55,6 @@ class Steering:
         for processor in self.processors:
             changed = _checked(processor, processor(changed, tokens, length), logits.shape)
         return jnp.where(logits == -jnp.inf, -jnp.inf, changed)
-
-
-def checked_processors(given: Any, error: type[ValueError] = ValueError) -> tuple[Processor, ...]:
-    """A list of functions, or one function, as a tuple. Anything else raises `error`."""
-    processors = tuple(given) if isinstance(given, Iterable) else (given,)
-    if not all(callable(one) and isinstance(one, Hashable) for one in processors):
-        raise error(f"processors must be functions of (logits, tokens, length): {given!r:.80}")
-    return processors
 
 
 def end_at_no_cost(logits: Array, stopped: Array, special: SpecialTokens) -> Array:

@@ -6,40 +6,72 @@ keys in `study.toml` and its part of a signature all follow from the class and i
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
 
-from jaxdial.search.rules import MAX_LENGTH, Rules
+from jaxdial.search.rules import Rules
+from jaxdial.search.settings import STRING_SETTINGS, checked, default, is_default
 
-MAX_STRINGS, MAX_STRING_LENGTH = 4096, 64
+# (logits [V], one hypothesis's tokens [L], how many of them it has) to logits [V]
+Processor = Callable[[Any, Any, Any], Any]
 
 # Settings that most searches leave off, with the value that does so.
 _OFF = {"repetition_penalty": 1, "stop": (), "banned_words": (), "min_p": 0}
-_STRING_SETTINGS = ("stop", "banned_words")
+_CODE = ("processors", "source")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Strategy:
-    """The base class of the named strategies. Settings that make no sense raise `ValueError`.
+    """The base class of the strategies. Settings that make no sense raise `ValueError`.
+
+    A setting that is not given is the model's own, if it has one: a chat model gets room to
+    finish, and no n-gram blocking. One that is given always holds.
 
     Args:
         repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
         stop: A reply ends where it has written one of these strings, which is left out.
         banned_words: No reply holds one of these words or phrases, in any letter case.
+        processors: JAX functions `(logits [V], tokens [max_length], length)` of one hypothesis,
+            which return the logits [V] to choose by. Each new function compiles.
+        source: Where its code is from, for signatures. `FILE.py:NAME` sets it, with a hash.
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "own"
 
-    repetition_penalty: float = 1.0
-    stop: Sequence[str] = ()
-    banned_words: Sequence[str] = ()
+    repetition_penalty: float = default(1.0)
+    stop: Sequence[str] = default(())
+    banned_words: Sequence[str] = default(())
+    processors: Sequence[Processor] = field(default=(), repr=False)
+    source: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
-        for name in _STRING_SETTINGS:
-            # As a tuple, so that a strategy can be hashed.
-            object.__setattr__(self, name, _strings(name, getattr(self, name)))
+        for setting in fields(self):
+            # The fields that a user's class adds are its own affair.
+            if is_default(setting.default):
+                value = checked(setting.name, getattr(self, setting.name))
+                object.__setattr__(self, setting.name, value)
+        object.__setattr__(self, "processors", checked_processors(self.processors))
         self.to_rules()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting by name, without the processors."""
+        return {name: getattr(self, name) for name in setting_names(type(self))}
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The names of the settings that were given, and that no model replaces."""
+        return frozenset(name for name, value in self.settings.items() if not is_default(value))
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """A copy with those `defaults` that it has and was not given. They stay not given.
+
+        Args:
+            defaults: Settings by name, such as a model's own.
+        """
+        open_names = (self.settings.keys() - self.given) & defaults.keys()
+        return replace(self, **{name: default(defaults[name]) for name in open_names})
 
     def to_rules(self) -> Rules:
         """What the engine runs for this strategy. By default, each setting is the rule so named."""
@@ -47,51 +79,47 @@ class Strategy:
 
     def _numbers(self) -> dict[str, Any]:
         """The settings that the engine reads. Those in words need a model's tokenizer first."""
-        return {name: value for name, value in asdict(self).items() if name not in _STRING_SETTINGS}
+        return {name: x for name, x in self.settings.items() if name not in STRING_SETTINGS}
 
 
-def _strings(name: str, given: Any) -> tuple[str, ...]:
-    is_list = isinstance(given, Iterable) and not isinstance(given, str)
-    strings = tuple(given) if is_list else (given,)
-    for string in strings:
-        if not isinstance(string, str) or not 0 < len(string) <= MAX_STRING_LENGTH:
-            raise ValueError(
-                f"{name} takes strings of 1 to {MAX_STRING_LENGTH} characters: {string!r:.80}"
-            )
-    if len(strings) > MAX_STRINGS:
-        raise ValueError(f"{name} takes at most {MAX_STRINGS:,} strings")
-    return strings
+def checked_processors(given: Any) -> tuple[Processor, ...]:
+    """A list of functions, or one function, as a tuple. Anything else raises `ValueError`."""
+    processors = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(callable(one) and isinstance(one, Hashable) for one in processors):
+        raise ValueError(f"processors must be functions of (logits, tokens, length): {given!r:.80}")
+    return processors
 
 
 @dataclass(frozen=True)
 class Greedy(Strategy):
     """Take the likeliest token at every step, and return that one reply.
 
+    It also takes the keywords of `Strategy`.
+
     Args:
         max_length: Most tokens in a reply, without the end token.
-        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
-        stop: A reply ends where it has written one of these strings, which is left out.
-        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "greedy"
 
-    max_length: int = 40
+    max_length: int = default(40)
 
 
 @dataclass(frozen=True)
 class _BeamSettings(Strategy):
-    beam_size: int = 5
-    n_best: int = 15
-    length_penalty: float = 0.65
-    no_repeat_ngram_size: int = 3
-    min_length: int = 3
-    max_length: int = 40
+    beam_size: int = default(5)
+    n_best: int = default(15)
+    length_penalty: float = default(0.65)
+    no_repeat_ngram_size: int = default(3)
+    min_length: int = default(3)
+    max_length: int = default(40)
 
 
 @dataclass(frozen=True)
 class Beam(_BeamSettings):
     """Keep `beam_size` hypotheses until `n_best` have ended, and return those, best first.
+
+    It also takes the keywords of `Strategy`.
 
     Args:
         beam_size: Hypotheses kept at each step.
@@ -101,9 +129,6 @@ class Beam(_BeamSettings):
         no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
         min_length: Fewest tokens in a reply.
         max_length: Most tokens in a reply, without the end token.
-        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
-        stop: A reply ends where it has written one of these strings, which is left out.
-        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "beam"
@@ -120,6 +145,8 @@ class IterativeBeam(_BeamSettings):
     within `min_distance` tokens of an equally long one that an earlier iteration kept. Duplicates
     are dropped, so there are at most `iterations` candidates.
 
+    It also takes the keywords of `Strategy`.
+
     Args:
         beam_size: Hypotheses that each beam search keeps at each step.
         n_best: A beam search stops once this many hypotheses have ended.
@@ -131,16 +158,13 @@ class IterativeBeam(_BeamSettings):
         iterations: How many searches there are, each with a reply of its own.
         min_distance: The Hamming distance that iter-beam keeps from earlier iterations.
         shared_prefix: Opening tokens that iter-beam's iterations may share.
-        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
-        stop: A reply ends where it has written one of these strings, which is left out.
-        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "iter-beam"
 
-    iterations: int = 15
-    min_distance: int = 1
-    shared_prefix: int = 1
+    iterations: int = default(15)
+    min_distance: int = default(1)
+    shared_prefix: int = default(1)
 
 
 @dataclass(frozen=True)
@@ -148,6 +172,8 @@ class DiverseBeam(_BeamSettings):
     """Run `groups` beam searches that choose in turn, and return each one's best.
 
     This is the search of Vijayakumar et al. (2018), with their Hamming penalty.
+
+    It also takes the keywords of `Strategy`.
 
     Args:
         beam_size: Hypotheses that each group keeps at each step.
@@ -160,15 +186,12 @@ class DiverseBeam(_BeamSettings):
         groups: Beam searches in one diverse-beam search.
         diversity_penalty: What diverse-beam takes off a token for each earlier group that took it
             in the same step.
-        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
-        stop: A reply ends where it has written one of these strings, which is left out.
-        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "diverse-beam"
 
-    groups: int = 15
-    diversity_penalty: float = 0.5
+    groups: int = default(15)
+    diversity_penalty: float = default(0.5)
 
     def to_rules(self) -> Rules:
         return _with_iterations(self._numbers(), "groups")
@@ -177,6 +200,8 @@ class DiverseBeam(_BeamSettings):
 @dataclass(frozen=True)
 class Sample(Strategy):
     """Draw replies at random, and return the different ones, best first.
+
+    It also takes the keywords of `Strategy`.
 
     Args:
         samples: Replies that sample draws.
@@ -190,23 +215,20 @@ class Sample(Strategy):
         min_length: Fewest tokens in a reply.
         max_length: Most tokens in a reply, without the end token.
         min_p: Leave out tokens that have less than this share of the likeliest one's probability.
-        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
-        stop: A reply ends where it has written one of these strings, which is left out.
-        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "sample"
 
-    samples: int = 15
-    temperature: float = 1.0
-    top_k: int = 0
-    top_p: float = 1.0
-    seed: int = 0
-    length_penalty: float = 0.65
-    no_repeat_ngram_size: int = 0
-    min_length: int = 1
-    max_length: int = 40
-    min_p: float = 0.0
+    samples: int = default(15)
+    temperature: float = default(1.0)
+    top_k: int = default(0)
+    top_p: float = default(1.0)
+    seed: int = default(0)
+    length_penalty: float = default(0.65)
+    no_repeat_ngram_size: int = default(0)
+    min_length: int = default(1)
+    max_length: int = default(40)
+    min_p: float = default(0.0)
 
     def to_rules(self) -> Rules:
         return _with_iterations(self._numbers() | {"sampling": True}, "samples")
@@ -221,6 +243,8 @@ class PhraseBeam(Strategy):
     and once for the three-token phrase that it completes, where the replies hold that phrase n
     times so far, wherever it stands. Nothing is random, and duplicates are dropped.
 
+    It also takes the keywords of `Strategy`.
+
     Args:
         iterations: How many replies there are.
         phrase_penalty: How hard phrase-beam pushes a reply away from phrases that are taken.
@@ -231,20 +255,17 @@ class PhraseBeam(Strategy):
         no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
         min_length: Fewest tokens in a reply.
         max_length: Most tokens in a reply, without the end token.
-        repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
-        stop: A reply ends where it has written one of these strings, which is left out.
-        banned_words: No reply holds one of these words or phrases, in any letter case.
     """
 
     name: ClassVar[str] = "phrase-beam"
 
-    iterations: int = 15
-    phrase_penalty: float = 2.0
-    min_p: float = 0.1
-    length_penalty: float = 0.65
-    no_repeat_ngram_size: int = 0
-    min_length: int = 1
-    max_length: int = 256
+    iterations: int = default(15)
+    phrase_penalty: float = default(2.0)
+    min_p: float = default(0.1)
+    length_penalty: float = default(0.65)
+    no_repeat_ngram_size: int = default(0)
+    min_length: int = default(1)
+    max_length: int = default(256)
 
 
 def _with_iterations(settings: dict[str, Any], own_name: str) -> Rules:
@@ -260,47 +281,32 @@ STRATEGIES: dict[str, type[Strategy]] = {
 }
 
 
-def require_strategy(strategy: object, error: type[ValueError] = ValueError) -> None:
-    """Raise `error` unless `strategy` is an instance of a strategy."""
+def require_strategy(strategy: object) -> None:
+    """Raise `ValueError` unless `strategy` is an instance of a strategy."""
     if not isinstance(strategy, Strategy):
         kinds = ", ".join(f"{kind.__name__}()" for kind in STRATEGIES.values())
-        raise error(f"strategy must be one of {kinds}: {strategy!r}")
+        raise ValueError(f"strategy must be one of {kinds}: {strategy!r}")
 
 
-def named_strategy(name: str, settings: Mapping[str, Any]) -> Strategy:
-    """The strategy called `name`, with `settings` in place of its defaults."""
-    if name not in STRATEGIES:
-        raise ValueError(f"the strategy {name!r} is unknown. Use {', '.join(STRATEGIES)}")
-    known = [field.name for field in fields(STRATEGIES[name])]
-    if unknown := [setting for setting in settings if setting not in known]:
-        raise ValueError(f"{name} has no setting {unknown[0]}. It has {', '.join(known)}")
-    return STRATEGIES[name](**settings)
+def setting_names(kind: type[Strategy]) -> list[str]:
+    """The fields of a strategy that flags and tables can set."""
+    return [setting.name for setting in fields(kind) if setting.name not in _CODE]
 
 
-def is_switched_off(setting: str, value: Any) -> bool:
-    """Whether a signature can leave the setting out."""
-    return setting in _OFF and value == _OFF[setting]
-
-
-def for_model(
-    name: str, settings: Mapping[str, Any], defaults_for: Callable[[int], Mapping[str, Any]]
-) -> Strategy:
-    """The strategy called `name`, with those of `settings` and of a model's defaults that it has.
-
-    `defaults_for` gets the number of hypotheses, on which a model's default length may depend.
-    """
-    known = {field.name for field in fields(STRATEGIES.get(name, Strategy))}
-
-    def with_defaults(defaults: Mapping[str, Any]) -> Strategy:
-        merged = {**defaults, **settings}
-        return named_strategy(name, {key: value for key, value in merged.items() if key in known})
-
-    hypotheses = with_defaults({"max_length": MAX_LENGTH}).to_rules().hypotheses
-    return with_defaults(defaults_for(hypotheses))
+def signature_part(strategy: Strategy) -> dict[str, dict[str, Any]]:
+    """The strategy's name, with its settings that are not switched off, and any code of users."""
+    settings = strategy.settings.items()
+    stated = {name: x for name, x in settings if name not in _OFF or x != _OFF[name]}
+    if strategy.processors:
+        names = (getattr(one, "__name__", type(one).__name__) for one in strategy.processors)
+        stated["processors"] = "+".join(names)
+    if strategy.source:
+        stated["source"] = strategy.source
+    return {strategy.name: stated}
 
 
 def setting_descriptions(kind: type[Strategy]) -> dict[str, str]:
-    """What the `Args:` section of a strategy's docstring says of each setting."""
-    section = (inspect.getdoc(kind) or "").partition("Args:")[2]
-    entries = re.findall(r"^    (\w+): (.*(?:\n        .*)*)", section, re.MULTILINE)
+    """What the `Args:` sections of a strategy's docstring and of `Strategy`'s say of each name."""
+    text = "\n".join((inspect.getdoc(one) or "").partition("Args:")[2] for one in (Strategy, kind))
+    entries = re.findall(r"^    (\w+): (.*(?:\n        .*)*)", text, re.MULTILINE)
     return {name: " ".join(text.split()) for name, text in entries}

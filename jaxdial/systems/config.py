@@ -1,7 +1,6 @@
 """A system as a `[[systems]]` table describes it, and the part of it that a study pins."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,8 +14,9 @@ from pydantic import (
     model_validator,
 )
 
+from jaxdial.decoding.strategies import check_strategy
 from jaxdial.models.settings import Precision
-from jaxdial.search.strategies import Strategy, named_strategy
+from jaxdial.search import Strategy
 from jaxdial.support.settings import Checked, Seconds
 
 _Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
@@ -47,7 +47,9 @@ class _Decoding(Checked):
 
     def search(self) -> Strategy:
         """The strategy. A setting that is left out has its class's default, whatever the model."""
-        return named_strategy(self.strategy, self.search_settings)
+        strategy = check_strategy(self.strategy, self.search_settings)
+        assert strategy
+        return strategy
 
     @model_validator(mode="after")
     def _searchable(self) -> Self:
@@ -145,7 +147,7 @@ def read_pinned(settings: dict[str, Any]) -> dict[str, Any]:
     try:
         if settings.get("kind") == "model":
             model = PinnedModel.model_validate(settings)
-            settings = model.model_dump() | asdict(model.search())
+            settings = model.model_dump() | model.search().settings
         elif settings.get("kind") == "endpoint":
             settings = PinnedEndpoint.model_validate(settings).model_dump()
     except ValidationError:

@@ -10,7 +10,6 @@ from jaxdial.conversation.replies import Reply
 from jaxdial.decoding.decoder import Decoder, load_decoder
 from jaxdial.decoding.selection import Selector, selector_of
 from jaxdial.replies.reply_sets import Item
-from jaxdial.search.strategies import for_model
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.devices import all_devices
 from jaxdial.systems.answering import Deliver, Outcome, system_reply
@@ -36,9 +35,7 @@ class ModelAnswerer:
         self, system: ModelSystem, decoder: Decoder, selector: Selector, searcher: Executor
     ) -> None:
         self._decoder, self._selector, self._searcher = decoder, selector, searcher
-        self._strategy = for_model(
-            system.strategy, system.search_settings, decoder.model.search_defaults
-        )
+        self._strategy = decoder.strategy(system.strategy, system.search_settings)
         self.signature: str | None = decoder.signature([self._strategy], selector)
 
     async def answer(self, items: Sequence[Item], deliver: Deliver) -> None:

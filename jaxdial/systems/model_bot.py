@@ -6,7 +6,6 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import asdict
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Reply, reply_record
@@ -49,7 +48,7 @@ class ModelBot:
             "precision": decoder.precision,
             "strategy": self._strategy.name,
             "select": selector.label,
-            **asdict(self._strategy),
+            **self._strategy.settings,
         }
 
     def prepare(self, persona: Sequence[str], turns: int) -> None:
@@ -121,7 +120,7 @@ def bot_reply(reply: Reply) -> BotReply:
 def _warn_of_short_replies(system: ModelSystem, decoder: Decoder) -> None:
     """A study's systems keep the classes' defaults, so that no upgrade changes what is rated."""
     strategy = system.search()
-    suited = decoder.model.search_defaults(strategy.to_rules().hypotheses)
+    suited = decoder.model.search_defaults(strategy)
     for name, value in suited.items():
         if name not in (system.model_extra or {}) and getattr(strategy, name, value) != value:
             log.warning(

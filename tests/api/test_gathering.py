@@ -3,13 +3,11 @@ import json
 import subprocess
 import sys
 import threading
-from types import SimpleNamespace
 
 import pytest
 
 import jaxdial
 from jaxdial.replies import read_replies
-from jaxdial.systems.config import ModelSystem
 from tests.helpers import ROOT, assert_refused, json_lines
 from tests.replies.reply_helpers import write_json_lines
 from tests.systems.mock_endpoint import MockEndpoint, completion
@@ -202,13 +200,3 @@ def test_a_model_replies_as_in_decode_from_a_studys_settings(cli, tmp_path):
     result = jaxdial.compare(data=data, systems=tmp_path / "study.toml")
     columns = ["system", "item", "reply", "reference", "signature"]
     assert result.replies[columns].equals(jaxdial.compare(decoded).replies[columns])
-
-
-def test_a_chat_model_keeps_its_own_defaults():
-    from jaxdial.systems.model_answerer import ModelAnswerer
-
-    model = SimpleNamespace(search_defaults=lambda _: {"max_length": 512, "min_length": 1})
-    decoder = SimpleNamespace(model=model, signature=lambda strategies, _: strategies[0])
-    system = ModelSystem(name="a", strategy="beam", min_length=7)
-    strategy = ModelAnswerer(system, decoder, None, None).signature
-    assert (strategy.max_length, strategy.min_length) == (512, 7)

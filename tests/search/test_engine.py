@@ -210,7 +210,7 @@ def test_senseless_tokens_are_refused(tokens):
         {"n_best": 0},
         {"iterations": 0},
         {"iterations": 1000},
-        {"min_length": 41},
+        {"min_length": 41, "max_length": 40},
         {"max_length": 10**6},
         {"length_penalty": float("nan")},
         {"no_repeat_ngram_size": -1},

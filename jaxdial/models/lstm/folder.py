@@ -31,6 +31,7 @@ from jaxdial.models.lstm.scoring import reply_log_probs
 from jaxdial.models.lstm.settings import ModelSettings
 from jaxdial.models.lstm.text import encode_context
 from jaxdial.models.lstm.weights import Weights, assemble, weight_shapes
+from jaxdial.search import IterativeBeam, Strategy
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.rules import Rules
 from jaxdial.support.devices import replicate
@@ -79,7 +80,10 @@ class TrainedModel:
     def vocabulary_size(self) -> int:
         return len(self.vocabulary)
 
-    def search_defaults(self, hypotheses: int) -> dict[str, Any]:
+    def own_strategies(self) -> list[Strategy]:
+        return [IterativeBeam()]
+
+    def search_defaults(self, strategy: Strategy) -> dict[str, Any]:
         return {}
 
     def largest_batch(self, rules: Rules) -> int:

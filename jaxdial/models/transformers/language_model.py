@@ -18,13 +18,16 @@ from jaxdial.models.transformers.adapters import Adapter
 from jaxdial.models.transformers.architecture import read_architecture
 from jaxdial.models.transformers.checkpoint import load_transformer, weight_files
 from jaxdial.models.transformers.fitting import fitted_messages
+from jaxdial.models.transformers.generation import GenerationConfig
 from jaxdial.models.transformers.inference import PADDING, Closing, Stepper
 from jaxdial.models.transformers.network import Transformer
 from jaxdial.models.transformers.prompts import ChatTemplate, format_of
 from jaxdial.models.transformers.scoring import reply_log_probs
 from jaxdial.models.transformers.tokenizer import TextTokenizer
+from jaxdial.search import IterativeBeam, Strategy
 from jaxdial.search.constraints import SpecialTokens
-from jaxdial.search.rules import MAX_LENGTH, Rules
+from jaxdial.search.rules import Rules
+from jaxdial.search.settings import MAX_LENGTH
 from jaxdial.support.devices import replicate
 from jaxdial.support.errors import JaxdialError
 
@@ -122,14 +125,25 @@ class LanguageModel:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()[:12]
 
-    def search_defaults(self, hypotheses: int) -> dict[str, Any]:
+    def own_strategies(self) -> list[Strategy]:
+        if not isinstance(self._format, ChatTemplate):
+            return [IterativeBeam()]
+        return self._generation.strategies()
+
+    def search_defaults(self, strategy: Strategy) -> dict[str, Any]:
         """The length is less in a small window, and where so many replies would fill the memory."""
         if not isinstance(self._format, ChatTemplate):
             return {}
-        wanted = MAX_LENGTH if self.thinking else CHAT_DEFAULTS["max_length"]
-        affordable = _CACHE_BYTES_BY_DEFAULT // (self._bytes_per_token * hypotheses) // 64 * 64
-        length = max(SHORT_REPLY, min(wanted, self.window // 4, affordable))
-        return CHAT_DEFAULTS | {"max_length": length}
+        stated = self._generation.settings_for(strategy)
+        usual = MAX_LENGTH if self.thinking else CHAT_DEFAULTS["max_length"]
+        per_token = self._bytes_per_token * strategy.to_rules().hypotheses
+        affordable = _CACHE_BYTES_BY_DEFAULT // per_token // 64 * 64
+        most = max(SHORT_REPLY, min(self.window // 4, affordable))
+        return CHAT_DEFAULTS | stated | {"max_length": min(stated.get("max_length", usual), most)}
+
+    @cached_property
+    def _generation(self) -> GenerationConfig:
+        return GenerationConfig(hub.read_object(self.folder / "generation_config.json"), self.name)
 
     def largest_batch(self, rules: Rules) -> int:
         tokens = rules.hypotheses * rules.max_length

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jaxdial import JaxdialError
+from jaxdial import IterativeBeam, JaxdialError, PhraseBeam
 from jaxdial.conversation.dialogues import Context
 from jaxdial.models.loading import open_model
 from tests.models.transformers.tiny import (
@@ -98,13 +98,19 @@ def test_thinking_is_off_unless_asked_for(tmp_path):
 
 def test_only_a_chat_model_has_defaults_of_its_own(tmp_path):
     chat = open_model(write_model(tmp_path, max_position_embeddings=8192))
-    assert chat.search_defaults(75) == {"max_length": 512, "no_repeat_ngram_size": 0}
-    assert open_model(write_model(tmp_path)).search_defaults(75)["max_length"] == 40
-    assert open_model(write_model(tmp_path, template=None)).search_defaults(75) == {}
+    assert chat.search_defaults(IterativeBeam()) == {
+        "max_length": 512,
+        "min_length": 1,
+        "no_repeat_ngram_size": 0,
+    }
+    assert open_model(write_model(tmp_path)).search_defaults(IterativeBeam())["max_length"] == 40
+    assert open_model(write_model(tmp_path, template=None)).search_defaults(IterativeBeam()) == {}
     # As large as SmolLM2-1.7B, where 75 replies of 512 tokens would take 15 GB.
     sizes = {"num_hidden_layers": 24, "num_key_value_heads": 32, "head_dim": 64}
     large = open_model(write_model(tmp_path, max_position_embeddings=8192, **sizes))
-    assert [large.search_defaults(rows)["max_length"] for rows in (15, 75)] == [512, 128]
+    assert [
+        large.search_defaults(one)["max_length"] for one in (PhraseBeam(), IterativeBeam())
+    ] == [512, 128]
 
 
 def test_a_template_that_moves_the_system_message_to_the_last_turn(tmp_path):
