@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from jaxdial.study.chat.bots import load_bots
 from jaxdial.study.config import read_config
 from jaxdial.study.store.database import open_for_writing, pin_settings
-from jaxdial.systems.loading import load_bots
 
 EXCHANGES, CANDIDATES, PER_ANNOTATOR = 6, 15, 6
 SYSTEMS = ["greedy", "beam", "iter-beam", "sampling"]
@@ -66,7 +66,7 @@ def simulate_study(folder: Path, conversations: int, texts: Sequence[str], base_
     rng, began = random.Random(0), time.time() - 300 * conversations
     folder.mkdir(exist_ok=True)
     (folder / "study.toml").write_text(_settings(conversations // len(SYSTEMS), base_url))
-    bots = load_bots(read_config(folder).systems, folder)
+    bots = load_bots(folder, read_config(folder))
     with closing(open_for_writing(folder)) as database, database:
         pin_settings(database, {name: bot.settings for name, bot in bots.items()}, (1, 4))
         for number in range(conversations):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxdial.api.calibrating import calibrate
     from jaxdial.api.comparing import compare
     from jaxdial.api.comparison import Comparison
+    from jaxdial.api.judging import judge
     from jaxdial.api.training import train
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
@@ -31,6 +32,7 @@ __all__ = [
     "Sample",
     "calibrate",
     "compare",
+    "judge",
     "load",
     "train",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "compare": "api.comparing",
     "Responder": "decoding.responder",
     "load": "decoding.responder",
+    "judge": "api.judging",
     "train": "api.training",
 }
 

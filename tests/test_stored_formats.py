@@ -12,10 +12,10 @@ import jaxdial
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import tokenize
 from jaxdial.dialogues import read_dialogues
+from jaxdial.study.chat.bots import load_bots
 from jaxdial.study.chat.ratings import read_records
 from jaxdial.study.config import read_config
 from jaxdial.study.store.database import open_for_writing, pin_settings
-from jaxdial.systems.loading import load_bots
 from tests.helpers import json_lines
 
 RUN = Path(__file__).parent / "stored/version-1"
@@ -55,7 +55,7 @@ def test_the_study_exports_and_its_systems_are_unchanged(cli, tmp_path):
         ).fetchone()
         # The bundled weights may be replaced. Nothing else may make a running study refuse.
         weights = {"weights": json.loads(stored)["weights"]}
-        bots = load_bots(read_config(folder).systems, folder)
+        bots = load_bots(folder, read_config(folder))
         pin_settings(database, {name: bot.settings | weights for name, bot in bots.items()}, (1, 4))
 
 
@@ -74,7 +74,7 @@ def test_a_study_of_every_kind_of_system_exports_what_it_did(cli, tmp_path):
 
 def test_a_study_of_every_kind_of_system_goes_on(tmp_path):
     folder = shutil.copytree(RUN, tmp_path / "run") / "mixed-study"
-    bots = load_bots(read_config(folder).systems, folder)
+    bots = load_bots(folder, read_config(folder))
     systems = {name: bot.settings for name, bot in bots.items()} | {"human": {"kind": "human"}}
     with closing(open_for_writing(folder)) as database:
         pin_settings(database, systems, (1, 4))

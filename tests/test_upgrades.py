@@ -11,6 +11,7 @@ import pytest
 import jaxdial
 from jaxdial import JaxdialError
 from jaxdial.api import candidates
+from jaxdial.decoding.strategies import check_strategy
 from jaxdial.dialogues import read_dialogues
 from jaxdial.models.lstm import folder as model_folder
 from jaxdial.search.strategies import STRATEGIES
@@ -238,7 +239,7 @@ def test_a_new_search_setting_locks_nobody_out(study, monkeypatch):
     monkeypatch.setitem(STRATEGIES, "sample", SampleWithMoreSettings)
     with pytest.raises(JaxdialError, match=r"banned was \['um', 'er'\] and is \['oh'\]"):
         serve_again(study, "sample", banned=("oh",))
-    today = config.read_config(study).systems[0].search().settings
+    today = check_strategy("sample", config.read_config(study).systems[0].search_settings).settings
     assert today["banned"] == ("um", "er")
     # The second time, the tuple has been stored as a list.
     for _ in range(2):
@@ -263,9 +264,3 @@ def test_a_setting_that_a_newer_release_pinned_is_not_dropped(study):
         connection.execute("UPDATE systems SET settings = json_set(settings, '$.patience', 3)")
         with pytest.raises(JaxdialError, match=r"patience was 3 .* upgrade jaxdial"):
             database.pin_settings(connection, {"sample": json.loads(stored[0])}, (1, 4))
-
-
-@pytest.mark.parametrize("name", STRATEGIES)
-def test_a_studys_system_has_the_class_defaults_whatever_its_model(name):
-    system = systems.ModelSystem(name="chat", model="someone/chat-model", strategy=name)
-    assert system.search() == STRATEGIES[name]()

@@ -12,7 +12,7 @@ from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import is_text
 
 if TYPE_CHECKING:
-    from jaxdial.study.chat.check import Outcome
+    from jaxdial.study.chat.check import CheckedSystem
 
 
 def check(
@@ -36,7 +36,7 @@ def check(
         raise Exit(1)
 
 
-def _heading(outcome: "Outcome") -> str:
+def _heading(outcome: "CheckedSystem") -> str:
     if outcome.failure:
         return f"{outcome.system} FAILED"
     notes = [f"{outcome.seconds:.1f} s"]

@@ -66,6 +66,11 @@ def split_thoughts(text: str, opened: bool = False) -> Parted:
     return Parted(re.sub(r"\A(?:\s*\n|\s+)", "", rest), "\n\n".join(filter(None, thoughts)))
 
 
+def trimmed(answer: str) -> str:
+    """Without the space around it. Its first line keeps an indent, which is more than one space."""
+    return re.sub(r"\A(?:\s*\n)?(?: (?! ))?", "", answer.rstrip())
+
+
 def opens_thoughts(prompt: str) -> bool:
     """Whether `prompt` ends in an opening tag, as DeepSeek-R1's chat template makes it."""
     return bool(re.search(rf"(?:{_OPENING})\Z", prompt.rstrip()[-_NEAR:]))

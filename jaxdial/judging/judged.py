@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxdial.judging.cases import Case, Subject, cases_of
 from jaxdial.judging.material import Rating
-from jaxdial.judging.verdicts import Answers, key_of
+from jaxdial.judging.verdicts import JudgeAnswers, key_of
 from jaxdial.ratings import Judged, values
 from jaxdial.ratings.judged_values import Answers as Columns
 from jaxdial.ratings.names import numbered
@@ -36,7 +36,7 @@ def judged_question(
     subjects: Iterable[Subject],
     ratings: Sequence[Rating],
     judge: str,
-    answers: Answers,
+    answers: JudgeAnswers,
 ) -> Judged | None:
     """All that people and a judge have said to a question that is no text.
 

@@ -7,35 +7,39 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from jaxdial.judging.asking import Asker, Job
 from jaxdial.judging.cases import Subject, cases_of
+from jaxdial.judging.judge_system import Job, JudgeSystem
 from jaxdial.judging.material import read_material
 from jaxdial.judging.verdicts import (
-    Answers,
+    JudgeAnswers,
     Key,
     Verdict,
     adding_verdicts,
     key_of,
     read_answers,
+    served_by,
 )
+from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.study.config import CONFIG, read_config
 from jaxdial.study.judge_settings import Judge, chosen_judge
 from jaxdial.study.questions import Question
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.progress import progress_bar
+from jaxdial.systems.asking import Asker, run_together
+from jaxdial.systems.system import NotAskedError, ReplyFailedError, ReplyOrFailure
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Plan:
+class JudgingPlan:
     """All that `judge` is to be asked about the study in `folder`, answered already or not."""
 
     folder: Path
     judge: Judge
     jobs: dict[Key, Job]
 
-    def due(self, answers: Answers, retry_unparsed: bool) -> list[Job]:
+    def due(self, answers: JudgeAnswers, retry_unparsed: bool) -> list[Job]:
         """The jobs that `answers` leave to do."""
         return [
             job
@@ -45,7 +49,7 @@ class Plan:
 
 
 @dataclass
-class Outcome:
+class JudgingProgress:
     """Where a run has ended.
 
     Attributes:
@@ -54,10 +58,10 @@ class Outcome:
         usage: The tokens that the server has counted in this run, by their kind.
         failures: How many requests have failed, by their cause.
         faults: How many of this run's responses had no answer, by their cause.
-        gave_up: Whether it stopped early, after too many of these in a row.
+        gave_up: Whether it stopped early, as further requests were hopeless.
     """
 
-    answers: Answers
+    answers: JudgeAnswers
     requests: int = 0
     usage: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
@@ -66,15 +70,24 @@ class Outcome:
 
     def note(self, verdict: Verdict) -> None:
         """Count in a new verdict."""
+        self.requests += 1
         self.answers[verdict.key] = verdict.answer
         self.usage.update(verdict.usage or {})
         if verdict.fault:
             self.faults[verdict.fault] += 1
 
+    def note_failure(self, failure: ReplyFailedError) -> None:
+        """Count in a job that has brought nothing to store."""
+        if isinstance(failure, NotAskedError):
+            self.gave_up = True
+        else:
+            self.requests += 1
+            self.failures[str(failure)] += 1
+
 
 def plan_judging(
     folder: Path, judge: str | None = None, questions: Sequence[str] = (), limit: int | None = None
-) -> Plan:
+) -> JudgingPlan:
     """Find what there is to ask. Nothing is sent or written.
 
     Args:
@@ -91,30 +104,32 @@ def plan_judging(
         raise JaxdialError(
             f"{folder}: has no finished conversation to judge yet. Serve the study first."
         )
-    return Plan(folder, chosen, jobs)
+    return JudgingPlan(folder, chosen, jobs)
 
 
-def run_judge(plan: Plan, retry_unparsed: bool = False) -> Outcome:
+def run_judge(plan: JudgingPlan, retry_unparsed: bool = False) -> JudgingProgress:
     """Ask for what has no verdict yet. Each verdict is on disk as soon as it has come."""
-    asker = Asker(plan.judge)
     with adding_verdicts(plan.folder, plan.judge) as add:
-        outcome = Outcome(read_answers(plan.folder, plan.judge))
-        if not (due := plan.due(outcome.answers, retry_unparsed)):
-            return outcome
+        progress = JudgingProgress(read_answers(plan.folder, plan.judge))
+        if not (due := plan.due(progress.answers, retry_unparsed)):
+            return progress
+        system = JudgeSystem(plan.judge, due)
+        has_answered = any(answer is not None for answer in progress.answers.values())
+        asker = Asker(system, served_by(plan.folder, plan.judge), has_answered)
         log.info(f"Requests to {plan.judge.model}: {len(due):,}. Ctrl-C keeps what has come.")
         with progress_bar("judging", len(due), "requests", delay=1) as bar:
 
-            def deliver(verdict: Verdict | None) -> None:
-                if verdict:
-                    add(verdict)
-                    outcome.note(verdict)
-                outcome.requests += 1
-                bar.update()
+            def deliver(found: list[tuple[Item, ReplyOrFailure]]) -> None:
+                for item, reply in found:
+                    if isinstance(reply, SystemReply):
+                        add(verdict := system.verdict(item, reply))
+                        progress.note(verdict)
+                    else:
+                        progress.note_failure(reply)
+                bar.update(len(found))
 
-            has_answered = any(answer is not None for answer in outcome.answers.values())
-            asker.ask_all(due, deliver, has_answered)
-    outcome.failures, outcome.gave_up = asker.failures, outcome.requests < len(due)
-    return outcome
+            run_together([lambda: asker.ask_all(system.items, deliver)])
+    return progress
 
 
 def _chosen_questions(asked: Sequence[Question], names: Sequence[str]) -> list[Question]:

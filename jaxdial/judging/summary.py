@@ -1,38 +1,115 @@
-"""How far a judge has come with each question, and how often the order of a pair swayed it."""
+"""What `jaxdial.judge` returns: how far a judge has come, or what it would be asked."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from jaxdial.judging.cases import MIRRORED
-from jaxdial.judging.run import Outcome, Plan
+from jaxdial.judging.judge_system import Job
+from jaxdial.judging.prompts import messages_for
+from jaxdial.judging.run import JudgingPlan, JudgingProgress
 from jaxdial.judging.verdicts import key_of, verdicts_path
+from jaxdial.reporting.rendering import Block, MappingResult, Verbatim
+from jaxdial.reporting.tables import TextTable
+
+_COUNTS = ("answered", "unparsed", "missing")
 
 
-def summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
-    """The object that `jaxdial judge --json` prints. Its `questions` count earlier runs too."""
-    return {
-        "judge": plan.judge.name,
-        "model": plan.judge.model,
-        "labelled_by": "model",
-        "file": str(verdicts_path(plan.folder, plan.judge)),
-        "questions": _by_question(plan, outcome),
-        "requests": outcome.requests,
-        "usage": dict(outcome.usage),
-        "failures": dict(outcome.failures.most_common()),
-        "faults": dict(outcome.faults.most_common()),
-    }
+class Judging(MappingResult):
+    """How far a judge has come with each question, with the verdicts of earlier runs.
+
+    It is the mapping that `jaxdial judge --json` prints.
+
+    Attributes:
+        problem: Why the run needs attention, or None. The command then exits with status 1.
+    """
+
+    title = "A judge's verdicts"
+
+    def __init__(self, plan: JudgingPlan, progress: JudgingProgress) -> None:
+        self._report: dict[str, Any] = {
+            "judge": plan.judge.name,
+            "model": plan.judge.model,
+            "labelled_by": "model",
+            "file": str(verdicts_path(plan.folder, plan.judge)),
+            "questions": _by_question(plan, progress),
+            "requests": progress.requests,
+            "usage": dict(progress.usage),
+            "failures": dict(progress.failures.most_common()),
+            "faults": dict(progress.faults.most_common()),
+        }
+        self.problem = self._problem(progress.gave_up)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return self._report
+
+    def blocks(self) -> Iterator[Block]:
+        """The counts by question, and what this run has used."""
+        questions = self["questions"].items()
+        rows = [[name, *(f"{counts[kind]:,}" for kind in _COUNTS)] for name, counts in questions]
+        yield TextTable(["question", *_COUNTS], rows)
+        for name, counts in questions:
+            if pairs := counts.get("in_both_orders"):
+                swayed = f"{counts['swayed']:,} of {pairs:,} pairs"
+                yield f"{name}: the answer changed with the order in {swayed}."
+        tokens = [f"{count:,} {kind.replace('_', ' ')}" for kind, count in self["usage"].items()]
+        used = f", with {' and '.join(tokens)}" if tokens else ""
+        yield f"Requests in this run: {self['requests']:,}{used}."
+        yield f"The verdicts are model-labelled, and are in {self['file']}."
+
+    def _problem(self, gave_up: bool) -> str | None:
+        if gave_up:
+            return "Stopped, as further requests would bring no answer."
+        if self["failures"]:
+            return "Some requests have failed. The same command asks for just those."
+        if not any(counts["answered"] for counts in self["questions"].values()):
+            return f"No answer could be parsed. {self['file']} has what the judge wrote."
+        return None
 
 
-def _by_question(plan: Plan, outcome: Outcome) -> dict[str, dict[str, int]]:
+class JudgingPreview(MappingResult):
+    """The requests that are `due`, of all in `plan`, and the messages of the first."""
+
+    title = "What a judge would be asked"
+
+    def __init__(self, plan: JudgingPlan, due: list[Job]) -> None:
+        requests = (messages_for(plan.judge, question, case) for case, question in due)
+        self._report: dict[str, Any] = {
+            "judge": plan.judge.name,
+            "due": len(due),
+            "in_all": len(plan.jobs),
+            "characters": sum(len(one["content"]) for messages in requests for one in messages),
+            "first": messages_for(plan.judge, due[0].question, due[0].case) if due else [],
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return self._report
+
+    def blocks(self) -> Iterator[Block]:
+        """The counts, and each message as it would be sent."""
+        counts = f"{self['due']:,} of {self['in_all']:,}"
+        yield f"Requests to make: {counts}, with {self['characters']:,} characters."
+        for message in self["first"]:
+            yield Verbatim(f"[{message['role']}]\n{message['content']}")
+
+    def csv(self) -> str:
+        """The counts as one row."""
+        names = ("due", "in_all", "characters")
+        return f"{','.join(names)}\n{','.join(str(self[name]) for name in names)}\n"
+
+
+def _by_question(plan: JudgingPlan, progress: JudgingProgress) -> dict[str, dict[str, int]]:
     found: dict[str, dict[str, int]] = {}
     for key, (case, question) in plan.jobs.items():
-        counts = found.setdefault(question.name, {"answered": 0, "unparsed": 0, "missing": 0})
-        answer = outcome.answers.get(key)
-        if key not in outcome.answers:
+        counts = found.setdefault(question.name, dict.fromkeys(_COUNTS, 0))
+        answer = progress.answers.get(key)
+        if key not in progress.answers:
             counts["missing"] += 1
         else:
             counts["unparsed" if answer is None else "answered"] += 1
         if question.kind == "preference" and case.systems < case.swapped.systems:
-            other = outcome.answers.get(key_of(case.swapped, question))
+            other = progress.answers.get(key_of(case.swapped, question))
             both = answer is not None and other is not None
             counts["in_both_orders"] = counts.get("in_both_orders", 0) + both
             counts["swayed"] = counts.get("swayed", 0) + (both and MIRRORED[other] != answer)

@@ -25,7 +25,7 @@ FOLDER = "verdicts"
 # A case's id, its systems in the order shown, and a question's name and digest.
 Key = tuple[str, tuple[str, ...], str, str]
 # None stands for an answer that could not be parsed.
-Answers = dict[Key, Answer | None]
+JudgeAnswers = dict[Key, Answer | None]
 
 
 class Verdict(Checked):
@@ -80,7 +80,7 @@ def verdicts_path(folder: Path, judge: Judge) -> Path:
     return folder / FOLDER / f"{judge.name}.jsonl"
 
 
-def read_answers(folder: Path, judge: Judge) -> Answers:
+def read_answers(folder: Path, judge: Judge) -> JudgeAnswers:
     """The latest answer to each thing that `judge` was asked. A run may be adding to them.
 
     Raises:
@@ -93,6 +93,12 @@ def read_answers(folder: Path, judge: Judge) -> Answers:
         elif verdict.answer is not None:
             judge.require_unchanged(verdict.settings, path)
     return answers
+
+
+def served_by(folder: Path, judge: Judge) -> str | None:
+    """The model that the server reported with the latest of the judge's answers."""
+    answered = (one for one in _read(verdicts_path(folder, judge)) if one.answer is not None)
+    return [None, *filter(None, (one.served_by for one in answered))][-1]
 
 
 @contextmanager

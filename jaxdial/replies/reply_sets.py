@@ -66,12 +66,26 @@ class SystemReply(NamedTuple):
         candidates: What it was chosen from. Each has a `text`, and perhaps scores.
         truncated: Whether it is known to have been cut off at a limit of length.
         signature: The settings that it was made under, if they are known.
+        log_prob: The model's log-probability of it, if that is known.
+        reasoning: The thoughts that came with it, which nobody is shown.
+        served_by: The model that the server reported.
+        usage: The tokens that the server counted, by their kind.
+        dropped_turns: How many of the oldest turns the model did not see, for lack of room.
+        message_cut: Whether it saw only a part of the last message or the persona, as was allowed.
+        fault: Why it holds no answer, although the system was asked and may have been paid.
     """
 
     text: str
     candidates: tuple[dict[str, Any], ...] = ()
     truncated: bool = False
     signature: str | None = None
+    log_prob: float | None = None
+    reasoning: str | None = None
+    served_by: str | None = None
+    usage: dict[str, int] | None = None
+    dropped_turns: int = 0
+    message_cut: bool = False
+    fault: str | None = None
 
 
 @dataclass

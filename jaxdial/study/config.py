@@ -14,7 +14,7 @@ from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import make_folder, write_bytes
 from jaxdial.support.formats import RecordFormat
 from jaxdial.support.settings import Checked, Seconds
-from jaxdial.systems.config import System
+from jaxdial.systems.config import Chatting
 from jaxdial.systems.listing import explaining, read_toml, with_kinds
 
 # The owner's file, with its comments, is never rewritten: the steps apply at each reading.
@@ -99,7 +99,7 @@ class StudyConfig(Checked):
     protocol: Protocol = Protocol()
     limits: Limits = Limits()
     crowd: Crowd = Crowd()
-    systems: list[System] = Field(default=[], max_length=200)
+    systems: list[Chatting] = Field(default=[], max_length=200)
     replies: Files = Field(default=[])
     questions: list[Question] = Field(default=[], max_length=MAX_QUESTIONS)
     checks: list[Check] = Field(default=[])

@@ -9,13 +9,13 @@ from pydantic import Field
 
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.settings import Seconds
-from jaxdial.systems.config import EndpointSystem, PinnedEndpoint
+from jaxdial.systems.config import PATIENT_SECONDS, EndpointTable, PinnedEndpoint
 
 # These decide only whether an answer is complete, and may have to be raised halfway.
 _LIMITS_OF_LENGTH = ("max_tokens", "max_completion_tokens")
 
 
-class Judge(EndpointSystem):
+class Judge(EndpointTable):
     """An endpoint that answers a study's questions.
 
     Attributes:
@@ -28,8 +28,7 @@ class Judge(EndpointSystem):
     kind: Literal["endpoint"] = "endpoint"
     prompt: str = ""
     json_schema: bool = True
-    # Nobody waits for a judge, and an answer that is given up on has been paid for.
-    timeout_seconds: Seconds = 300
+    timeout_seconds: Seconds = PATIENT_SECONDS
 
     @property
     def pinned(self) -> dict[str, Any]:

@@ -5,20 +5,37 @@ import math
 import re
 from typing import Any
 
-from jaxdial.conversation.thoughts import REASONING_KEYS, split_thoughts
-from jaxdial.systems.bots import BotReply, NoAnswerError, ReplyFailedError
+from jaxdial.conversation.thoughts import REASONING_KEYS, split_thoughts, trimmed
+from jaxdial.replies.reply_sets import SystemReply
+from jaxdial.systems.system import ReplyFailedError
 
 _ANSWER_PARTS = ("text", "output_text", "refusal")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text")
 # JSON can spell these, and no text file or database holds them.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+# Any other `finish_reason` marks a reply as cut off. These are OpenAI's, and those of servers that
+# pass their own on: Together, TGI, Anthropic and Cohere.
+_WHOLE = {"stop", "tool_calls", "function_call"}
+_WHOLE |= {"eos", "eos_token", "stop_sequence", "end_turn", "complete"}
+_FILTERED = re.compile("content_filter|safety|recitation|blocklist|prohibited")
+_UNKNOWN_LOG_PROB = -9999  # OpenAI's value for a token that is not among the likeliest 20
 
 
-def read_completion(body: bytes) -> BotReply:
+class ServerError(ReplyFailedError):
+    """A failure that the server reported, with its HTTP `status` if it gave one."""
+
+    def __init__(self, cause: str, status: int | None) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+def read_completion(body: bytes) -> SystemReply:
     """The first usable choice in the body of a successful response, with all as candidates.
 
+    If the model wrote no answer, the reply is empty, and its `fault` says why.
+
     Raises:
-        ReplyFailedError: If it has none. The message quotes the server, and so may hold the key.
+        ReplyFailedError: If the server failed. The message quotes it, and so may hold the key.
     """
     completion = _parsed(body)
     if not isinstance(completion, dict):
@@ -30,21 +47,16 @@ def read_completion(body: bytes) -> BotReply:
         if error := completion.get("error"):
             raise _reported(error)
         raise ReplyFailedError(f"the response has no choices: {read_error(body)}")
-    candidates, failures = [], []
-    for choice in choices:
-        try:
-            candidates.append(_candidate(choice))
-        except ReplyFailedError as failure:
-            failures.append(failure)
-    if not candidates:
-        raise _reported(completion["error"]) if completion.get("error") else failures[0]
-    details: dict[str, Any] = candidates[0] | {
-        "candidates": [_without_reasoning(candidates[0]), *candidates[1:]],
-        "served_by": _text(completion.get("model")) or None,
-    }
-    if usage := _usage(completion):
-        details["usage"] = usage
-    return BotReply(details.pop("text"), details)
+    replies = [_reply(choice) for choice in choices if not _failed(choice)]
+    usable = [reply for reply in replies if not reply.fault]
+    if not usable and (completion.get("error") or not replies):
+        raise _reported(completion.get("error") or choices[0].get("error"))
+    candidates = tuple(
+        {"text": one.text, "log_prob": one.log_prob, "truncated": one.truncated} for one in usable
+    )
+    served_by = _text(completion.get("model")) or None
+    chosen = (usable or replies)[0]
+    return chosen._replace(candidates=candidates, served_by=served_by, usage=_usage(completion))
 
 
 def read_error(body: bytes) -> str:
@@ -52,12 +64,16 @@ def read_error(body: bytes) -> str:
     return _message(_parsed(body)) or _text(body.decode(errors="replace"))
 
 
-def _candidate(choice: dict[str, Any]) -> dict[str, Any]:
-    message, finish = _object(choice.get("message")), choice.get("finish_reason")
-    if choice.get("error") or finish == "error":
-        raise _reported(choice.get("error"))
-    if finish == "content_filter":
-        raise NoAnswerError("the server's content filter withheld the reply")
+def _failed(choice: dict[str, Any]) -> bool:
+    return bool(choice.get("error")) or choice.get("finish_reason") == "error"
+
+
+def _reply(choice: dict[str, Any]) -> SystemReply:
+    message = _object(choice.get("message"))
+    # A server that lacks the field altogether has no way to tell.
+    finish = _text(choice.get("finish_reason", "stop")).lower()
+    if _FILTERED.search(finish):
+        return SystemReply("", fault="the server's content filter withheld the reply")
     content = message.get("content", choice.get("text"))
     text, thoughts = split_thoughts(_parts(content, _ANSWER_PARTS, plain=True))
     apart = next(filter(None, (_text(message.get(name)) for name in REASONING_KEYS)), "")
@@ -65,21 +81,15 @@ def _candidate(choice: dict[str, Any]) -> dict[str, Any]:
     # Some servers fill the field and leave the block in the content too.
     reasoning = "\n\n".join(dict.fromkeys(filter(None, map(str.strip, found))))
     # A refusal is what the system has to say, and is rated like any other reply.
-    text = text.strip() or _text(message.get("refusal")).strip()
-    if not text:
-        raise NoAnswerError(_why_empty(message, finish, reasoning))
-    candidate = {
-        "text": text,
+    text = trimmed(text) or _text(message.get("refusal")).strip()
+    return SystemReply(
+        text,
+        truncated=finish not in _WHOLE,
         # With thoughts, the tokens are not those of the answer alone.
-        "log_prob": None if reasoning else _log_prob(choice),
-        "truncated": finish == "length",
-    }
-    return candidate | ({"reasoning": reasoning} if reasoning else {})
-
-
-def _without_reasoning(candidate: dict[str, Any]) -> dict[str, Any]:
-    """The chosen reply's thoughts can be long, and are stored once."""
-    return {name: value for name, value in candidate.items() if name != "reasoning"}
+        log_prob=None if reasoning else _log_prob(choice),
+        reasoning=reasoning or None,
+        fault=None if text else _why_empty(message, finish, reasoning),
+    )
 
 
 def _parts(content: Any, kinds: tuple[str, ...], plain: bool) -> str:
@@ -96,7 +106,7 @@ def _parts(content: Any, kinds: tuple[str, ...], plain: bool) -> str:
     return "".join(texts)
 
 
-def _why_empty(message: dict[str, Any], finish: Any, reasoning: str) -> str:
+def _why_empty(message: dict[str, Any], finish: str, reasoning: str) -> str:
     if finish == "length":
         return "the model ran out of tokens before it answered, so raise max_tokens in options"
     if message.get("tool_calls") or message.get("function_call"):
@@ -107,23 +117,24 @@ def _why_empty(message: dict[str, Any], finish: Any, reasoning: str) -> str:
 def _log_prob(choice: dict[str, Any]) -> float | None:
     tokens = _list(_object(choice.get("logprobs")).get("content"))
     try:
-        total = sum(float(token["logprob"]) for token in tokens)
+        values = [float(token["logprob"]) for token in tokens]
     except (TypeError, KeyError, ValueError, OverflowError):
         return None
-    return total if tokens and math.isfinite(total) else None
+    known = values and min(values) > _UNKNOWN_LOG_PROB and math.isfinite(sum(values))
+    return sum(values) if known else None
 
 
-def _usage(completion: dict[str, Any]) -> dict[str, int]:
+def _usage(completion: dict[str, Any]) -> dict[str, int] | None:
     usage, names = _object(completion.get("usage")), ("prompt_tokens", "completion_tokens")
-    return {name: usage[name] for name in names if isinstance(usage.get(name), int)}
+    return {name: usage[name] for name in names if isinstance(usage.get(name), int)} or None
 
 
-def _reported(error: Any) -> ReplyFailedError:
+def _reported(error: Any) -> ServerError:
     """OpenRouter has sent its 200 by the time a provider fails, and puts the status in `code`."""
     code = _object(error).get("code")
     status = code if isinstance(code, int) and 400 <= code < 600 else None
     name = f"error {status}" if status else "an error"
-    return ReplyFailedError(f"the server reported {name}: {_message(error) or 'no cause'}", status)
+    return ServerError(f"the server reported {name}: {_message(error) or 'no cause'}", status)
 
 
 def _message(error: Any) -> str:

@@ -1,29 +1,46 @@
 """A system as a `[[systems]]` table describes it, and the part of it that a study pins."""
 
 import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
 
 from pydantic import (
     ConfigDict,
     Field,
     HttpUrl,
+    InstanceOf,
     JsonValue,
     ValidationError,
     field_validator,
     model_validator,
 )
 
-from jaxdial.decoding.strategies import check_strategy
+from jaxdial.decoding.strategies import SETTING_NAMES, check_strategy
 from jaxdial.models.settings import Precision
 from jaxdial.search import Strategy
 from jaxdial.support.settings import Checked, Seconds
 
 _Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 _Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+_Concurrency = Annotated[int, Field(ge=1, le=1000)]
+_Code = str | Callable[..., Any]  # `FILE.py:FUNCTION`, or from Python the function itself
+
+# A chat's 30 s suit one line. A long answer that is given up on has been paid for.
+PATIENT_SECONDS = 300
 
 
-class _System(Checked):
+@runtime_checkable
+class Loaded(Protocol):
+    """A model that is loaded already, as `jaxdial.load` returns it."""
+
+    @property
+    def decoder(self) -> Any: ...
+
+
+class _Table(Checked):
     name: str = Field(pattern=r"^\S(.{0,98}\S)?$")
 
 
@@ -34,8 +51,7 @@ class _Decoding(Checked):
 
     kind: Literal["model"] = "model"
     precision: Precision = "float32"
-    strategy: str = "iter-beam"
-    select: str = "score"
+    thinking: bool = False
 
     @property
     def search_settings(self) -> dict[str, Any]:
@@ -45,24 +61,31 @@ class _Decoding(Checked):
             for name, value in (self.model_extra or {}).items()
         }
 
-    def search(self) -> Strategy:
-        """The strategy. A setting that is left out has its class's default, whatever the model."""
-        strategy = check_strategy(self.strategy, self.search_settings)
-        assert strategy
-        return strategy
 
-    @model_validator(mode="after")
-    def _searchable(self) -> Self:
-        self.search()
-        return self
-
-
-class ModelSystem(_Decoding, _System):
+class ModelTable(_Decoding, _Table):
     """A model under one strategy. `model` is a folder, a Hub name, or None for the bundled one."""
 
     model_config = ConfigDict(extra="allow")
 
-    model: str | None = None
+    model: str | Path | InstanceOf[Loaded] | None = None
+    strategy: str | InstanceOf[Strategy] | None = None
+    select: _Code = "score"
+    processors: tuple[_Code, ...] = ()
+
+    def keeping(self, pinned: dict[str, Any]) -> Self:
+        """A copy in which each search setting that is left out is as a study has `pinned` it."""
+        if pinned.get("kind") != "model" or self.strategy not in (None, pinned["strategy"]):
+            return self
+        kept = {name: pinned[name] for name in SETTING_NAMES if name in pinned}
+        given = self.model_dump(exclude={"strategy"})
+        return self.model_construct(**kept | given, strategy=pinned["strategy"])
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        # A user's file is run when the system is loaded, from the folder of the table.
+        if ".py:" not in str(self.strategy):
+            check_strategy(self.strategy, self.search_settings)
+        return self
 
 
 class PinnedModel(_Decoding):
@@ -70,41 +93,58 @@ class PinnedModel(_Decoding):
 
     weights: str
     max_context: int
+    strategy: str = "iter-beam"
+    select: str = "score"
+    code: str = ""
 
 
 class PinnedEndpoint(Checked):
     """All that decides an endpoint's replies, as far as can be known here."""
 
     kind: Literal["endpoint"]
-    # A user name or a query in the address could hold a secret, and the address is stored.
-    base_url: str = Field(pattern=r"^https?://[^\s@?#/][^\s@?#]*$")
+    base_url: str
     model: str
     prompt: str = (
         "You are chatting with a stranger. Reply in one or two short sentences. About you:"
     )
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    leave_out: list[str] = Field(default_factory=list)
     system_role: Literal["system", "developer", "user"] = "system"
     alternate_roles: bool = False
 
     @field_validator("base_url")
     @classmethod
-    def _has_host_and_port(cls, address: str) -> str:
+    def _is_a_plain_address(cls, address: str) -> str:
         try:
-            HttpUrl(address)
+            url = HttpUrl(address)
         except ValidationError:
-            raise ValueError("is not an address such as http://127.0.0.1:8080/v1") from None
+            url = None
+        if url is None or not re.fullmatch(r"https?://[^\s/#][^\s#]*", address):
+            raise ValueError("is not an address such as http://127.0.0.1:8080/v1")
+        if "@" in address or not re.fullmatch(r"(api-version=[\w.-]+)?", url.query or ""):
+            raise ValueError(
+                "is stored, so it may hold no user name, and no query but Azure's api-version. "
+                "Name the variable of a key in api_key_env or headers_env"
+            )
         return address
 
 
-class EndpointSystem(PinnedEndpoint, _System):
+class EndpointTable(PinnedEndpoint, _Table):
     """An OpenAI-compatible chat endpoint. The settings added here may change during a study."""
 
     api_key_env: _Variable | None = None
     headers_env: dict[_Header, _Variable] = Field(default_factory=dict)
     timeout_seconds: Seconds = 30
     retries: int = Field(default=2, ge=0, le=10)
-    concurrency: int | None = Field(default=None, ge=1, le=1000)
+    concurrency: _Concurrency | None = None
     requests_per_minute: float | None = Field(default=None, gt=0)
+    several_models: bool = False
+
+    def for_items(self) -> Self:
+        """Without the defaults that only a study's chats want: small talk, and a quick reply."""
+        defaults = {"prompt": "", "timeout_seconds": PATIENT_SECONDS}
+        unset = defaults.keys() - self.model_fields_set
+        return self.model_copy(update={name: defaults[name] for name in unset})
 
     @model_validator(mode="after")
     def _plain_requests(self) -> Self:
@@ -113,7 +153,15 @@ class EndpointSystem(PinnedEndpoint, _System):
         return self
 
 
-class StoredSystem(_System):
+class FunctionTable(_Table):
+    """A Python function from messages to a reply, or to candidates."""
+
+    kind: Literal["function"]
+    function: _Code
+    concurrency: _Concurrency = 1
+
+
+class FileTable(_Table):
     """Replies that were made before. `system` picks one of several in the replies file `path`."""
 
     kind: Literal["file"]
@@ -125,32 +173,34 @@ class StoredSystem(_System):
         return folder / Path(self.path).expanduser()
 
 
-class HumanSystem(_System):
+class HumanTable(_Table):
     """Another annotator."""
 
     kind: Literal["human"]
 
 
-System = Annotated[ModelSystem | EndpointSystem | HumanSystem, Field(discriminator="kind")]
+Replying = ModelTable | EndpointTable | FunctionTable | FileTable
+Chatting = Annotated[
+    ModelTable | EndpointTable | FunctionTable | HumanTable, Field(discriminator="kind")
+]
 
 
 def read_pinned(settings: dict[str, Any]) -> dict[str, Any]:
     """Read a system's pinned settings through today's classes, so that they can be compared.
 
     Args:
-        settings: A bot's `settings`, as this release or an earlier one stored them.
+        settings: A system's `settings`, as this release or an earlier one stored them.
 
     Returns:
         JSON values by name, with the default of each setting that has been added since. Settings
         that today's classes refuse stay as they are, and so equal no system of today.
     """
-    try:
+    with suppress(ValueError):
         if settings.get("kind") == "model":
             model = PinnedModel.model_validate(settings)
-            settings = model.model_dump() | model.search().settings
+            strategy = check_strategy(model.strategy, model.search_settings)
+            settings = model.model_dump() | (strategy.settings if strategy else {})
         elif settings.get("kind") == "endpoint":
             settings = PinnedEndpoint.model_validate(settings).model_dump()
-    except ValidationError:
-        return settings
     # Stored tuples come back as lists.
     return dict(json.loads(json.dumps(settings)))

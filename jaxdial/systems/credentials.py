@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from jaxdial.support.errors import JaxdialError
-from jaxdial.systems.config import EndpointSystem
+from jaxdial.systems.config import EndpointTable
 
 # Servers quote a key whole, or its two ends. So many of its characters in a row count as a quote.
 _TELLING_LENGTH = 6
@@ -13,14 +13,15 @@ _TELLING_LENGTH = 6
 class Credentials:
     """The `headers` of a system's requests, from the variables that it names and no others."""
 
-    def __init__(self, system: EndpointSystem) -> None:
+    def __init__(self, system: EndpointTable) -> None:
         named = {
             header.lower(): _variable(system, variable, f"the header {header}", "headers_env")
             for header, variable in system.headers_env.items()
         }
         key = system.api_key_env and _variable(system, system.api_key_env, "a key", "api_key_env")
-        # Some servers that check no key still want the header.
-        self.headers = {"authorization": f"Bearer {key or 'none'}"} | named
+        # Some servers that check no key still want the header. Azure has one of its own.
+        bearer = {"authorization": f"Bearer {key or 'none'}"}
+        self.headers = named if "api-key" in named and not key else bearer | named
         self._pieces = _pieces([key or "", *named.values()])
 
     def hidden_in(self, text: str) -> str:
@@ -31,7 +32,7 @@ class Credentials:
         )
 
 
-def _variable(system: EndpointSystem, variable: str, purpose: str, setting: str) -> str:
+def _variable(system: EndpointTable, variable: str, purpose: str, setting: str) -> str:
     # The variable goes unnamed, since its name may be a key that was pasted in by mistake.
     value = os.environ.get(variable, "").strip()
     if not value:

@@ -1,30 +1,42 @@
-"""A client for OpenAI-compatible chat endpoints.
+"""An OpenAI-compatible chat endpoint as a system.
 
 It makes its one kind of request with a plain HTTP library. OpenAI's own client sends settings from
 the environment to any address, and has no switch against that for `OPENAI_CUSTOM_HEADERS`.
 """
 
-import asyncio
 import json
-import random
+import logging
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
 
+from jaxdial.conversation.dialogues import chat_messages
+from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.support.errors import JaxdialError
-from jaxdial.systems.bots import BotReply, NoAnswerError, ReplyFailedError
-from jaxdial.systems.completions import read_completion, read_error
-from jaxdial.systems.config import EndpointSystem, PinnedEndpoint
+from jaxdial.systems.completions import ServerError, read_completion, read_error
+from jaxdial.systems.config import EndpointTable, PinnedEndpoint
 from jaxdial.systems.credentials import Credentials
 from jaxdial.systems.roles import Messages, arranged, cure_for
+from jaxdial.systems.system import (
+    HopelessError,
+    Limits,
+    PassingError,
+    ReplyFailedError,
+    ReplyOrFailure,
+    System,
+)
+
+log = logging.getLogger(__name__)
 
 _LARGEST_RESPONSE = 32 * 2**20
 _LONGEST_CAUSE = 400
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 8
+# An annotator has one request at most, and should not queue behind the others unless asked to.
+_CONCURRENCY, _LIVE_CONCURRENCY = 4, 1000
 # A proxy that the environment names would see a local server's requests, and could not reach it.
 _NO_PROXY = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
 _CURES = {
@@ -32,111 +44,88 @@ _CURES = {
     404: "Check model and base_url, which mostly ends in /v1.",
     429: "If this goes on, lower requests_per_minute.",
 }
+# How OpenAI, Anthropic, DeepSeek and Gemini say that no wait of seconds will help.
+_USED_UP = re.compile(
+    rb"insufficient[_ ](quota|balance|credits)|billing_hard_limit|credit balance|per-?day",
+    re.IGNORECASE,
+)
+# No tokenizer needs fewer tokens than this finds: words, and pairs of Chinese or Japanese signs.
+_LEAST_TOKENS = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W_\u3040-\u9fff]+")
+_FEWEST_WORDS_TO_TELL, _TOKENS_PER_WORD_IF_CUT = 500, 0.9
 
 
-class _PassingError(ReplyFailedError):
-    """A failure that is worth another try, after `pause` seconds if the server has named them."""
-
-    def __init__(self, cause: str, status: int | None = None, pause: float | None = None) -> None:
-        super().__init__(cause, status)
-        self.pause = pause
-
-
-class EndpointClient:
-    """Asks one endpoint, within its limits. It serves one event loop, and needs no closing.
+class EndpointSystem(System):
+    """Sends each context as it is, after the table's `prompt`. It needs no closing.
 
     Args:
-        system: The endpoint and its settings. Its `prompt` is not used here.
-        concurrency: How many requests may be under way at once, unless the system says.
+        table: The endpoint and its settings.
+        live: Whether people wait for its replies.
 
     Raises:
-        JaxdialError: If a variable that the system names is not set.
+        JaxdialError: If a variable that the table names is not set.
     """
 
-    def __init__(self, system: EndpointSystem, concurrency: int = 4) -> None:
-        self.settings = system.model_dump(include=set(PinnedEndpoint.model_fields))
-        self.concurrency = system.concurrency or concurrency
-        self._system, self._credentials = system, Credentials(system)
-        self._url = httpx2.URL(f"{system.base_url.rstrip('/')}/chat/completions")
+    def __init__(self, table: EndpointTable, live: bool = False) -> None:
+        self.settings = table.model_dump(include=set(PinnedEndpoint.model_fields))
+        self.signature = _signature(table)
+        self.limits = Limits(
+            concurrency=table.concurrency or (_LIVE_CONCURRENCY if live else _CONCURRENCY),
+            requests_per_minute=table.requests_per_minute,
+            retries=table.retries,
+            timeout_seconds=table.timeout_seconds,
+            several_models=table.several_models,
+        )
+        self._table, self._credentials = table, Credentials(table)
+        self._url, self._has_warned_of_a_cut = _address(table.base_url), False
         try:
             self._certificates = httpx2.create_ssl_context()
             self._http_client()
         except (OSError, ImportError, ValueError, httpx2.InvalidURL) as error:
             # Its text can quote a proxy's password.
             raise JaxdialError(
-                f"The system {system.name!r} cannot connect ({type(error).__name__}). Check "
+                f"The system {table.name!r} cannot connect ({type(error).__name__}). Check "
                 "SSL_CERT_FILE and the proxy variables. A SOCKS proxy needs the socksio package."
             ) from None
-        self._places, self._queue = asyncio.Semaphore(self.concurrency), asyncio.Lock()
-        self._next_start = 0.0
 
-    async def ask(self, messages: Messages, options: Mapping[str, Any] | None = None) -> BotReply:
-        """The endpoint's answer, without its thoughts. Any number of calls may wait at once.
+    async def answer(self, items: Sequence[Item]) -> list[ReplyOrFailure]:
+        prompt = [self._table.prompt] if self._table.prompt else []
+        contexts = (item.context for item in items)
+        return [
+            await self.complete(chat_messages(one.history, [*prompt, *one.persona]))
+            for one in contexts
+        ]
+
+    async def complete(
+        self, messages: Messages, options: Mapping[str, Any] | None = None
+    ) -> SystemReply:
+        """Make one request.
 
         Args:
             messages: Each has a `role` and a `content`. Nothing is added to them.
-            options: Further fields of the request. The system's own `options` go before them.
-
-        Returns:
-            The text, which is never empty, and details: `log_prob`, `truncated`, `candidates`,
-            `served_by` and `signature`, with `reasoning` and `usage` where there are any.
+            options: Further fields of the request. The table's own `options` go before them.
 
         Raises:
             ReplyFailedError: With the cause, and without the key.
         """
-        request = {**(options or {}), **self._system.options, "model": self._system.model}
-        request["messages"] = [dict(message) for message in arranged(messages, self._system)]
+        fields = {**(options or {}), **self._table.options}
+        request = {k: v for k, v in fields.items() if k not in self._table.leave_out}
+        sent = [dict(message) for message in arranged(messages, self._table)]
+        request |= {"model": self._table.model, "messages": sent}
         try:
-            async with self._places:
-                text, details = await self._with_retries(json.dumps(request).encode())
-        except NoAnswerError:
-            raise  # it quotes nothing of the server's
-        except ReplyFailedError as error:
-            raise self._explained(error, messages) from None
-        return BotReply(text, details | {"signature": json.dumps(self.settings)})
-
-    async def _with_retries(self, request: bytes) -> BotReply:
-        """All tries and the pauses between them share one deadline. Waiting for a turn is free."""
-        seconds_left, retries = self._system.timeout_seconds, 0
-        while True:
-            await self._wait_for_turn()
-            began = time.monotonic()
-            try:
-                async with asyncio.timeout(seconds_left):
-                    return await self._try(request)
-            except TimeoutError:
-                limit = self._system.timeout_seconds
-                raise ReplyFailedError(f"no reply within timeout_seconds ({limit:g} s)") from None
-            except _PassingError as error:
-                pause = error.pause or _back_off(retries)
-                seconds_left -= time.monotonic() - began + pause
-                if retries == self._system.retries or seconds_left <= 0:
-                    raise
-            await asyncio.sleep(pause)
-            retries += 1
-
-    async def _wait_for_turn(self) -> None:
-        """Requests are spread evenly, as providers apply a minute's limit to its seconds too."""
-        if rate := self._system.requests_per_minute:
-            async with self._queue:
-                await asyncio.sleep(self._next_start - time.monotonic())
-                self._next_start = time.monotonic() + 60 / rate
-
-    async def _try(self, request: bytes) -> BotReply:
-        try:
-            response, body = await self._post(request)
+            response, body = await self._post(json.dumps(request).encode())
         except httpx2.RequestError as error:
             cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-            raise _PassingError(f"the connection to {self._url} failed ({cause})") from None
+            failure = f"the connection to {self._url} failed ({cause})"
+            raise PassingError(self._safe(failure)) from None
         try:
             if not response.is_success:
                 cause = f"HTTP {response.status_code}: {read_error(body) or response.reason_phrase}"
-                raise ReplyFailedError(cause, response.status_code)
-            return read_completion(body)
+                raise ServerError(cause, response.status_code)
+            reply = read_completion(body)
         except ReplyFailedError as error:
-            if error.status and (error.status in (408, 409, 429) or error.status >= 500):
-                raise _PassingError(str(error), error.status, _retry_after(response)) from None
-            raise
+            raise self._explained(error, _retry_after(response), body, messages) from None
+        self._warn_of_a_cut(messages, (reply.usage or {}).get("prompt_tokens"))
+        return reply._replace(signature=self.signature)
 
     async def _post(self, request: bytes) -> tuple[httpx2.Response, bytes]:
         client, body = self._http_client(), bytearray()
@@ -163,19 +152,62 @@ class EndpointClient:
         url, own = request.url, self._url
         if url.netloc != own.netloc or url.scheme not in (own.scheme, "https"):
             target = f"{url.scheme}://{url.netloc.decode()}"
-            raise ReplyFailedError(f"the server redirects to {target}, which is not base_url")
+            raise ReplyFailedError(self._safe(f"the server redirects to {target}, not to base_url"))
 
-    def _explained(self, error: ReplyFailedError, messages: Messages) -> ReplyFailedError:
+    def _safe(self, cause: str) -> str:
         # Cut only roughly at first, so that no cut leaves a part of the key too short to be found.
-        cause = self._credentials.hidden_in(str(error)[: 10 * _LONGEST_CAUSE])[:_LONGEST_CAUSE]
-        cure = error.status and (
-            _CURES.get(error.status) or cure_for(cause, messages, self._system)
-        )
-        return ReplyFailedError(f"{cause.rstrip('.')}. {cure}" if cure else cause, error.status)
+        return self._credentials.hidden_in(cause[: 10 * _LONGEST_CAUSE])[:_LONGEST_CAUSE]
+
+    def _explained(
+        self, error: ReplyFailedError, pause: float | None, body: bytes, messages: Messages
+    ) -> ReplyFailedError:
+        """The kind of failure that it is, with any cure."""
+        cause = self._safe(str(error))
+        status = error.status if isinstance(error, ServerError) else None
+        if _is_used_up(status, body, pause):
+            advice = "The account's quota or credit is used up, so see its plan and billing."
+            return HopelessError(f"{cause.rstrip('.')}. {advice}")
+        if status and (cure := _CURES.get(status) or cure_for(cause, messages, self._table)):
+            cause = f"{cause.rstrip('.')}. {cure}"
+        if status and (status in (408, 409, 429) or status >= 500):
+            return PassingError(cause, pause)
+        return ServerError(cause, status)
+
+    def _warn_of_a_cut(self, messages: Messages, counted: int | None) -> None:
+        """Ollama drops what is past its context length, and only the count of tokens shows it."""
+        if not counted or self._has_warned_of_a_cut:
+            return
+        words = sum(len(_LEAST_TOKENS.findall(message["content"])) for message in messages)
+        if words >= _FEWEST_WORDS_TO_TELL and counted < _TOKENS_PER_WORD_IF_CUT * words:
+            self._has_warned_of_a_cut = True
+            log.warning(
+                f"{self._table.name}: the server counted {counted:,} tokens in a prompt of "
+                f"{words:,} words, so it has probably cut the prompt. Raise its context length, "
+                "which in Ollama is OLLAMA_CONTEXT_LENGTH."
+            )
 
 
-def _back_off(retries: int) -> float:
-    return min(_FIRST_PAUSE_SECONDS * 2**retries, _LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)
+def _signature(table: EndpointTable) -> str:
+    # Without the defaults, a setting that a later release adds changes no signature.
+    pinned = set(PinnedEndpoint.model_fields) - {"kind", "prompt"}
+    settings = table.model_dump(include=pinned, exclude_defaults=True)
+    settings |= {"prompt": table.prompt} if table.prompt else {}
+    return f"endpoint:{json.dumps(settings, sort_keys=True)}"
+
+
+def _address(base_url: str) -> httpx2.URL:
+    """Azure's portal shows the whole address, with a query."""
+    path, mark, query = base_url.partition("?")
+    base = path.rstrip("/").removesuffix("/chat/completions")
+    return httpx2.URL(f"{base}/chat/completions{mark}{query}")
+
+
+def _is_used_up(status: int | None, body: bytes, pause: float | None) -> bool:
+    if status not in (400, 403, 429):
+        return status == 402
+    # Gemini words its limit for a minute like this too, and then says when to retry.
+    no_time_named = pause is None and b"retry" not in body.lower()
+    return bool(_USED_UP.search(body)) or (b"your current quota" in body and no_time_named)
 
 
 def _retry_after(response: httpx2.Response) -> float | None:

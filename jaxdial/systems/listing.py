@@ -2,27 +2,34 @@
 
 import logging
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from jaxdial.search.strategies import Strategy
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike, read_lines
 from jaxdial.support.settings import Checked
-from jaxdial.systems.config import EndpointSystem, HumanSystem, ModelSystem, StoredSystem
+from jaxdial.systems.config import HumanTable, Loaded, Replying
 
 log = logging.getLogger(__name__)
 
-Compared = ModelSystem | EndpointSystem | StoredSystem
+Compared = Replying
+
+# What a `study.toml` may have beside its systems.
+STUDY_KEYS = frozenset(
+    {"format_version", "task", "title", "instructions", "consent", "personas", "protocol"}
+    | {"limits", "crowd", "replies", "questions", "checks", "judges"}
+)
 
 
 class _Listing(Checked):
     model_config = ConfigDict(extra="ignore")  # the rest of a study's settings
 
-    systems: list[Annotated[Compared | HumanSystem, Field(discriminator="kind")]] = Field(
+    systems: list[Annotated[Compared | HumanTable, Field(discriminator="kind")]] = Field(
         min_length=1, max_length=200
     )
 
@@ -35,14 +42,42 @@ class _Listing(Checked):
 
 def listed_systems(settings: dict[str, Any], place: PathLike) -> list[Compared]:
     """The `systems` among the `settings` of the file `place`, without any that is human."""
+    if unknown := [key for key in settings if key not in {"systems", *STUDY_KEYS}]:
+        raise JaxdialError(
+            f"{place}: {unknown[0][:40]!r} is not a setting at the top of the file. Begin each "
+            "system with the line [[systems]], and put its settings below that."
+        )
     if not settings.get("systems"):
         raise JaxdialError(f"{place}: lists no systems. Add a [[systems]] table for each.")
     with explaining(place):
         listed = _Listing.model_validate(with_kinds(settings)).systems
     for system in listed:
-        if isinstance(system, HumanSystem):
+        if isinstance(system, HumanTable):
             log.warning("%s: leaves out %r, which is a person.", place, system.name)
-    return [system for system in listed if not isinstance(system, HumanSystem)]
+    return [system for system in listed if not isinstance(system, HumanTable)]
+
+
+def given_systems(given: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> list[Compared]:
+    """The systems that a program passes: a list of tables, or a mapping from their names.
+
+    A name stands for a table, a function of messages, a loaded model, or a strategy for the
+    bundled one.
+    """
+    if isinstance(given, Mapping):
+        given = [_table_of(system) | {"name": name} for name, system in given.items()]
+    return listed_systems({"systems": list(given)}, "systems")
+
+
+def _table_of(system: Any) -> dict[str, Any]:
+    if isinstance(system, Mapping):
+        return dict(system)
+    if isinstance(system, Strategy | str):
+        return {"strategy": system}
+    if isinstance(system, Loaded):
+        return {"model": system}
+    if callable(system):
+        return {"function": system}
+    raise JaxdialError(f"systems: {system!r:.60} is not a strategy, function, model or dict.")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -54,9 +89,14 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def with_kinds(settings: dict[str, Any]) -> dict[str, Any]:
-    """`settings` in which each of the `systems` that names no kind is a model."""
+    """`settings` in which each of the `systems` that names no kind is a function or a model."""
     if isinstance(systems := settings.get("systems"), list):
-        kinds = [{"kind": "model"} | s if isinstance(s, dict) else s for s in systems]
+        kinds = [
+            {"kind": "function" if "function" in table else "model"} | table
+            if isinstance(table, dict)
+            else table
+            for table in systems
+        ]
         return settings | {"systems": kinds}
     return settings
 

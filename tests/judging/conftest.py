@@ -1,6 +1,7 @@
 import pytest
 
 from tests.judging.helpers import by_number
+from tests.study.conftest import database  # noqa: F401
 from tests.study.trials.conftest import study_of  # noqa: F401
 from tests.systems.mock_endpoint import MockEndpoint
 

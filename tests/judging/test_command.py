@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from jaxdial.judging.asking import MISSES_TO_GIVE_UP
 from jaxdial.judging.verdicts import adding_verdicts
 from jaxdial.study.config import read_config
 from tests.judging.helpers import add_judge, edit, judge_table, material, stored, verdict
@@ -89,14 +88,14 @@ def test_a_hopeless_run_stops_early(cli, endpoint, write, monkeypatch, response,
     folder = write("rate", reply_set(2, 20), {"api_key_env": "JUDGE_KEY"})
     endpoint.answer = lambda _: response
     done = cli("judge", folder)
-    assert (done.code, len(endpoint.requests)) == (1, MISSES_TO_GIVE_UP)
+    assert (done.code, len(endpoint.requests)) == (1, 12)
     assert told in " ".join(done.err.split())
     assert "0123456789" not in done.err + (folder / "verdicts/mock.jsonl").read_text()
 
 
 def test_cases_that_are_too_long_do_not_bar_the_rest(cli, endpoint, write):
     folder = write("rate", reply_set(2, 10))
-    endpoint.script += [verdict(1), *[400] * 15]
+    endpoint.script += [*[400] * 11, verdict(1), *[400] * 4]
     assert (cli("judge", folder).code, len(stored(folder))) == (1, 5)
 
 

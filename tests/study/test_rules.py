@@ -99,7 +99,7 @@ def test_a_bot_stands_in_when_nobody_comes(lobby_of, later):
 def test_init_writes_the_papers_protocol_and_replaces_nothing(cli, tmp_path):
     assert cli("study", "init", tmp_path / "new").code == 0
     config = read_config(tmp_path / "new")
-    assert [system.search().name for system in config.systems] == ["greedy", "beam", "iter-beam"]
+    assert [system.strategy for system in config.systems] == ["greedy", "beam", "iter-beam"]
     assert (config.protocol, config.limits) == (type(config.protocol)(), type(config.limits)())
     assert_refused(cli("study", "init", tmp_path / "new"), "already")
     assert_refused(cli("calibrate", tmp_path / "new"), "has been served")

@@ -2,7 +2,7 @@
 
 with MockEndpoint(lambda request: request.messages[-1]["content"].upper()) as endpoint:
     endpoint.script += [429, completion(None, refusal="No.")]  # the first two responses
-    client = EndpointClient(endpoint.system(retries=1))
+    system = EndpointSystem(endpoint.system(retries=1))
 """
 
 import json
@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
-from jaxdial.systems.config import EndpointSystem
+from jaxdial.systems.config import EndpointTable
 
 
 class Request(NamedTuple):
@@ -70,7 +70,7 @@ class MockEndpoint(ThreadingHTTPServer):
         return {"name": name, "kind": "endpoint", "base_url": self.url, "model": name} | settings
 
     def system(self, name="mock", **settings):
-        return EndpointSystem(**self.table(name, **settings))
+        return EndpointTable(**self.table(name, **settings))
 
     def respond(self, request):
         self.requests.append(request)

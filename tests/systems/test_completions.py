@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from jaxdial.systems.bots import ReplyFailedError
 from jaxdial.systems.completions import read_completion, read_error
+from jaxdial.systems.system import ReplyFailedError
 from tests.systems.mock_endpoint import completion
 
 HI = {"type": "text", "text": "Hi"}
@@ -25,6 +25,8 @@ def with_log_probs(content, *values):
     ("body", "text", "reasoning"),
     [
         (completion(" Hi\n"), "Hi", None),
+        (completion("\n    x = 1\n"), "    x = 1", None),
+        (completion("The tag </think> closes them."), "The tag </think> closes them.", None),
         (completion("<think>plan</think>Hi"), "Hi", "plan"),
         (completion("Hi", reasoning_content="plan"), "Hi", "plan"),
         (completion("Hi", reasoning="plan", reasoning_content="plan"), "Hi", "plan"),
@@ -40,8 +42,8 @@ def with_log_probs(content, *values):
 )
 def test_what_can_be_read_is_read(body, text, reasoning):
     reply = read(body)
-    assert (reply.text, reply.details.get("reasoning")) == (text, reasoning)
-    assert reply.details["candidates"] == [{"text": text, "log_prob": None, "truncated": False}]
+    assert (reply.text, reply.reasoning) == (text, reasoning)
+    assert reply.candidates == ({"text": text, "log_prob": None, "truncated": False},)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +54,25 @@ def test_what_can_be_read_is_read(body, text, reasoning):
         (completion("<think>so", "length"), "raise max_tokens"),
         (completion("", reasoning="so"), "only thought"),
         (completion("Half a", "content_filter"), "content filter"),
+        (completion("Half a", "content_filter: RECITATION"), "content filter"),
+    ],
+)
+def test_a_response_without_an_answer_is_an_empty_reply_that_says_why(body, cause):
+    reply = read(body)
+    assert (reply.text, reply.served_by) == ("", "mock")
+    assert cause in reply.fault
+
+
+def test_only_a_known_good_end_means_whole():
+    for finish in ("stop", "STOP", "eos", "end_turn"):
+        assert not read(completion("a", finish)).truncated
+    for finish in ("length", "model_length", "abort", "OTHER", None):
+        assert read(completion("a", finish)).truncated
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
         (completion("Half a", "error"), "reported an error"),
         ({"choices": []}, "no choices"),
         ({"error": {"code": 402, "message": "No credits"}}, "error 402: No credits"),
@@ -81,17 +102,22 @@ def test_errors_are_read_in_each_servers_shape(body, said):
 
 
 def test_a_log_probability_is_that_of_the_answer_or_none():
-    assert read(with_log_probs("Hi", -1, -0.5)).details["log_prob"] == -1.5
-    for content, value in [("Hi", None), ("Hi", float("-inf")), ("<think>a</think>Hi", -1)]:
-        assert read(with_log_probs(content, -1, value)).details["log_prob"] is None
+    assert read(with_log_probs("Hi", -1, -0.5)).log_prob == -1.5
+    for content, value in [
+        ("Hi", None),
+        ("Hi", -9999.0),
+        ("Hi", -1e400),
+        ("<think>a</think>Hi", -1),
+    ]:
+        assert read(with_log_probs(content, -1, value)).log_prob is None
 
 
 def test_an_unusable_choice_does_not_spoil_the_others():
     bodies = [completion(None), completion("a", "length"), completion("b")]
     usage = {"prompt_tokens": 3, "completion_tokens": 2}
-    text, details = read({"choices": [body["choices"][0] for body in bodies], "usage": usage})
-    assert (text, details["truncated"], details["usage"]) == ("a", True, usage)
-    assert [candidate["text"] for candidate in details["candidates"]] == ["a", "b"]
+    reply = read({"choices": [body["choices"][0] for body in bodies], "usage": usage})
+    assert (reply.text, reply.truncated, reply.usage) == ("a", True, usage)
+    assert [candidate["text"] for candidate in reply.candidates] == ["a", "b"]
 
 
 def test_any_value_anywhere_gives_a_storable_reply_or_a_cause():

@@ -6,11 +6,14 @@ from email.utils import formatdate
 import pytest
 from pydantic import ValidationError
 
+from jaxdial.conversation.dialogues import Context
+from jaxdial.replies.reply_sets import Item
+from jaxdial.study.chat.bots import next_turn
 from jaxdial.support.errors import JaxdialError
-from jaxdial.systems.bots import ReplyFailedError
+from jaxdial.systems.asking import Asker
 from jaxdial.systems.config import read_pinned
-from jaxdial.systems.endpoint import EndpointClient
-from jaxdial.systems.endpoint_bot import EndpointBot
+from jaxdial.systems.endpoint import EndpointSystem
+from jaxdial.systems.system import HopelessError, ReplyFailedError
 from tests.systems.mock_endpoint import MockEndpoint, Response, completion
 
 KEY = "sk-proj-made0up1key2for3tests"
@@ -22,8 +25,10 @@ def chat(**contents):
 
 
 def ask(endpoint, messages=None, **settings):
-    client = EndpointClient(endpoint.system(**settings))
-    return asyncio.run(client.ask(messages or chat(user="Hi")))
+    system = EndpointSystem(endpoint.system(**settings).for_items())
+    if messages:
+        return asyncio.run(system.complete(messages))
+    return asyncio.run(Asker(system).ask(Item("", Context(["Hi"], []))))
 
 
 def failure(endpoint, messages=None, **settings):
@@ -32,17 +37,19 @@ def failure(endpoint, messages=None, **settings):
     return str(caught.value)
 
 
-def ask_together(client, count):
+def ask_together(table, count):
     async def all_of_them():
-        return await asyncio.gather(*(client.ask(chat(user=str(n))) for n in range(count)))
+        asker = Asker(EndpointSystem(table.for_items()))
+        items = [Item("", Context([str(n)], [])) for n in range(count)]
+        return await asyncio.gather(*map(asker.ask, items))
 
     return asyncio.run(all_of_them())
 
 
 def test_messages_go_as_they_are_with_the_systems_options(endpoint):
     messages = chat(system="Be brief.", assistant="Hi", user="a", user2="é")
-    client = EndpointClient(endpoint.system(base_url=f"{endpoint.url}/", options={"seed": 1}))
-    assert asyncio.run(client.ask(messages, {"seed": 2, "n": 1})).text == "Hello."
+    client = EndpointSystem(endpoint.system(base_url=f"{endpoint.url}/", options={"seed": 1}))
+    assert asyncio.run(client.complete(messages, {"seed": 2, "n": 1})).text == "Hello."
     (request,) = endpoint.requests
     assert request.path == "/v1/chat/completions"
     assert request.body == {"model": "mock", "messages": messages, "seed": 1, "n": 1}
@@ -50,14 +57,14 @@ def test_messages_go_as_they_are_with_the_systems_options(endpoint):
 
 def test_a_bot_neither_shows_its_thoughts_nor_sends_them_back(endpoint):
     endpoint.script += ["<think>secret</think>Hi", "ok", "long" * 5001]
-    bot = EndpointBot(endpoint.system(prompt="Chat."))
-    text, details = asyncio.run(bot.reply([], ["I ski."]))
-    assert (text, details["reasoning"]) == ("Hi", "secret")
-    asyncio.run(bot.reply([text, "Hey"], ["I ski."]))
+    bot = Asker(EndpointSystem(endpoint.system(prompt="Chat.")))
+    reply = asyncio.run(next_turn(bot, [], ["I ski."]))
+    assert (reply.text, reply.reasoning) == ("Hi", "secret")
+    asyncio.run(next_turn(bot, [reply.text, "Hey"], ["I ski."]))
     sent = chat(system="Chat.\nI ski.", user="Hi.", assistant="Hi", user2="Hey")
     assert endpoint.requests[1].messages == sent
     with pytest.raises(ReplyFailedError, match="20,000 characters"):
-        asyncio.run(bot.reply(["Hey"], []))
+        asyncio.run(next_turn(bot, ["Hey"], []))
 
 
 def test_only_the_variables_that_a_system_names_are_sent(endpoint, monkeypatch):
@@ -100,7 +107,7 @@ def test_a_cause_never_holds_the_key(endpoint, monkeypatch, quote, status):
 def test_an_unusable_key_is_refused_at_once(endpoint, monkeypatch, value):
     monkeypatch.setenv("KEY", value)
     with pytest.raises(JaxdialError, match="api_key_env") as caught:
-        EndpointClient(endpoint.system(api_key_env="KEY"))
+        EndpointSystem(endpoint.system(api_key_env="KEY"))
     assert "made" not in str(caught.value)
 
 
@@ -108,6 +115,45 @@ def test_an_unusable_key_is_refused_at_once(endpoint, monkeypatch, value):
 def test_a_mistyped_address_is_refused_with_the_settings(endpoint, address):
     with pytest.raises(ValidationError, match="base_url"):
         endpoint.system(base_url=address)
+
+
+@pytest.mark.parametrize("path", ["", "/", "/chat/completions"])
+def test_azures_address_and_header_are_sent_as_they_are(endpoint, monkeypatch, path):
+    monkeypatch.setenv("KEY", KEY)
+    address = f"{endpoint.url}{path}?api-version=2024-10-21"
+    ask(endpoint, base_url=address, headers_env={"api-key": "KEY"})
+    (request,) = endpoint.requests
+    assert request.path == "/v1/chat/completions?api-version=2024-10-21"
+    assert (request.headers["api-key"], request.headers.get("authorization")) == (KEY, None)
+    with pytest.raises(ValidationError, match="no query but"):
+        endpoint.system(base_url=f"{address}&key=secret")
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "used_up"),
+    [
+        (429, {"message": "No.", "code": "insufficient_quota"}, True),
+        (429, {"message": "You exceeded your current quota, please check your plan."}, True),
+        (429, {"message": "You exceeded your current quota. Please retry in 5s."}, False),
+        (429, {"message": "Over the rate limit. See the page on a quota increase."}, False),
+        (400, {"message": "Your credit balance is too low."}, True),
+        (402, {"message": "Pay."}, True),
+    ],
+)
+def test_a_quota_that_is_used_up_is_not_taken_for_a_rate(endpoint, status, error, used_up):
+    endpoint.script += [Response({"error": error}, status)]
+    with pytest.raises(ReplyFailedError) as caught:
+        ask(endpoint, retries=2 if used_up else 0)
+    assert isinstance(caught.value, HopelessError) == used_up
+    assert ("requests_per_minute" in str(caught.value)) != used_up
+
+
+def test_a_prompt_that_the_server_has_cut_is_noticed(endpoint, caplog):
+    for text, counted in [("word " * 3000, 3010), ("字" * 3000, 1900), ("word " * 3000, 2048)]:
+        assert not caplog.records
+        endpoint.script += [completion("Hi") | {"usage": {"prompt_tokens": counted}}]
+        ask(endpoint, chat(user=text))
+    assert "2,048 tokens in a prompt of 3,000 words" in caplog.text
 
 
 def test_the_timeout_is_a_deadline_for_a_trickling_server(endpoint):
@@ -155,14 +201,14 @@ def test_so_many_requests_are_under_way_and_no_more(endpoint):
         return request.messages[0]["content"]
 
     endpoint.answer = answer
-    replies = ask_together(EndpointClient(endpoint.system(concurrency=3)), 9)
+    replies = ask_together(endpoint.system(concurrency=3), 9)
     assert ([reply.text for reply in replies], max(seen)) == (list("012345678"), 3)
 
 
 def test_retries_keep_to_the_rate_too(endpoint):
     endpoint.script += [429, 429]
     began = time.monotonic()
-    ask_together(EndpointClient(endpoint.system(requests_per_minute=1200)), 4)
+    ask_together(endpoint.system(requests_per_minute=1200), 4)
     times = sorted(request.time - began for request in endpoint.requests)
     assert [seconds >= 0.049 * n for n, seconds in enumerate(times)] == [True] * 6
 
@@ -188,7 +234,7 @@ def test_a_server_that_is_strict_about_roles_gets_a_setting_that_cures_it(endpoi
 
 def test_what_changes_the_prompt_is_pinned_and_limits_are_not(endpoint):
     def pinned(**settings):
-        return read_pinned(EndpointClient(endpoint.system(prompt="Chat.", **settings)).settings)
+        return read_pinned(EndpointSystem(endpoint.system(prompt="Chat.", **settings)).settings)
 
     released = {"kind": "endpoint", "base_url": endpoint.url, "model": "mock", "prompt": "Chat."}
     assert read_pinned(released | {"options": {}}) == pinned(concurrency=2, requests_per_minute=9)

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxdial.conversation.display import displayed
+from jaxdial.study.chat.bots import bot_tables, next_turn
 from jaxdial.study.chat.spelling import common_spelling
 from jaxdial.study.config import StudyConfig, read_config, study_personas
 from jaxdial.study.store.database import DATABASE, snapshot
 from jaxdial.support.errors import JaxdialError
-from jaxdial.systems.bots import Bot, ReplyFailedError
-from jaxdial.systems.loading import BotLoader, answering
+from jaxdial.systems.asking import Asker
+from jaxdial.systems.loading import SystemLoader
+from jaxdial.systems.system import ReplyFailedError, System
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckedSystem:
     """What came of one system's message.
 
     Attributes:
@@ -36,34 +38,34 @@ class Outcome:
     thought: bool = False
 
 
-def check_systems(folder: Path, message: str) -> Iterator[Outcome]:
-    """Send `message` to each model and endpoint in turn. Nothing is stored."""
+def check_systems(folder: Path, message: str) -> Iterator[CheckedSystem]:
+    """Send `message` to each system but a human one in turn. Nothing is stored."""
     config = read_config(folder)
     persona = list(study_personas(folder, config)[0])
-    loader, bots = BotLoader(folder), {}
-    for system in answering(config.systems):
+    loader, bots = SystemLoader(folder, live=True), {}
+    for system in bot_tables(folder, config):
         try:
             bots[system.name] = loader.load(system)
         except JaxdialError as error:
-            yield Outcome(system.name, failure=str(error))
+            yield CheckedSystem(system.name, failure=str(error))
     respelt = _has_common_spelling(folder, config, bots)
     for name, bot in bots.items():
         began = time.monotonic()
         try:
-            text, details = asyncio.run(bot.reply([message], persona))
+            reply = asyncio.run(next_turn(Asker(bot), [message], persona))
         except (ReplyFailedError, JaxdialError) as error:
-            yield Outcome(name, failure=str(error))
+            yield CheckedSystem(name, failure=str(error))
         else:
-            yield Outcome(
+            yield CheckedSystem(
                 name,
-                shown=displayed(text) if respelt else text,
+                shown=displayed(reply.text) if respelt else reply.text,
                 seconds=time.monotonic() - began,
-                truncated=details["truncated"],
-                thought="reasoning" in details,
+                truncated=reply.truncated,
+                thought=bool(reply.reasoning),
             )
 
 
-def _has_common_spelling(folder: Path, config: StudyConfig, bots: Mapping[str, Bot]) -> bool:
+def _has_common_spelling(folder: Path, config: StudyConfig, bots: Mapping[str, System]) -> bool:
     if not (folder / DATABASE).is_file():
         return common_spelling(config, bots)
     with snapshot(folder) as database:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.store.values import get_value, settle_value
-from jaxdial.systems.bots import Bot
+from jaxdial.systems.system import System
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +14,7 @@ _NAME = "common_spelling"
 
 
 def common_spelling(
-    config: StudyConfig, bots: Mapping[str, Bot], database: sqlite3.Connection | None = None
+    config: StudyConfig, bots: Mapping[str, System], database: sqlite3.Connection | None = None
 ) -> bool:
     """Whether it is in force. A study with ratings in `database` keeps the choice that it had.
 
@@ -29,7 +29,7 @@ def common_spelling(
 
 
 def settle_spelling(
-    config: StudyConfig, bots: Mapping[str, Bot], database: sqlite3.Connection
+    config: StudyConfig, bots: Mapping[str, System], database: sqlite3.Connection
 ) -> bool:
     """Store and return the choice, with a warning if the owner may expect the other."""
     wanted = common_spelling(config, bots)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 
 from jaxdial.dialogues.personas import Persona
+from jaxdial.study.chat.bots import askers_of, details_of, next_turn
 from jaxdial.study.chat.conversations import Conversation, Conversations
 from jaxdial.study.chat.failures import record_failure
 from jaxdial.study.chat.pairing import Pairing
@@ -17,7 +18,8 @@ from jaxdial.study.web.live import LiveStudy
 from jaxdial.study.web.lobby import Lobby
 from jaxdial.study.web.presence import Presence
 from jaxdial.study.web.task import View, Visit
-from jaxdial.systems.bots import Bot, ReplyFailedError
+from jaxdial.support.errors import JaxdialError
+from jaxdial.systems.system import ReplyFailedError, System
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ def chat_study(
     database: sqlite3.Connection,
     config: StudyConfig,
     personas: list[Persona],
-    bots: Mapping[str, Bot],
+    bots: Mapping[str, System],
 ) -> LiveStudy:
     """A study in which annotators chat with `bots`, by name, or with each other."""
     presence = Presence()
@@ -42,10 +44,11 @@ class ChatTask:
         database: sqlite3.Connection,
         config: StudyConfig,
         personas: list[Persona],
-        bots: Mapping[str, Bot],
+        bots: Mapping[str, System],
         presence: Presence,
     ) -> None:
-        self._database, self._config, self._bots, self._presence = database, config, bots, presence
+        self._database, self._config, self._presence = database, config, presence
+        self._askers = askers_of(bots, database)
         respells = settle_spelling(config, bots, database)
         self.conversations = Conversations(database, config, respells)
         self._pairing = Pairing(database, config, personas, self.conversations, presence)
@@ -128,7 +131,8 @@ class ChatTask:
         try:
             await self._write_reply(conversation)
         except Exception as error:
-            cause = str(error) if isinstance(error, ReplyFailedError) else _named(error)
+            is_worded = isinstance(error, ReplyFailedError | JaxdialError)
+            cause = str(error) if is_worded else _named(error)
             self._failed.add(conversation.id)
             log.warning("%s failed to reply: %s", conversation.system, cause)
             record_failure(self._database, conversation.id, cause)
@@ -139,14 +143,12 @@ class ChatTask:
     async def _write_reply(self, conversation: Conversation) -> None:
         history, began = [message["text"] for message in conversation.messages], time.monotonic()
         persona = conversation.personas[conversation.side_to_write]
-        text, details = await self._bots[conversation.system].reply(history, persona)
-        if not text.strip():
-            raise ReplyFailedError("the reply was empty")
+        reply = await next_turn(self._askers[conversation.system], history, persona)
         seconds = time.monotonic() - began
         await asyncio.sleep(self._config.protocol.min_reply_seconds - seconds)
         if self.conversations.get(conversation.id).awaits_bot:
-            details |= {"seconds": round(seconds, 3)}
-            self.conversations.add_message(conversation.id, len(history), text, details)
+            details = details_of(reply) | {"seconds": round(seconds, 3)}
+            self.conversations.add_message(conversation.id, len(history), reply.text, details)
 
 
 def _named(error: Exception) -> str:

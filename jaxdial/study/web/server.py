@@ -19,6 +19,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
+from jaxdial.study.chat.bots import load_bots
 from jaxdial.study.chat.task import chat_study
 from jaxdial.study.config import StudyConfig, read_config, study_personas
 from jaxdial.study.owner.report_jobs import Reports
@@ -34,7 +35,6 @@ from jaxdial.study.web import annotator_routes
 from jaxdial.study.web.guards import RateLimit, guarded
 from jaxdial.study.web.live import LiveStudy
 from jaxdial.support.errors import JaxdialError
-from jaxdial.systems.loading import load_bots
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def serve(folder: Path, host: str, port: int, on_ready: Callable[[str, str], Non
 
 
 def _load_chat(folder: Path, config: StudyConfig) -> _Opener:
-    personas, bots = study_personas(folder, config), load_bots(config.systems, folder)
+    personas, bots = study_personas(folder, config), load_bots(folder, config)
 
     def open_study(database: sqlite3.Connection) -> LiveStudy:
         with database:

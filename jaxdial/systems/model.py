@@ -1,0 +1,135 @@
+"""A model under a strategy and a selector, as a system."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.replies import Candidate, Reply, reply_record
+from jaxdial.conversation.thoughts import split_thoughts
+from jaxdial.decoding.decoder import Decoder
+from jaxdial.decoding.selection import BY_SCORE, Selector
+from jaxdial.replies.reply_sets import Item, SystemReply
+from jaxdial.search.strategies import Strategy
+from jaxdial.support.signatures import extended
+from jaxdial.systems.code_labels import label_of
+from jaxdial.systems.system import Limits, ReplyOrFailure, System
+
+# The decoder overlaps the batches of one call, and a killed run loses no more than these. Only
+# transformers have a window, and one batch of theirs can take minutes.
+_BATCHES_AT_ONCE, _BATCHES_AT_ONCE_WITH_A_WINDOW = 8, 2
+_LARGEST_LIVE_BATCH = 8
+# A second search fills the cores while the first is in a serial part.
+_LIVE_SEARCHES = 2
+# All models share these threads. By their name, the command knows that Ctrl-C need not wait.
+_IN_TURN, _LIVE = ThreadPoolExecutor(1, "search"), ThreadPoolExecutor(_LIVE_SEARCHES, "search")
+
+
+class ModelSystem(System):
+    """Searches a model for its replies.
+
+    Args:
+        decoder: The loaded model, which several systems may share.
+        strategy: The search, with any processors. What it leaves unset is the model's own.
+        selector: Chooses among the candidates.
+        batch_size: How many contexts to search at once. By default, what suits the device.
+
+    Attributes:
+        seconds: The time of its searches so far, without compiling and selecting.
+    """
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        strategy: Strategy,
+        selector: Selector = BY_SCORE,
+        batch_size: int | None = None,
+    ) -> None:
+        strategy = decoder.strategy(strategy)
+        self.decoder, self.strategy, self.selector = decoder, strategy, selector
+        self._batch_size, self.seconds = batch_size, 0.0
+        self.lower_cases = decoder.model.lower_cases
+        code = _code_behind(strategy, selector)
+        self.signature = extended(decoder.signature([strategy], selector), {"code": code or None})
+        self.settings = {
+            "kind": "model",
+            "weights": decoder.model.digest,
+            "max_context": decoder.model.max_context,
+            "precision": decoder.precision,
+            "thinking": decoder.model.thinking,
+            "strategy": strategy.name,
+            "select": selector.label,
+            "code": strategy.source + code,
+            **strategy.settings,
+        }
+        batches = _BATCHES_AT_ONCE_WITH_A_WINDOW if decoder.model.window else _BATCHES_AT_ONCE
+        most_rows = decoder.batch_rows(strategy, 2**20, batch_size)
+        # Nothing is paid for, and one item's failure says nothing about the next.
+        self.limits = Limits(batch_size=batches * most_rows, misses_to_give_up=None)
+        self._threads: Executor = _IN_TURN
+        self._rows = 0
+
+    def prepare(self, persona: Sequence[str], turns: int) -> None:
+        """Compile for one request and for a full batch, at each width that such a chat reaches."""
+        self._rows = self.decoder.batch_rows(self.strategy, _LARGEST_LIVE_BATCH, None)
+        self.limits = self.limits._replace(batch_size=self._rows, concurrency=_LIVE_SEARCHES)
+        self._threads = _LIVE
+        history = [" ".join(persona[:2])] * turns
+        contexts = [Context(history[:length], persona) for length in range(1, turns + 1)]
+        prompts = self.decoder.encode(contexts, self.strategy)
+        for rows in {1, self._rows}:
+            self.decoder.prepare(prompts, self.strategy, rows)
+        # A first answer, for what the selector compiles.
+        self._search(contexts[:1])
+
+    async def answer(self, items: Sequence[Item]) -> list[ReplyOrFailure]:
+        contexts = [item.context for item in items]
+        return await asyncio.wrap_future(self._threads.submit(self._search, contexts))
+
+    def _search(self, contexts: list[Context]) -> list[ReplyOrFailure]:
+        decoder, strategy, rows = self.decoder, self.strategy, self._rows_for(len(contexts))
+        prompts = decoder.encode(contexts, strategy)
+        decoder.prepare(prompts, strategy, rows)
+        began = time.perf_counter()
+        replies = decoder.search(prompts, strategy, rows)
+        self.seconds += time.perf_counter() - began
+        return [*map(self._stored, self.selector.select(contexts, replies, decoder.priors))]
+
+    def _rows_for(self, contexts: int) -> int:
+        """Each number of rows is compiled, so a smaller batch takes that of an earlier one."""
+        if contexts == 1 and self._threads is _LIVE:
+            return 1
+        needed = self.decoder.batch_rows(self.strategy, contexts, self._batch_size)
+        self._rows = max(self._rows, needed)
+        return self._rows
+
+    def _stored(self, reply: Reply) -> SystemReply:
+        if not reply.chosen:
+            fault = "no reply meets the search settings"
+            return SystemReply("", signature=self.signature, fault=fault)
+        text, reasoning = split_thoughts(reply.text)
+        candidates = reply_record(reply)["candidates"]
+        only_thought = "the model only thought, and gave no answer, so raise max_length"
+        return SystemReply(
+            text,
+            tuple(one | {"text": split_thoughts(one["text"]).answer} for one in candidates),
+            reply.chosen.truncated,
+            self.signature,
+            log_prob=reply.chosen.log_prob,
+            reasoning=reasoning or None,
+            fault=only_thought if reasoning and not text else None,
+        )
+
+
+def _code_behind(strategy: Strategy, selector: Selector) -> str:
+    """Names the user's functions that no file's hash stands for."""
+    functions: list[object] = [] if strategy.source else [*strategy.processors]
+    if selector.function and "@" not in selector.label:
+        functions.append(selector.function)
+    return ",".join(map(label_of, functions))
+
+
+def reply_of(stored: SystemReply) -> Reply:
+    """A `ModelSystem`'s reply as its search found it, but for the token ids."""
+    return Reply(stored.text, tuple(Candidate(**one) for one in stored.candidates))
