@@ -1,5 +1,6 @@
 """From a table of ratings to calibrated scores, differences and an audit."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
 _MAX_DRAWS = 50_000
 
 
-def check_sampling(method: str, draws: int | None, seed: int) -> None:
+def check_sampling(method: str | None, draws: int | None, seed: int) -> None:
     """Refuse arguments of `analyse` that are out of range, before any file is read."""
-    if method not in METHODS:
+    if method is not None and method not in METHODS:
         raise JaxdialError(f"--method {method}: is unknown. Use {', '.join(METHODS)}.")
     if draws is not None and not 1 <= draws <= _MAX_DRAWS:
         raise JaxdialError(f"--draws {draws}: must be from 1 to {_MAX_DRAWS:,}.")
@@ -30,12 +31,14 @@ def check_sampling(method: str, draws: int | None, seed: int) -> None:
         raise JaxdialError(f"--seed {seed}: must be from 0 to {2**31 - 1}.")
 
 
-def analyse(ratings: Question | Judged, method: str, draws: int | None, seed: int) -> Calibration:
+def analyse(
+    ratings: Question | Judged, method: str | None, draws: int | None, seed: int
+) -> Calibration:
     """Fit a model to one question's scores or preferences, and audit them.
 
     Args:
         ratings: The checked ratings, with or without a judge's verdicts.
-        method: One of `METHODS`. Where it has no model for these ratings, "fitted" stands in.
+        method: One of `METHODS`. With None, the ratings decide.
         draws: The number of draws in each chain, or None for the model's usual number.
         seed: Seeds the sampler.
 
@@ -51,6 +54,8 @@ def analyse(ratings: Question | Judged, method: str, draws: int | None, seed: in
     from jaxdial.calibration.methods import describe_sampler, method_for, sampler_settings
 
     method = method_for(ratings, method)
+    if method == "paper":
+        ratings = replace(ratings, item=None)
     settings = sampler_settings(ratings, method, draws)
     found = _of_scores(ratings, method, settings, seed)
     alpha = agreement(ratings)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from jaxdial.calibration.models.binary import fit_binary
 from jaxdial.calibration.models.confounding import confounding_prior
 from jaxdial.calibration.models.contrasts import find_contrasts
@@ -17,6 +19,7 @@ from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences, Question, Ratings
 from jaxdial.support.signatures import Parts
 
+_FEW_LEVELS = 11
 _CHAINS, _WARMUP = 4, 300
 # The star models' draws cost the same however many ratings there are, so they get more.
 _STAR_DRAWS, _USUAL_DRAWS = {"paper": 3000, "fitted": 2000}, 1500
@@ -24,11 +27,16 @@ _STAR_DRAWS, _USUAL_DRAWS = {"paper": 3000, "fitted": 2000}, 1500
 _FEW_CHOICES, _DRAWS_FOR_FEW_CHOICES, _DRAWS_FOR_MANY_CHOICES = 2000, 2400, 800
 
 
-def method_for(ratings: Question, method: str) -> str:
-    """The method that is used. Preferences have one model, and the paper's has no items."""
-    if isinstance(ratings, Preferences) or (method == "paper" and ratings.item is not None):
+def method_for(ratings: Question, method: str | None) -> str:
+    """The method that is used. Without one, `ordinal` takes a few levels and `fitted` the rest."""
+    if isinstance(ratings, Preferences):
         return "fitted"
-    return method
+    if method is not None and (method != "paper" or ratings.has_annotators):
+        return method
+    levels = np.unique(ratings.score)
+    stars = np.ptp(ratings.scale) < _FEW_LEVELS and (levels % 1 == 0).all()
+    few = len(levels) <= min(_FEW_LEVELS, len(ratings.score) / 2)
+    return "ordinal" if (stars or few) and not ratings.binary else "fitted"
 
 
 def sampler_settings(ratings: Question, method: str, draws: int | None = None) -> SamplerSettings:

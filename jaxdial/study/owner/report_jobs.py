@@ -27,7 +27,7 @@ class Order(NamedTuple):
     """Which report is wanted: its title, its method, and whether it shows annotators' ids."""
 
     title: str
-    method: str
+    method: str | None
     annotator_ids: bool
 
 

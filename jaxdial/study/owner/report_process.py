@@ -17,7 +17,7 @@ def _tell(**fields: object) -> None:
     print(json.dumps(fields), flush=True)
 
 
-def _make_report(folder: str, title: str, method: str, annotator_ids: bool) -> str:
+def _make_report(folder: str, title: str, method: str | None, annotator_ids: bool) -> str:
     study = read_report(Path(folder))
     questions, results = study.questions, []
     steps = len(questions) + 2

@@ -168,7 +168,7 @@ def _add_actions(router: APIRouter, folder: Path) -> None:
 def _add_report(router: APIRouter, views: OwnerViews, reports: Reports) -> None:
     @router.get("/report")
     async def calibrated(
-        request: Request, method: Method = "paper", ids: bool = False, follow: bool = False
+        request: Request, method: Method | None = None, ids: bool = False, follow: bool = False
     ) -> Response:
         """A browser is shown the progress, and any other client waits for the report.
 
@@ -179,7 +179,8 @@ def _add_report(router: APIRouter, views: OwnerViews, reports: Reports) -> None:
         if not (follow and job and not job.delivered):
             job = await run_in_threadpool(reports.current, order)
         if not job.ended and "application/xhtml+xml" in request.headers.get("accept", ""):
-            again = urlencode({"method": method, "ids": int(ids), "follow": 1})
+            chosen = {"method": method} if method else {}
+            again = urlencode(chosen | {"ids": int(ids), "follow": 1})
             return HTMLResponse(views.making_report(job), 202, {"Refresh": f"2; report?{again}"})
         while not job.ended:
             await asyncio.sleep(0.1)
