@@ -1,6 +1,7 @@
-"""The coverage of `jaxdial compare`'s intervals, and its time and memory on simulated replies.
+"""The coverage of `jaxdial compare`'s intervals, its false claims, and its time and memory.
 
 python -m benchmarks.comparing coverage [--data DIALOGUES]
+python -m benchmarks.comparing equals
 python -m benchmarks.comparing size [--systems 50 --items 5000 --words 150 --references]
 """
 
@@ -11,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,9 @@ from jaxdial.support.files import json_line
 SIZES = (10, 30, 100)
 _WORDS = np.array([np.base_repr(n, 36).lower() for n in range(36**2, 36**2 + 30_000)], object)
 _ZIPF = np.cumsum(1 / np.arange(2, len(_WORDS) + 2))
+_NO_INTERVAL = [np.nan, np.nan]
+# Systems, items and reports. Many systems make many pairs, which take long.
+EQUALS = [(2, 6, 400), (2, 10, 400), (2, 100, 200), (5, 10, 200), (20, 30, 40), (200, 30, 2)]
 
 Texts = dict[str, list[str]]
 
@@ -92,19 +97,40 @@ def coverage(items: list[Item], texts: Texts, rng: np.random.Generator, runs: in
             )
             for name, figure in a.items():
                 x, y = figure.resampled(sample), b[name].resampled(sample)
-                bounds = interval(x, figure.scale) + interval(
-                    y - x, b[name].scale.less(figure.scale)
-                )
-                found[name].append([x[0], y[0], *bounds])
+                alone = interval(x, figure.scale) or _NO_INTERVAL
+                paired = interval(y - x, b[name].scale.less(figure.scale)) or _NO_INTERVAL
+                found[name].append([x[0], y[0], *alone, *paired])
         for name, rows in found.items():
             x, y, *bounds = np.array(rows).T
             of_a, of_b = true.get(name) or (x.mean(), y.mean())
-            alone = np.mean((bounds[0] <= of_a) & (of_a <= bounds[1]))
-            paired = np.mean((bounds[2] <= of_b - of_a) & (of_b - of_a <= bounds[3]))
-            cells[name].append(f"{alone:.0%} / {paired:.0%}")
+            cells[name].append(f"{held(of_a, *bounds[:2])} / {held(of_b - of_a, *bounds[2:])}")
     print("| a system's / a difference's |", " | ".join(map(str, SIZES)), "|")
     for name, row in cells.items():
         print(f"| {name} |", " | ".join(row), "|")
+
+
+def held(true: float, low: np.ndarray, high: np.ndarray) -> str:
+    """The share of the intervals that were given which hold the `true` value."""
+    given = ~np.isnan(low)
+    return f"{np.mean((low <= true) & (true <= high), where=given):.0%}" if given.any() else "none"
+
+
+def equals(rng: np.random.Generator) -> None:
+    """Count the reports that call any difference clear, between systems that write alike.
+
+    Replies of a word or two have figures with few values, which suit Student's t least.
+    """
+    for (systems, items, reports), words in product(EQUALS, (2, 50)):
+        claiming = 0
+        for _ in range(reports):
+            drawn = islice(simulated(rng, systems, words), items)
+            rows = [
+                {"system": f"s{system}", "prompt": f"{n}", "reply": reply, "reference": reference}
+                for n, (reference, *replies) in enumerate(drawn)
+                for system, reply in enumerate(rng.permutation(replies).tolist())
+            ]
+            claiming += any(pair["clear"] for pair in jaxdial.compare(rows)["differences"])
+        print(f"{systems} systems, {items} items of {words} words: {claiming} of {reports} reports")
 
 
 def size(arguments: argparse.Namespace, rng: np.random.Generator) -> None:
@@ -133,7 +159,7 @@ def size(arguments: argparse.Namespace, rng: np.random.Generator) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["coverage", "size"])
+    parser.add_argument("part", choices=["coverage", "equals", "size"])
     parser.add_argument("--data", type=Path, help="dialogues with personas, to draw from")
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--systems", type=int, default=50)
@@ -144,6 +170,8 @@ def main() -> None:
     arguments, rng = parser.parse_args(), np.random.default_rng(0)
     if arguments.part == "size":
         size(arguments, rng)
+    elif arguments.part == "equals":
+        equals(rng)
     elif arguments.data:
         coverage(*dialogue_population(arguments.data), rng, arguments.runs)
     else:

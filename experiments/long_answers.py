@@ -13,6 +13,7 @@ import numpy as np
 
 import jaxdial
 from jaxdial import DiverseBeam, IterativeBeam, PhraseBeam, Sample
+from jaxdial.metrics.jackknife import Scale, interval
 from jaxdial.metrics.paper import distinct_n
 from jaxdial.metrics.tally import Tally, Values
 from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, rendered
@@ -63,7 +64,7 @@ class Embedder:
 
 
 def figures_of(prompts: list, answers: list[list[dict]], embed: Embedder) -> Values:
-    """Each figure's mean over prompts, then the same in each bootstrap resample of them."""
+    """Each figure's mean over prompts, then the same without each of them."""
     tally = Tally()
     for messages, candidates in zip(prompts, answers, strict=True):
         texts = [candidate["text"] for candidate in candidates]
@@ -82,7 +83,7 @@ def figures_of(prompts: list, answers: list[list[dict]], embed: Embedder) -> Val
 
 
 def _interval(values: np.ndarray) -> np.ndarray:
-    return np.quantile(values[1:], [0.025, 0.975])
+    return np.array(interval(values, Scale()) or [values[0]] * 2)
 
 
 def table(figures: dict[str, Values]) -> str:

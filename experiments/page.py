@@ -6,7 +6,7 @@ from jinja2 import StrictUndefined, Template
 
 from experiments import runs
 from jaxdial.reporting.decoding_plots import likelihood_and_diversity
-from jaxdial.reporting.decoding_tables import FIGURES
+from jaxdial.reporting.decoding_tables import FIGURES, Figure
 from jaxdial.reporting.figures import rendered
 from jaxdial.reporting.tables import TextTable, markdown, number
 from jaxdial.support.files import write_bytes
@@ -23,10 +23,9 @@ PAPER = {
 COLUMNS = {
     "log-prob": "log-probability",
     "per token": "log-probability per token",
-    "distinct-2 before": "distinct-2 before selection",
-    "distinct-2 after": "distinct-2 after selection",
+    "different bigrams": "different bigrams in a turn's candidates",
+    "distinct-2 after": "distinct-2 per conversation",
     "repeated bigrams": "repeated bigrams",
-    "F1": "unigram F1",
     "best F1": "best candidate's F1",
     "tokens": "tokens per reply",
     "candidates": "candidates per reply",
@@ -61,14 +60,19 @@ def _cell(found: dict, column: str) -> str:
     return figure(found, column)
 
 
+def _figure_in(column: str) -> Figure:
+    # These are the paper's tables, so their F1 is ConvAI2's.
+    return Figure("convai2_f1", 3) if column == "F1" else FIGURES[COLUMNS[column]]
+
+
 def figure(found: dict, column: str) -> str:
     """One system's figure as text, with its interval."""
-    return FIGURES[COLUMNS[column]].text(found)
+    return _figure_in(column).text(found)
 
 
 def value(found: dict, column: str) -> float:
     """One system's figure as a number."""
-    return FIGURES[COLUMNS[column]].of(found)
+    return _figure_in(column).of(found)
 
 
 def difference(report: dict, a: str, b: str, column: str) -> str:

@@ -38,7 +38,7 @@ def criteria_satisfied(chosen: dict, default: dict, people: dict) -> int:
     varied = chosen["distinct_post"][1] >= 0.8
     short = chosen["mean_length"] <= people["mean_length"]
     likely = chosen["log_prob_per_token"] >= 1.25 * default["log_prob_per_token"]
-    relevant = chosen["f1"] >= default["f1"]
+    relevant = chosen["convai2_f1"] >= default["convai2_f1"]
     return sum([varied, short, likely, relevant])
 
 
@@ -111,7 +111,7 @@ class Experiment(SavedRuns):
         self.decode("tuning-mmi", {"iter-beam": Setup(ITER_BEAM)}, examples)
         selectors = [f"mmi:{weight}" for weight in MMI_WEIGHTS]
         figures = self.select("tuning-mmi", selectors)["strategies"]
-        return max(MMI_WEIGHTS, key=lambda weight: figures[f"iter-beam mmi:{weight}"]["f1"])
+        return max(MMI_WEIGHTS, key=lambda weight: figures[f"iter-beam mmi:{weight}"]["convai2_f1"])
 
     def _tune_rivals(self, examples: list[Example]) -> dict[str, float]:
         setups = {f"penalty {value}": Setup(diverse_beam(value)) for value in DIVERSITY_PENALTIES}

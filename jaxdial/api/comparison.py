@@ -1,5 +1,6 @@
 """What `jaxdial.compare` returns."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
@@ -90,7 +91,7 @@ class Comparison(MappingResult):
     @cached_property
     def _differences(self) -> list[dict[str, Any]]:
         if self._baseline is None:
-            return self._measured.differences(combinations(self._replies.systems, 2))
+            return self._measured.differences(combinations(self._replies.systems, 2), self._pairs)
         return self._differences_from(self._baseline)
 
     @cached_property
@@ -103,7 +104,13 @@ class Comparison(MappingResult):
 
     def _differences_from(self, baseline: str) -> list[dict[str, Any]]:
         others = (name for name in self._replies.systems if name != baseline)
-        return self._measured.differences((baseline, name) for name in others)
+        return self._measured.differences(((baseline, name) for name in others), self._pairs)
+
+    @property
+    def _pairs(self) -> int:
+        """How many the report has, whether or not a table shows them all."""
+        systems = len(self._replies.systems)
+        return math.comb(systems, 2) if self._baseline is None else systems - 1
 
 
 def _frame(rows: list[dict[str, Any]]) -> "DataFrame":

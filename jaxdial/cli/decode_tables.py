@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxdial.cli.terminal import print_json, print_table, printable, printable_lines
 from jaxdial.conversation.replies import Candidate, Reply
-from jaxdial.reporting.decoding_tables import FIGURES, Figure
+from jaxdial.reporting.decoding_tables import Figure, comparable_figures
 from jaxdial.reporting.tables import number
 from jaxdial.support.files import require_free
 
@@ -71,7 +71,8 @@ def _print_report(report: dict[str, Any], columns: dict[str, Any]) -> None:
         if report["perplexity_per_word"] != report["perplexity"]:
             fit += f", perplexity per word {Figure('perplexity_per_word', 2).text(report)}"
     print(f"{report['examples']:,} replies{fit}")
-    print("Brackets hold 95% bootstrap intervals over conversations.\n")
+    print("Brackets hold 95% intervals over conversations.\n")
+    figures = comparable_figures(report["strategies"].values())
     counts = [
         ["turns with no reply", *(f"{found['unanswered']:,}" for found in columns.values())],
         [
@@ -79,20 +80,22 @@ def _print_report(report: dict[str, Any], columns: dict[str, Any]) -> None:
             *(number(found["replies_per_second"], 1) for found in columns.values()),
         ],
     ]
-    print_table(["", *columns], _rows(columns) + counts, text_columns=[0])
+    print_table(["", *columns], _rows(columns, figures) + counts, text_columns=[0])
     # Every pair of three is three columns. With more, the JSON has the rest.
     pairs = report["differences"]
     if len(pairs) > 3:
         pairs = [pair for pair in pairs if pair["a"] == pairs[0]["a"]]
     if pairs:
         differences = {f"{pair['b']} − {pair['a']}": pair for pair in pairs}
-        print_table(["paired differences", *differences], _rows(differences), text_columns=[0])
+        print_table(
+            ["paired differences", *differences], _rows(differences, figures), text_columns=[0]
+        )
     print(printable(report["signature"]))
 
 
-def _rows(columns: dict[str, Any]) -> list[list[str]]:
+def _rows(columns: dict[str, Any], figures: dict[str, Figure]) -> list[list[str]]:
     return [
         [label, *map(figure.text, columns.values())]
-        for label, figure in FIGURES.items()
+        for label, figure in figures.items()
         if any(figure.of(found) is not None for found in columns.values())
     ]

@@ -7,10 +7,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Candidate, Reply
-from jaxdial.conversation.text import tokenize
-from jaxdial.metrics.paper import content_words, ngrams, overlap_f1
+from jaxdial.metrics.words import ngrams, tokens_of
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.signatures import Parts
 from jaxdial.support.user_code import load_function, names_user_code
@@ -75,19 +76,23 @@ class Selector:
 
 def _agreement(candidates: Candidates) -> list[float]:
     """Each one's mean unigram F1 with the others."""
-    words = [content_words(one.text) for one in candidates]
+    from jaxdial.metrics.f1 import content_words, pairwise_f1  # `--help` does without SciPy
+
+    f1 = pairwise_f1([content_words(one.text) for one in candidates])
+    np.fill_diagonal(f1, 0)
     others = max(len(candidates) - 1, 1)
-    return [math.fsum(overlap_f1(a, b) for b in words if b is not a) / others for a in words]
+    # An exact sum, so that a tie is one whatever the candidates' order.
+    return [math.fsum(row) / others for row in f1.tolist()]
 
 
 def _freshness(context: Context, candidates: Candidates, weight: float) -> list[float]:
     """New bigrams count for `weight`. Likelihood and agreement keep the choice on topic."""
-    said = {bigram for turn in context.history for bigram in ngrams(turn, 2)}
+    said = {bigram for turn in context.history for bigram in ngrams(tokens_of(turn), 2)}
     values = []
     for one, agreement in zip(candidates, _agreement(candidates), strict=True):
-        tokens = len(tokenize(one.text))
-        new = len(set(ngrams(one.text, 2)) - said) / max(tokens, 1)
-        values.append(one.log_prob / (tokens + 1) + agreement + weight * new)
+        tokens = tokens_of(one.text)
+        new = len(set(ngrams(tokens, 2)) - said) / max(len(tokens), 1)
+        values.append(one.log_prob / (len(tokens) + 1) + agreement + weight * new)
     return values
 
 

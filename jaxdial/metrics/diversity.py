@@ -1,76 +1,100 @@
-"""The figures that need no reference: length, distinct-n and repetition."""
+"""The figures that need no reference: length, repetition, and distinct-n over all replies."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import count, islice
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxdial.metrics.jackknife import Figure, Floats, Mask, Sample, Scale, mean_of
-from jaxdial.metrics.words import is_word, tokens_of
+from jaxdial.metrics.words import is_word, ngrams, tokens_of
 
 Integers = NDArray[np.integer[Any]]
 
 _LENGTH = Scale(0)
-_FEW_EVENTS = 5  # with fewer, their spread says little about those that were not seen
+# A few replies that repeat themselves decide distinct-2 and distinct-3. A small sample may have
+# none of them, and nothing in it then shows how far they would move the figure.
+FEWEST_FOR_DISTINCT = 100
+# Sorting n-grams takes about 60 bytes for each, so a long text is counted in parts of this many.
+_TOKENS_PER_PART = 500_000
 
 
-class _Ngrams(NamedTuple):
-    """Each n-gram once for each reply that holds it, with equal n-grams next to each other.
+class _Ngrams:
+    """Where some of the `n`-grams of a system's replies stand.
 
-    Attributes:
-        is_new: Whether it is another n-gram than the entry before it.
-        items: The item whose reply holds it.
-        ends: How many tokens of that reply it takes to hold it.
+    Args:
+        tokens: The numbers of all replies' tokens, one reply after the other.
+        starts: [items], the place of each reply's first token.
+        lasts: The rising places of the tokens that end the n-grams to take.
+        n: Their order.
     """
 
-    is_new: Mask
-    items: Integers
-    ends: Integers
+    def __init__(self, tokens: Integers, starts: Integers, lasts: Integers, n: int) -> None:
+        items = starts.searchsorted(lasts, "right") - 1
+        is_whole = lasts - starts[items] >= n - 1
+        lasts, items = lasts[is_whole], items[is_whole]
+        keys = np.zeros(len(lasts), np.uint64)
+        for back in range(n):
+            # Exact up to 2 million different tokens, and a hash beyond.
+            keys = keys * np.uint64(2**21 + 1) + tokens[lasts - back].astype(np.uint64)
+        order = np.argsort(keys, kind="stable")
+        keys, lasts, items = keys[order], lasts[order], items[order]
+        is_new = _changes(keys)
+        first_in_reply = is_new | _changes(items)
+        is_new, lasts, items = is_new[first_in_reply], lasts[first_in_reply], items[first_in_reply]
+        # Most n-grams are in one reply only. Those need no search for their other replies.
+        single = is_new & np.roll(is_new, -1)
+        self._single_lasts = np.sort(lasts[single]).astype(np.min_scalar_type(len(tokens)))
+        # The others have an entry for each reply that holds them, and equal ones stand together.
+        self._is_new, self._items = is_new[~single], _compact(items[~single])
+        self._positions = _compact((lasts - starts[items])[~single])
+        self._starts = starts
+
+    def different(self, sample: Sample, lengths: Integers) -> Floats:
+        """[1 + groups]: how many the replies' first `lengths` [items] tokens hold."""
+        bounds = np.array([self._starts, self._starts + lengths], self._single_lasts.dtype)
+        before, through = self._single_lasts.searchsorted(bounds)
+        return sample.sums(through - before) + self._different_shared(sample, lengths)
+
+    def _different_shared(self, sample: Sample, lengths: Integers) -> Integers:
+        kept = np.flatnonzero(self._positions < _compact(lengths).take(self._items))
+        is_first = _changes(np.cumsum(self._is_new, dtype=np.int32).take(kept))
+        first_groups = sample.groups[self._items[kept[is_first]]]
+        last_groups = sample.groups[self._items[kept[np.roll(is_first, -1)]]]
+        # A group's items stand together, so an n-gram is its own if it has the first and the last.
+        own = np.bincount(first_groups[first_groups == last_groups], minlength=sample.size)
+        return len(first_groups) - np.append(0, own)
 
 
 class Distinct:
     """A `Figure`: different n-grams over tokens, in all of a system's replies (Li et al. 2016).
 
     Args:
-        ngrams: Those of the replies.
-        lengths: [items], each reply's tokens.
+        tokens: The numbers of all replies' tokens, one reply after the other.
+        lengths: [items], how many of them each reply has.
         known: [items], whether there is a reply.
+        n: The order of the n-grams.
     """
 
-    scale = Scale(0, 1)
-
-    def __init__(self, ngrams: _Ngrams, lengths: Integers, known: Mask) -> None:
+    def __init__(self, tokens: Integers, lengths: Integers, known: Mask, n: int) -> None:
         self.lengths, self.known = lengths, known
-        is_new, items, ends = ngrams
-        # Most n-grams are in one reply only. Those need no search for their other replies, and
-        # are kept as their sorted places in the text of all replies.
-        single = is_new & np.roll(is_new, -1)
-        self._shared = _Ngrams(is_new[~single], _compact(items[~single]), _compact(ends[~single]))
-        self._starts = np.cumsum(lengths) - lengths
-        places = np.sort(self._starts[items[single]] + ends[single])
-        self._singles = places.astype(np.min_scalar_type(lengths.sum()))
+        self.scale = Scale(0, 1, fewest=2 if n == 1 else FEWEST_FOR_DISTINCT)
+        starts, parts = np.cumsum(lengths) - lengths, 1 + len(tokens) // _TOKENS_PER_PART
+        # Equal n-grams end in the same token, so they fall into the same part.
+        part_of = _compact(np.arange(tokens.max(initial=0) + 1) % parts)[tokens]
+        self._parts = [
+            _Ngrams(tokens, starts, np.flatnonzero(part_of == part), n) for part in range(parts)
+        ]
 
     def resampled(self, sample: Sample, lengths: Integers | None = None) -> Floats:
         """With `lengths` [items], each reply is first cut to so many tokens."""
         lengths = np.where(sample.chosen, self.lengths if lengths is None else lengths, 0)
-        bounds = np.array([self._starts, self._starts + lengths], self._singles.dtype)
-        before, through = self._singles.searchsorted(bounds, "right")
-        different = sample.sums(through - before) + self._different_shared(sample, lengths)
+        different = sum(part.different(sample, lengths) for part in self._parts)
         with np.errstate(invalid="ignore"):
             return different / sample.sums(lengths)
-
-    def _different_shared(self, sample: Sample, lengths: Integers) -> Integers:
-        is_new, items, ends = self._shared
-        kept = np.flatnonzero(ends <= _compact(lengths).take(items))
-        ngrams = np.cumsum(is_new, dtype=np.int32).take(kept)
-        changes = np.flatnonzero(ngrams[1:] != ngrams[:-1])
-        firsts = sample.groups[items[np.append(kept[:1], kept[changes + 1])]]
-        lasts = sample.groups[items[np.append(kept[changes], kept[-1:])]]
-        # A group's items stand together. It takes an n-gram along if it has its first and last.
-        return len(firsts) - np.append(0, np.bincount(firsts[firsts == lasts], None, sample.size))
 
 
 def diversity_figures(texts: Sequence[str | None]) -> dict[str, Figure]:
@@ -80,50 +104,36 @@ def diversity_figures(texts: Sequence[str | None]) -> dict[str, Figure]:
         texts: Its reply to each item, or None. The items of a conversation stand together.
     """
     numbers: dict[str, int] = defaultdict(count().__next__)
-    replies = [np.fromiter(map(numbers.__getitem__, tokens_of(t or "")), np.int64) for t in texts]
+    numbered, lengths, repetition = array("i"), np.zeros(len(texts), int), np.zeros(len(texts))
+    for index, text in enumerate(texts):
+        own = tokens_of(text or "")
+        numbered.extend(map(numbers.__getitem__, own))
+        lengths[index], repetition[index] = len(own), _repetition(own)
+    tokens = np.asarray(numbered)
     known = np.array([text is not None for text in texts])
-    lengths = np.array([len(reply) for reply in replies])
-    tokens, items = np.concatenate(replies), np.repeat(np.arange(len(texts)), lengths)
     characters = np.array([len((text or "").strip()) for text in texts])
-    words = np.fromiter(map(is_word, numbers), bool)[tokens]
-    repetition = _repetition(tokens[words], items[words], len(texts))
-    is_rare = bool(np.count_nonzero(repetition) < _FEW_EVENTS)
     return {
         "mean_length": mean_of(np.where(known, lengths, np.nan), _LENGTH),
         "mean_characters": mean_of(np.where(known, characters, np.nan), _LENGTH),
-        **{
-            f"distinct_{n}": Distinct(ngrams, lengths, known)
-            for n, ngrams in enumerate(islice(_ngrams(tokens, items), 3), start=1)
-        },
-        "repetition": mean_of(np.where(known, repetition, np.nan), Scale(0, 1, is_rare)),
+        **{f"distinct_{n}": Distinct(tokens, lengths, known, n) for n in (1, 2, 3)},
+        "repetition": mean_of(
+            np.where(known, repetition, np.nan), Scale(0, 1, not repetition.any())
+        ),
     }
 
 
-def _repetition(words: Integers, items: Integers, size: int) -> Floats:
-    """The share of each reply's word trigrams that it has said before.
+def _repetition(tokens: list[str]) -> float:
+    """The share of a reply's word trigrams that it has said before.
 
     Marks are left out, as those of a table or a list repeat by design.
     """
-    trigrams = next(islice(_ngrams(words, items), 2, None))
-    total = np.maximum(np.bincount(items, minlength=size) - 2, 0)
-    return (total - np.bincount(trigrams.items, minlength=size)) / np.maximum(total, 1)
+    trigrams = ngrams(list(filter(is_word, tokens)), 3)
+    return (len(trigrams) - len(set(trigrams))) / max(len(trigrams), 1)
 
 
-def _ngrams(tokens: Integers, items: Integers) -> Iterator[_Ngrams]:
-    """The unigrams, then the bigrams, and so on, of `tokens` that belong to the rising `items`."""
-    lengths = np.bincount(items)
-    ends = np.arange(1, len(tokens) + 1) - (np.cumsum(lengths) - lengths)[items]
-    vocabulary = int(tokens.max(initial=0)) + 1
-    shorter = np.zeros(len(tokens), np.int64)  # the number of the (n - 1)-gram that ends there
-    for n in count(1):
-        places = np.flatnonzero(ends >= n)
-        keys = shorter[places - 1] * vocabulary + tokens[places]
-        order = np.argsort(keys, kind="stable")
-        places = places[order]
-        is_new = np.diff(keys[order], prepend=-1) != 0
-        shorter[places] = np.cumsum(is_new)
-        first = is_new | (np.diff(items[places], prepend=-1) != 0)
-        yield _Ngrams(is_new[first], items[places[first]], ends[places[first]])
+def _changes(values: Integers) -> Mask:
+    """Whether each value differs from the one before it. The first does."""
+    return np.append(np.ones_like(values[:1], bool), values[1:] != values[:-1])
 
 
 def _compact(values: Integers) -> Integers:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdial.metrics.diversity import Distinct, diversity_figures
-from jaxdial.metrics.jackknife import Figure, Floats, Mask, Sample, Scale, interval
+from jaxdial.metrics.jackknife import Figure, Floats, Mask, Sample, Scale, interval, is_clear
 from jaxdial.metrics.names import EQUAL_LENGTH
 from jaxdial.metrics.overlap import (
     overlap_figures,
@@ -81,16 +81,22 @@ class Measurements:
             "signatures": sorted({reply.signature for reply in replies if reply.signature}),
         }
 
-    def differences(self, pairs: Iterable[tuple[str, str]]) -> list[dict[str, Any]]:
-        """For each pair (a, b), b's figures less a's, on the items that both have."""
+    def differences(self, pairs: Iterable[tuple[str, str]], among: int) -> list[dict[str, Any]]:
+        """For each pair (a, b), b's figures less a's, on the items that both have.
+
+        Args:
+            pairs: Those to compute.
+            among: How many pairs the whole report has. `clear` names the figures that differ, and
+                holds for all figures of so many pairs together.
+        """
         pairs, found = list(pairs), []
         with _bar("differences", len(pairs), "pairs") as bar:
             for a, b in pairs:
-                found.append(self._difference(a, b))
+                found.append(self._difference(a, b, among))
                 bar.update()
         return found
 
-    def _difference(self, a: str, b: str) -> dict[str, Any]:
+    def _difference(self, a: str, b: str, among: int) -> dict[str, Any]:
         found: Resampled = {}
         counts = {}
         for name, figure in self._figures[a].items():
@@ -101,8 +107,9 @@ class Measurements:
             if name == "distinct_2":
                 counts[EQUAL_LENGTH] = counts[name]
                 found[EQUAL_LENGTH] = (self._at_equal_length(figure, other, both), scale)
-        shared = counts["mean_length"]
-        return {"a": a, "b": b, "items": shared, **_with_intervals(found), "counts": counts}
+        clear = [name for name in found if is_clear(*found[name], among * len(found))]
+        pair = {"a": a, "b": b, "items": counts["mean_length"]}
+        return pair | _with_intervals(found) | {"counts": counts, "clear": clear}
 
     def _at_equal_length(self, a: Figure, b: Figure, both: Mask) -> Floats:
         """Distinct-n falls as text is added, so here each reply is cut to its rival's length."""

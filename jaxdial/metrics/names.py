@@ -14,7 +14,7 @@ class Shown(NamedTuple):
 FIGURES = {
     "mean_length": Shown("tokens per reply", 1),
     "mean_characters": Shown("characters per reply", 1),
-    **{f"distinct_{n}": Shown(f"distinct-{n}", 3) for n in (1, 2, 3)},
+    **{f"distinct_{n}": Shown(f"distinct-{n} over all replies", 3) for n in (1, 2, 3)},
     EQUAL_LENGTH: Shown("distinct-2 at equal length", 3),
     "repetition": Shown("repetition", 3),
     "f1": Shown("unigram F1", 3),
@@ -25,5 +25,5 @@ FIGURES = {
 RESERVED_NAMES = (
     *FIGURES,
     *("a", "b", "name", "items", "intervals", "counts", "missing", "failures", "signatures"),
-    *("empty", "truncated"),
+    *("empty", "truncated", "clear"),
 )

@@ -12,19 +12,23 @@ import regex
 import sacrebleu
 from sacrebleu.metrics import BLEU, CHRF  # type: ignore[attr-defined]
 
-from jaxdial.metrics.jackknife import Figure, Floats, FromSums, Scale, mean_of
-from jaxdial.metrics.paper import overlap_f1
-from jaxdial.metrics.words import UNSPACED_CHARACTER, scored_words
+from jaxdial.metrics.f1 import content_words, overlap_f1
+from jaxdial.metrics.jackknife import Figure, Floats, FromSums, Scale, is_yes_or_no, mean_of
+from jaxdial.metrics.words import UNSPACED_CHARACTER
 from jaxdial.replies.reply_sets import Item
 from jaxdial.support.signatures import Parts
 
-_PERCENT = Scale(0, 100)
+FEWEST_FOR_BLEU = 30  # it hangs on shared 4-grams, of which fewer items may have none
+_CHRF_SCALE = Scale(0, 100, is_pooled=True)
+_BLEU_SCALE = Scale(0, 100, is_pooled=True, fewest=FEWEST_FOR_BLEU)
+_SAMPLED_REFERENCES = 2000
 _CHRF, _BLEU = slice(1, 19), slice(19, 29)  # where their statistics follow a reply's F1
 
 
 def suited_tokenizer(items: Sequence[Item]) -> str:
     """sacrebleu's default, unless the references are mostly in scripts without spaces."""
-    text = "".join(reference for item in items for reference in item.references)
+    references = [reference for item in items for reference in item.references]
+    text = " ".join(references[:: 1 + len(references) // _SAMPLED_REFERENCES])
     unspaced = len(UNSPACED_CHARACTER.findall(text))
     if unspaced <= len(regex.findall(r"\w+", UNSPACED_CHARACTER.sub(" ", text))):
         return "13a"
@@ -68,9 +72,9 @@ def overlap_figures(
         on_progress(1)
     return {
         system: {
-            "f1": mean_of(own[0], Scale(0, 1)),
-            "chrf": FromSums(own[_CHRF], chrf, ~np.isnan(own[0]), _PERCENT),
-            "bleu": FromSums(own[_BLEU], bleu, ~np.isnan(own[0]), _PERCENT),
+            "f1": mean_of(own[0], Scale(0, 1, is_yes_or_no(own[0]))),
+            "chrf": FromSums(own[_CHRF], chrf, ~np.isnan(own[0]), _CHRF_SCALE),
+            "bleu": FromSums(own[_BLEU], bleu, ~np.isnan(own[0]), _BLEU_SCALE),
         }
         for system, own in zip(texts, found, strict=True)
     }
@@ -80,10 +84,10 @@ def _statistics(
     replies: set[str], references: Sequence[str], metrics: Sequence[Any]
 ) -> dict[str, list[float]]:
     """Item by item, since the n-grams of all references together would take gigabytes."""
-    expected = [scored_words(reference) for reference in references]
+    expected = [content_words(reference) for reference in references]
     found = {}
     for reply in replies:
-        words = scored_words(reply)
+        words = content_words(reply)
         found[reply] = [max(overlap_f1(words, reference) for reference in expected)]
     for metric in metrics:
         # sacrebleu has no public way to a segment's statistics. Its own tests of significance

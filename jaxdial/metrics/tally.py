@@ -1,9 +1,9 @@
-"""A system's figures, and their bootstrap intervals over conversations.
+"""A search's figures, with the jackknife's intervals over conversations.
 
 Each figure is a ratio of two sums over conversations, so a conversation is kept as those parts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,15 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdial.conversation.replies import Reply
-from jaxdial.conversation.text import tokenize
-from jaxdial.metrics.paper import content_words, distinct_n, ngrams, overlap_f1
+from jaxdial.metrics.f1 import Words, content_words, convai2_words, overlap_f1
+from jaxdial.metrics.jackknife import Scale, interval
+from jaxdial.metrics.paper import different_ngrams, distinct_of_tokens
+from jaxdial.metrics.words import ngrams, tokens_of
 
-_RESAMPLES = 1000
 _ORDERS = (1, 2, 3)
 _LISTED = ("distinct_pre", "distinct_post")
+_SHARES = (*_LISTED, "f1", "best_f1", "convai2_f1", "repeated_bigrams", "repeated_replies")
+_SCALES = dict.fromkeys((*_SHARES, "unknown_rate"), Scale(0, 1))
+_SCALES |= dict.fromkeys(("mean_length", "candidates", "different_bigrams"), Scale(0))
+_SCALES |= dict.fromkeys(("perplexity", "perplexity_per_word"), Scale(1))
+_SCALES |= dict.fromkeys(("log_prob_mean", "log_prob_per_token"), Scale(highest=0))
+_SCALES["log_prob_sd"] = Scale(0)
 
 Parts = dict[str, tuple[float, float]]  # each figure's numerator and denominator
-Values = dict[str, NDArray[np.float64]]  # the figure itself, then one per resample
+Values = dict[str, NDArray[np.float64]]  # the figure itself, then without each conversation
 
 
 class Turn(NamedTuple):
@@ -32,49 +39,60 @@ class Turn(NamedTuple):
 def parts_of(turns: Sequence[Turn]) -> Parts:
     """One conversation's parts. A turn with no reply counts toward F1 alone, as 0."""
     answered = [turn.reply for turn in turns if turn.reply.candidates]
-    texts, count = [reply.text for reply in answered], len(answered)
+    said, count = [tokens_of(reply.text) for reply in answered], len(answered)
+    offered = [[tokens_of(one.text) for one in reply.candidates] for reply in answered]
     log_probs = [reply.chosen.log_prob for reply in answered if reply.chosen]
-    tokens = sum(len(tokenize(text)) for text in texts)
+    tokens = sum(map(len, said))
     parts: Parts = {
         "log_prob_mean": (sum(log_probs), count),
         "log_prob_sd": (sum(value**2 for value in log_probs), count),
         "log_prob_per_token": (sum(log_probs), tokens + count),
         "mean_length": (tokens, count),
-        "candidates": (sum(len(reply.candidates) for reply in answered), count),
+        "candidates": (sum(map(len, offered)), count),
+        # Unlike distinct-n, a count cannot fall when a search adds a candidate.
+        "different_bigrams": (sum(different_ngrams(own, 2) for own in offered), count),
     }
-    pool = [candidate.text for reply in answered for candidate in reply.candidates]
-    for name, among in zip(_LISTED, (pool, texts), strict=True):
+    pool = [candidate for own in offered for candidate in own]
+    for name, among in zip(_LISTED, (pool, said), strict=True):
         # These are means over the conversations that have a reply.
-        for order, share in enumerate(distinct_n(among), start=1):
+        for order, share in enumerate(distinct_of_tokens(among, _ORDERS), start=1):
             parts[f"{name} {order}"] = (share, 1 if answered else 0)
-    return parts | _overlap(turns) | _repetition(texts)
+    return parts | _overlap(turns) | _repetition(said)
 
 
 def _overlap(turns: Sequence[Turn]) -> Parts:
-    selected, best = [], []
-    for reply, reference in turns:
-        if reference is not None:
-            expected = content_words(reference)
-            found = {c.text: overlap_f1(content_words(c.text), expected) for c in reply.candidates}
-            selected.append(found.get(reply.text, 0))
-            best.append(max(found.values(), default=0))
-    return {"f1": (sum(selected), len(selected)), "best_f1": (sum(best), len(best))}
+    scored = [(reply, reference) for reply, reference in turns if reference is not None]
+
+    def total(texts_of: Callable[[Reply], list[str]], words_of: Callable[[str], Words]) -> float:
+        """The sum over the turns of the highest F1 among some of a reply's texts."""
+        found = 0.0
+        for reply, reference in scored:
+            expected = words_of(reference)
+            found += max((overlap_f1(words_of(t), expected) for t in texts_of(reply)), default=0)
+        return found
+
+    totals = {
+        "f1": total(lambda reply: [reply.text], content_words),
+        "convai2_f1": total(lambda reply: [reply.text], convai2_words),
+        "best_f1": total(lambda reply: [one.text for one in reply.candidates], content_words),
+    }
+    return {name: (found, len(scored)) for name, found in totals.items()}
 
 
-def _repetition(texts: list[str]) -> Parts:
+def _repetition(replies: list[list[str]]) -> Parts:
     """Against the same side's earlier replies, so the first reply does not count."""
     said: set[tuple[str, ...]] = set()
     repeated = total = 0
-    for number, text in enumerate(texts):
-        bigrams = ngrams(text, 2)
+    for number, tokens in enumerate(replies):
+        bigrams = ngrams(tokens, 2)
         if number > 0:
             repeated += sum(bigram in said for bigram in bigrams)
             total += len(bigrams)
         said.update(bigrams)
-    copies = len(texts) - len({tuple(tokenize(text)) for text in texts})
+    copies = len(replies) - len(set(map(tuple, replies)))
     return {
         "repeated_bigrams": (repeated, total),
-        "repeated_replies": (copies, max(len(texts) - 1, 0)),
+        "repeated_replies": (copies, max(len(replies) - 1, 0)),
     }
 
 
@@ -99,16 +117,13 @@ class Tally:
         self._conversations.append(np.array(list(parts.values()), float))
 
     def resampled(self) -> Values:
-        """Each figure, then its value in each bootstrap resample: [1 + resamples].
+        """Each figure, then its value without each conversation: [1 + conversations].
 
-        Tallies of the same conversations draw the same resamples, so their differences pair.
+        Those of tallies of the same conversations can be subtracted, for paired differences.
         """
-        table, rng = np.array(self._conversations), np.random.default_rng(0)
-        sums = [table.sum(axis=0)]
-        for _ in range(_RESAMPLES if len(table) > 1 else 0):
-            times = np.bincount(rng.integers(len(table), size=len(table)), minlength=len(table))
-            sums.append(np.tensordot(times, table, 1))
-        numerators, denominators = np.array(sums).T  # each [figures, 1 + resamples]
+        table = np.array(self._conversations)
+        sums = table.sum(axis=0) - np.insert(table, 0, 0, axis=0)
+        numerators, denominators = sums.T  # each [figures, 1 + conversations]
         with np.errstate(invalid="ignore", divide="ignore"):
             values = dict(zip(self._names, numerators / denominators, strict=True))
         if "log_prob_sd" in values:
@@ -131,23 +146,22 @@ def comparison(tallies: Mapping[str, Tally]) -> dict[str, Any]:
     return {
         "strategies": {name: summary(tally, values[name]) for name, tally in tallies.items()},
         "differences": [
-            {"a": a, "b": b} | with_intervals({n: values[b][n] - values[a][n] for n in values[a]})
+            {"a": a, "b": b} | with_intervals(less(values[b], values[a]), scales={})
             for a, b in combinations(tallies, 2)
         ],
     }
 
 
-def with_intervals(values: Values) -> dict[str, Any]:
-    """Each figure as a JSON value, and under `intervals` its 95% percentile interval."""
+def less(values: Values, others: Values) -> Values:
+    """The paired differences of `values` from `others`, which are of the same conversations."""
+    return {name: values[name] - others[name] for name in values}
+
+
+def with_intervals(values: Values, scales: Mapping[str, Scale] = _SCALES) -> dict[str, Any]:
+    """Each of `values` as a JSON value, and under `intervals` its 95% interval within `scales`."""
     figures = {name: float(x[0]) if np.isfinite(x[0]) else None for name, x in values.items()}
-    return _nested(figures) | {
-        "intervals": _nested({n: _interval(x[1:]) for n, x in values.items()})
-    }
-
-
-def _interval(resampled: NDArray[np.float64]) -> list[float] | None:
-    finite = resampled[np.isfinite(resampled)]
-    return np.quantile(finite, [0.025, 0.975]).tolist() if len(finite) else None
+    intervals = {n: interval(x, scales.get(n.split()[0], Scale())) for n, x in values.items()}
+    return _nested(figures) | {"intervals": _nested(intervals)}
 
 
 def _nested(flat: dict[str, Any]) -> dict[str, Any]:

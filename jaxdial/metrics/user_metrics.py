@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdial.metrics.jackknife import Figure, Floats, Scale, mean_of
+from jaxdial.metrics.jackknife import Figure, Floats, Scale, is_yes_or_no, mean_of
 from jaxdial.metrics.names import RESERVED_NAMES
 from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.support.errors import JaxdialError, listed
@@ -107,8 +107,7 @@ def metric_figures(
 
 
 def _scale_of(values: Floats) -> Scale:
-    is_share = np.isin(values[~np.isnan(values)], (0, 1)).all()
-    return Scale(0, 1, counts_events=True) if is_share else Scale()
+    return Scale(0, 1, counts_events=True) if is_yes_or_no(values) else Scale()
 
 
 def _metric(source: Any, name: str | None) -> Metric:

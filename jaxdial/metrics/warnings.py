@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from jaxdial.metrics.diversity import FEWEST_FOR_DISTINCT
+from jaxdial.metrics.overlap import FEWEST_FOR_BLEU
 from jaxdial.replies.reply_sets import ReplySet, excerpt
 
 Systems = Mapping[str, Mapping[str, Any]]
 
 _NAMED_ITEMS, _NAMED_CAUSES = 5, 3
-_FEW_ITEMS = 100  # with 30, the intervals of distinct-2 and of BLEU still miss 1 time in 10
 _UNLIKE_LENGTHS = 1.25
 
 
@@ -67,10 +68,12 @@ def _of_items(replies: ReplySet, conversations: int) -> Iterator[str]:
     groups = "items" if conversations == total else "conversations or different contexts"
     if conversations == 1:
         yield f"Intervals need two or more {groups}."
-    elif conversations < _FEW_ITEMS:
+    elif conversations < FEWEST_FOR_DISTINCT:
+        lacks_bleu = referenced and conversations < FEWEST_FOR_BLEU
+        bleu = f", and its BLEU from {FEWEST_FOR_BLEU}" if lacks_bleu else ""
         yield (
-            f"With only {conversations} {groups}, a system's interval may miss more than 1 time "
-            "in 20. Those of the differences are safer."
+            f"A system's distinct-2 and distinct-3 have intervals from {FEWEST_FOR_DISTINCT} "
+            f"{groups} up{bleu}."
         )
 
 

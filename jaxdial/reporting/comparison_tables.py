@@ -36,7 +36,10 @@ def differences_table(report: Report) -> TextTable | None:
 
 def differences_note(report: Report) -> str:
     """How to read the differences, and where the pairs are that the table leaves out."""
-    note = "A * marks a difference whose interval leaves out 0, with no correction for many tests."
+    note = (
+        "A * marks a clear difference. Between equal systems, at most 1 report in 20 has any. "
+        "Each interval holds for itself alone."
+    )
     if len(report["differences"]) < math.comb(len(report["systems"]), 2):
         note += " --baseline chooses what is subtracted. Without it, --json has every pair."
     return note
@@ -56,19 +59,21 @@ def as_csv(report: Report) -> str:
     entries += [(pair["b"], pair["a"], pair) for pair in report["differences"]]
     rows = (
         [system, baseline, name, own[name], *(bounds or (None, None)), own["counts"][name]]
+        + ([name in own["clear"]] if baseline else [None])
         for system, baseline, own in entries
         for name, bounds in own["intervals"].items()
     )
-    return csv_text(["system", "baseline", "figure", "value", "low", "high", "items"], rows)
+    headers = ["system", "baseline", "figure", "value", "low", "high", "items", "clear"]
+    return csv_text(headers, rows)
 
 
 def flat(entry: Entry) -> dict[str, Any]:
-    """The number of items, and each figure with the two ends of its interval."""
+    """The number of items, and each figure with the ends of its interval, and what is clear."""
     found = {"items": entry["items"]}
     for name, bounds in entry["intervals"].items():
         low, high = bounds or (None, None)
         found |= {name: entry[name], f"{name}_low": low, f"{name}_high": high}
-    return found
+    return found | ({"clear": entry["clear"]} if "clear" in entry else {})
 
 
 def _table(entries: Sequence[tuple[str, Entry]], corner: str, systems: int) -> TextTable:
@@ -92,7 +97,8 @@ def _digits_for(name: str, entries: Sequence[tuple[str, Entry]]) -> int:
 
 def _cell(entry: Entry, name: str, digits: int) -> str:
     text = number(entry[name], digits)
+    if name in entry.get("clear", ()):
+        text = f"*{text}"
     if not (bounds := entry["intervals"][name]):
         return text
-    is_clear = "a" in entry and (bounds[0] > 0 or bounds[1] < 0)
-    return f"{'*' * is_clear}{text} [{number(bounds[0], digits)}, {number(bounds[1], digits)}]"
+    return f"{text} [{number(bounds[0], digits)}, {number(bounds[1], digits)}]"

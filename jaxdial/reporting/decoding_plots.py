@@ -12,11 +12,12 @@ from jaxdial.reporting.figures import canvas, labels, width_of
 
 NAME = "likelihood-diversity"
 
+_ACROSS = ("different bigrams in a turn's candidates", "distinct-2 per conversation")
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 
 
 def likelihood_and_diversity(systems: Mapping[str, dict[str, Any]]) -> Figure:
-    """Plot log-probability against distinct-2, before selection and after it.
+    """Plot log-probability against the variety of the candidates, and of the selected replies.
 
     Args:
         systems: The figures of each system by name, as under a decoding report's `strategies`.
@@ -33,11 +34,11 @@ def likelihood_and_diversity(systems: Mapping[str, dict[str, Any]]) -> Figure:
         styles = zip(cycle(_COLOURS), cycle("osD^vP"), strict=False)
         marks = []
         for found, (colour, marker) in zip(answered.values(), styles, strict=False):
-            for axes, when in zip(panels, ("before", "after"), strict=True):
-                x, x_error = _with_error(found, f"distinct-2 {when} selection")
+            for axes, across in zip(panels, _ACROSS, strict=True):
+                x, x_error = _with_error(found, across)
                 y, y_error = _with_error(found, "log-probability per token")
                 mark = axes.errorbar(x, y, y_error, x_error, fmt=marker, color=colour)
-                axes.set_xlabel(f"distinct-2 {when} selection")
+                axes.set_xlabel(across)
                 axes.grid(True)
             marks.append(mark)
         panels[0].set_ylabel("log-probability per token of the selected reply")

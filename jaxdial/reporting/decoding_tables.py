@@ -1,8 +1,11 @@
 """The figures of a decoding report, as text with their intervals."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jaxdial.reporting.tables import number
+
+_UNLIKE_CANDIDATES = 1.25
 
 
 class Figure(NamedTuple):
@@ -28,9 +31,10 @@ FIGURES = {
     "log-probability": Figure("log_prob_mean", 2),
     "its standard deviation": Figure("log_prob_sd", 2),
     "log-probability per token": Figure("log_prob_per_token", 3),
+    "different bigrams in a turn's candidates": Figure("different_bigrams", 1),
     **{
-        f"distinct-{order + 1} {when} selection": Figure(key, 3, order)
-        for when, key in (("before", "distinct_pre"), ("after", "distinct_post"))
+        f"{whose}distinct-{order + 1} per conversation": Figure(key, 3, order)
+        for whose, key in (("candidates' ", "distinct_pre"), ("", "distinct_post"))
         for order in range(3)
     },
     "repeated bigrams": Figure("repeated_bigrams", 3),
@@ -40,3 +44,15 @@ FIGURES = {
     "tokens per reply": Figure("mean_length", 1),
     "candidates per reply": Figure("candidates", 1),
 }
+
+
+def comparable_figures(searches: Iterable[dict[str, Any]]) -> dict[str, Figure]:
+    """Those of `FIGURES` that are fair to all `searches`, each of which is a search's figures.
+
+    The candidates' distinct-n falls with every candidate that is added, so it compares only
+    between searches that give about as many.
+    """
+    counts = [found["candidates"] for found in searches if found["candidates"]]
+    if max(counts, default=0) <= _UNLIKE_CANDIDATES * min(counts, default=0):
+        return FIGURES
+    return {label: figure for label, figure in FIGURES.items() if figure.key != "distinct_pre"}

@@ -32,8 +32,8 @@ def test_every_format_has_the_same_figures(cli):
     (pair,) = report["differences"]
     for row in csv.DictReader(io.StringIO(cli("compare", *flags, "--format", "csv").out)):
         own = pair if row["baseline"] else report["systems"][row["system"]]
-        numbers = [float(row[name]) for name in ("value", "low", "high")]
-        assert numbers == [own[row["figure"]], *own["intervals"][row["figure"]]]
+        numbers = [float(row[name]) for name in ("value", "low", "high") if row[name]]
+        assert numbers == [own[row["figure"]], *(own["intervals"][row["figure"]] or ())]
     for form in ("text", "markdown", "latex", "html"):
         text = cli("compare", *flags, "--format", form).out
         assert all(f"{x:.2f}" in text for x in (pair["chrf"], *pair["intervals"]["bleu"]))

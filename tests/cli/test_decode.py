@@ -11,7 +11,8 @@ from jaxdial.cli.decode_tables import print_reply
 from jaxdial.conversation.display import displayed
 from jaxdial.conversation.text import tokenize
 from jaxdial.decoding.decoder import Decoder
-from jaxdial.metrics.paper import content_words, distinct_n, overlap_f1
+from jaxdial.metrics.f1 import content_words, overlap_f1
+from jaxdial.metrics.paper import distinct_n
 from tests.helpers import assert_refused, json_lines
 
 BOTH = ["--strategy", "greedy", "--strategy", "beam"]

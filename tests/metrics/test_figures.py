@@ -7,8 +7,10 @@ from scipy import stats
 
 import jaxdial
 from jaxdial.conversation.text import tokenize
+from jaxdial.metrics import diversity
+from jaxdial.metrics.f1 import content_words, overlap_f1
 from jaxdial.metrics.jackknife import Sample, Scale, interval, mean_of
-from jaxdial.metrics.paper import content_words, distinct_n, overlap_f1
+from jaxdial.metrics.paper import distinct_n
 from jaxdial.metrics.words import tokens_of
 
 WORDS = ["the", "cat", "Cat", "sat", "on", "a", "mat", ".", "it's", "3.5", "-\n", "café"]
@@ -52,7 +54,8 @@ def of(rows, system, among=None):
 
 
 @pytest.mark.parametrize(("seed", "longest"), [(0, 9), (1, 9), (2, 30), (3, 2), (4, 1), (5, 4)])
-def test_figures_and_differences_equal_those_of_the_plain_texts(seed, longest):
+def test_figures_and_differences_equal_those_of_the_plain_texts(seed, longest, monkeypatch):
+    monkeypatch.setattr(diversity, "_TOKENS_PER_PART", 20 if seed % 2 else 1000)
     rows = random_rows(seed, longest=longest)
     result = jaxdial.compare(rows)
     for system in "ab":
@@ -66,16 +69,15 @@ def test_figures_and_differences_equal_those_of_the_plain_texts(seed, longest):
 
 
 def test_each_resample_leaves_out_one_whole_conversation():
-    rows = [row for row in of(random_rows(2, 20, 20), "a") if row["references"]]
+    rows = [row for row in of(random_rows(2, 260, 6), "a") if row["references"]]
     episodes = {row["episode"] for row in rows}
     assert len(episodes) < len(rows)
-    figures = [plain_figures([r for r in rows if r["episode"] != e]) for e in (None, *episodes)]
-    for name, bounds in jaxdial.compare(rows)["systems"]["a"]["intervals"].items():
-        if name in figures[0]:
-            expected = interval(
-                np.array([one[name] for one in figures]), Scale(0, 1 if "distinct" in name else 100)
-            )
-            assert bounds == pytest.approx(expected), name
+    kept = [[r["reply"] for r in rows if r["episode"] != e] for e in (None, *episodes)]
+    found = jaxdial.compare(rows)["systems"]["a"]["intervals"]
+    for n, resampled in enumerate(np.transpose([*map(distinct_n, kept)]), start=1):
+        assert found[f"distinct_{n}"] == pytest.approx(interval(resampled, Scale(0, 1)))
+    lengths = [np.mean([len(tokenize(text)) for text in texts]) for texts in kept]
+    assert found["mean_length"] == pytest.approx(interval(np.array(lengths), Scale(0)))
 
 
 def interval_of_mean(values, scale=Scale()):  # noqa: B008

@@ -1,20 +1,13 @@
 import numpy as np
 import pytest
 
-from jaxdial.metrics.paper import content_words, distinct_n, overlap_f1
+from jaxdial.metrics.paper import distinct_n
 from tests.helpers import json_lines
 
 
 def test_ngrams_do_not_cross_replies():
     assert distinct_n(["x y x", "X y"]) == [2 / 5, 2 / 5, 1 / 5]
     assert distinct_n([""]) == [0, 0, 0]
-
-
-def test_f1_ignores_case_punctuation_and_articles():
-    assert overlap_f1(
-        content_words("The dog, dog runs!"), content_words("a dog sleeps .")
-    ) == pytest.approx(0.4)
-    assert overlap_f1(content_words(""), content_words("?")) == 0
 
 
 @pytest.mark.parametrize(

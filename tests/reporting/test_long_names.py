@@ -41,8 +41,8 @@ def test_plots_show_every_name_whole_and_apart():
         FigureCanvasAgg(figures[name]).draw()
         assert_legible(figures[name], figures[name].axes[0].get_yticklabels())
     assert_legible(figures["pairs"], figures["pairs"].axes[0].get_xticklabels())
-    found = {"log_prob_per_token": -1, "distinct_pre": [0.5] * 3, "distinct_post": [0.5] * 3}
-    none = {"log_prob_per_token": None, "distinct_pre": [None] * 3, "distinct_post": [None] * 3}
+    found = {"log_prob_per_token": -1, "different_bigrams": 9, "distinct_post": [0.5] * 3}
+    none = {"log_prob_per_token": None, "different_bigrams": None, "distinct_post": [None] * 3}
     figure = likelihood_and_diversity(
         dict.fromkeys(NAMES, found | {"log_prob_mean": -9, "intervals": none})
     )
