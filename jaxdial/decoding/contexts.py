@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.dialogues.messages import MalformedError, from_messages
+from jaxdial.dialogues.messages import from_messages
 from jaxdial.support.errors import JaxdialError
+from jaxdial.tables.values import MalformedError
 
 log = logging.getLogger(__name__)
 

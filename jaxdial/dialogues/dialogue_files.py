@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Collection
-from itertools import chain, groupby
 from typing import NamedTuple
 
 from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.dialogues.parlai import parse_parlai
 from jaxdial.dialogues.reading import USUAL, Reading, dialogues_of
+from jaxdial.dialogues.records import COLUMNS
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PathLike
-from jaxdial.tables.record_files import VALIDATION_NAMES, WHOLE_FILE, Content, filled, open_content
+from jaxdial.support.files import NAME_THE_ENCODING, PathLike
+from jaxdial.tables.files import Content, open_records
+from jaxdial.tables.json_files import VALIDATION_NAMES, WHOLE_FILE
 
 log = logging.getLogger(__name__)
 
@@ -22,24 +23,31 @@ class Splits(NamedTuple):
     valid: list[Dialogue]
 
 
+def open_dialogues(path: PathLike, encoding: str | None, cure: str = NAME_THE_ENCODING) -> Content:
+    """Open a file whose records, if it has any, are dialogues."""
+    return open_records(path, "dialogue", COLUMNS, encoding, cure)
+
+
 def read_splits(path: PathLike, reading: Reading = USUAL) -> Splits:
     """Read a file to train on. Only a JSON file can hold a validation split as well."""
-    splits = _splits(open_content(path, reading.encoding), path, reading)
-    train = training_name(splits, str(path), "Name one of them train.")
-    valid = validation_name(splits) if train == "train" else None
-    return Splits(_filled_split(splits, train, path), splits[valid] if valid else [])
+    content = open_dialogues(path, reading.encoding)
+    train = training_name(content.splits or [WHOLE_FILE], str(path), "Name one of them train.")
+    valid = validation_name(content.splits) if train == "train" else None
+    return Splits(
+        _filled(_split(content, train, path, reading), train, path),
+        _split(content, valid, path, reading) if valid else [],
+    )
 
 
 def read_dialogues(path: PathLike, reading: Reading = USUAL) -> list[Dialogue]:
     """Read a file to evaluate on: of a JSON file with named splits, the validation one."""
-    return dialogues_in(open_content(path, reading.encoding), path, reading)
+    return dialogues_in(open_dialogues(path, reading.encoding), path, reading)
 
 
 def dialogues_in(content: Content, path: PathLike, reading: Reading) -> list[Dialogue]:
     """As `read_dialogues`, for a file that is open."""
-    splits = _splits(content, path, reading)
-    name = evaluation_name(splits, str(path), "Name one of them valid.")
-    return _filled_split(splits, name, path)
+    name = evaluation_name(content.splits or [WHOLE_FILE], str(path), "Name one of them valid.")
+    return _filled(_split(content, name, path, reading), name, path)
 
 
 def training_name(names: Collection[str], source: str, cure: str) -> str:
@@ -69,19 +77,14 @@ def evaluation_name(names: Collection[str], source: str, cure: str) -> str:
     return name
 
 
-def _filled_split(splits: dict[str, list[Dialogue]], name: str, path: PathLike) -> list[Dialogue]:
-    if not splits[name]:
-        subject = f"its {name} split holds" if name else "holds"
+def _filled(dialogues: list[Dialogue], split: str, path: PathLike) -> list[Dialogue]:
+    if not dialogues:
+        subject = f"its {split} split holds" if split else "holds"
         raise JaxdialError(f"{path}: {subject} no dialogues. Pass a file that does.")
-    return splits[name]
+    return dialogues
 
 
-def _splits(content: Content, path: PathLike, reading: Reading) -> dict[str, list[Dialogue]]:
-    splits: dict[str, list[Dialogue]] = {}
-    for name, groups in groupby(content.groups, lambda group: group.split):
-        records = chain.from_iterable(group.records for group in groups)
-        source = f"{path}, {name}" if name else str(path)
-        splits.setdefault(name, []).extend(dialogues_of(records, source, reading))
-    if WHOLE_FILE in splits and len(splits) > 1:
-        raise JaxdialError(f"{path}: holds both splits and loose dialogues. Keep one kind.")
-    return splits or {WHOLE_FILE: list(parse_parlai(filled(content.lines), str(path)))}
+def _split(content: Content, name: str, path: PathLike, reading: Reading) -> list[Dialogue]:
+    if not content.splits:
+        return list(parse_parlai(content.lines, str(path)))
+    return dialogues_of(content.splits[name], f"{path}, {name}" if name else str(path), reading)

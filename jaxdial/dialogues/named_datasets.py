@@ -3,7 +3,7 @@
 import logging
 import shutil
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,15 +11,18 @@ from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.dialogues.dialogue_files import (
     Splits,
     evaluation_name,
+    open_dialogues,
     read_dialogues,
     training_name,
     validation_name,
 )
+from jaxdial.dialogues.parlai import parse_parlai
 from jaxdial.dialogues.reading import USUAL, Reading, dialogues_of
 from jaxdial.support import downloads
 from jaxdial.support.cache import cache_folder
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PARQUET_SUFFIXES, atomic_write, require_modest_archive
+from jaxdial.tables.table import MAX_COLUMNS
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +64,7 @@ def read_dataset(
     Returns:
         The dialogues of both.
     """
-    splits = _load(name, config)
+    splits = _load(name, config, reading.encoding)
     train = _parts(splits, split or training_name(splits, name, _NAME_A_SPLIT), "--split")
     unused = [one for one in splits if all(part.split != one for part in train)]
     valid_split = valid_split or validation_name(unused)
@@ -84,17 +87,23 @@ def read_dataset_split(
 
     The arguments are those of `read_dataset`.
     """
-    splits = _load(name, config)
+    splits = _load(name, config, reading.encoding)
     parts = _parts(splits, split or evaluation_name(splits, name, _NAME_A_SPLIT), "--split")
     return _dialogues(splits, parts, name, reading)
 
 
-def _load(name: str, config: str | None) -> Mapping[str, Any]:
-    """Each split's rows: ConvAI2's dialogues, or a `datasets.Dataset` of records."""
-    if name != CONVAI2:
+def _load(name: str, config: str | None, encoding: str | None) -> Mapping[str, Any]:
+    """Each split's rows: a list of dialogues or of located records, or a `datasets.Dataset`."""
+    path = Path(name).expanduser()
+    is_file = path.is_file() and path.suffix != ".arrow"
+    if name != CONVAI2 and not is_file:
         return _load_with_datasets(name, config)
     if config:
-        raise JaxdialError(f"{CONVAI2} has no configurations. Leave out --dataset-config.")
+        raise JaxdialError(f"{name}: has no configurations. Leave out --dataset-config.")
+    if name != CONVAI2:
+        content = open_dialogues(path, encoding)
+        splits = {split or "train": list(records) for split, records in content.splits.items()}
+        return splits or {"train": list(parse_parlai(content.lines, name))}
     folder = cache_folder()
     train, valid = (folder / name for name in _CONVAI2_FILES)
     if not (train.exists() and valid.exists()):
@@ -113,9 +122,7 @@ def _unpack(archive_path: Path, folder: Path) -> None:
 
 
 def _load_with_datasets(name: str, config: str | None) -> Mapping[str, Any]:
-    path = Path(name)
-    if path.is_file() and config:
-        raise JaxdialError(f"{name}: a file has no configurations. Leave out --dataset-config.")
+    path = Path(name).expanduser()
     _require_modest_files(path)
 
     import datasets  # takes seconds
@@ -123,7 +130,11 @@ def _load_with_datasets(name: str, config: str | None) -> Mapping[str, Any]:
     try:
         if path.is_file():
             return datasets.load_dataset(str(path.parent), data_files=path.name)
-        return datasets.load_dataset(name, config)
+        where = str(path) if path.is_dir() else name
+        is_csv = datasets.load_dataset_builder(where, config).name == "csv"
+        # Left to guess, it takes the reply "007" for a number and "None" for no reply.
+        as_text = {"converters": dict.fromkeys(range(MAX_COLUMNS), str)} if is_csv else {}
+        return datasets.load_dataset(where, config, **as_text)
     except Exception as error:  # the Hub client, Arrow and fsspec share no base class
         lines = str(error).strip().splitlines() or [type(error).__name__]
         if "config" in lines[0].lower():  # its second line may list the configurations
@@ -176,16 +187,20 @@ def _overlap(one: _Part, other: _Part) -> bool:
 def _dialogues(
     splits: Mapping[str, Any], parts: list[_Part], name: str, reading: Reading
 ) -> list[Dialogue]:
-    if name == CONVAI2:
-        return [splits[split][row] for split, rows in parts for row in rows]
-    records = (
-        (f"{name}, {split} row {row + 1}", record)
-        for split, rows in parts
-        if rows
-        for row, record in zip(rows, splits[split].select(rows), strict=True)
-    )
+    records: Iterable[Any]
+    if isinstance(splits[parts[0].split], list):
+        records = [splits[split][row] for split, rows in parts for row in rows]
+        if records and isinstance(records[0], Dialogue):
+            return records
+    else:
+        records = (
+            (f"{name}, {split} row {row + 1}", record)
+            for split, rows in parts
+            if rows
+            for row, record in zip(rows, splits[split].select(rows), strict=True)
+        )
     source = f"{name}, {parts[0].split}"
     dialogues = dialogues_of(records, source, reading)
-    if not dialogues and any(part.rows for part in parts):
+    if not dialogues and (any(part.rows for part in parts) or Path(name).is_file()):
         raise JaxdialError(f"{source}: holds no reply to learn or score. Pass other data.")
     return dialogues

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.conversation.text import SILENCE
 from jaxdial.support.errors import JaxdialError
-from jaxdial.tables.record_files import NUMBERED_LINE
 
+NUMBERED_LINE = re.compile(r"\s*(\d{1,9})(?:\s|$)(.*)")
 PERSONA_LINE = re.compile(r"\s*(your|partner['’]s)\spersona\s*:(.*)", re.IGNORECASE)
 _EXPECTED = "Expected `N message<TAB>reply` or `N your persona: ...`."
 
@@ -16,6 +16,8 @@ def parse_parlai(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Dial
     """The dialogues in `lines`, which are (number, text). Errors name the file as `source`."""
     episode: list[tuple[str, str]] = []
     for number, line in lines:
+        if not line.strip():
+            continue
         place = f"{source}, line {number}"
         match = NUMBERED_LINE.fullmatch(line)
         if not match:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from jaxdial.conversation.dialogues import Dialogue
-from jaxdial.dialogues.dialogue_files import dialogues_in
-from jaxdial.dialogues.messages import MalformedError
-from jaxdial.dialogues.parlai import PERSONA_LINE
+from jaxdial.dialogues.dialogue_files import dialogues_in, open_dialogues
+from jaxdial.dialogues.parlai import NUMBERED_LINE, PERSONA_LINE
 from jaxdial.dialogues.reading import Reading
-from jaxdial.dialogues.records import PERSONA_KEYS, persona_texts, shape_of
+from jaxdial.dialogues.records import PERSONA, persona_texts, shape_of
 from jaxdial.support.errors import JaxdialError
-from jaxdial.tables.record_files import NUMBERED_LINE, Content, Group, filled, open_content
+from jaxdial.tables.columns import FieldFinder
+from jaxdial.tables.files import Content
+from jaxdial.tables.values import MalformedError, located
 
 Persona = tuple[str, ...]
 
@@ -31,14 +32,17 @@ def read_personas(path: Path | None, encoding: str | None = None) -> list[Person
         Two or more personas, each as its lines, in the file's order.
     """
     path = path or Path(__file__).with_suffix(".txt")
-    content = open_content(path, encoding, "Save the file as UTF-8.")
-    groups = [Group(split, list(records)) for split, records in content.groups]
+    content = open_dialogues(path, encoding, "Save the file as UTF-8.")
+    splits = {name: list(records) for name, records in content.splits.items()}
     lines = list(content.lines)
-    records = (record for group in groups for _, record in group.records)
-    if any(map(shape_of, records)) or _is_parlai_text(lines):
-        dialogues = dialogues_in(Content(groups, lines), path, Reading(prompts="auto"))
+    records = [one for split in splits.values() for one in split]
+    if any(shape_of(record) for _, record in records) or _is_parlai_text(lines):
+        dialogues = dialogues_in(Content({**splits}, lines), path, Reading(prompts="auto"))
         return personas_of(dialogues, str(path))
-    return _different(_in_records(groups) or _in_text(lines), str(path))
+    fields = FieldFinder(str(path))
+    found = [one for place, record in records for one in _in_record(record, place, fields)]
+    fields.log()
+    return _different(found or _in_text(lines), str(path))
 
 
 def personas_of(dialogues: Iterable[Dialogue], source: str) -> list[Persona]:
@@ -66,7 +70,9 @@ def _in_text(lines: list[tuple[int, str]]) -> list[list[str]]:
     """Personas with empty lines between them or with ParlAI's numbers, or else one on each line."""
     blocks: list[list[str]] = []
     previous = -1
-    for number, line in filled(lines):
+    for number, line in lines:
+        if not line.strip():
+            continue
         numbered = NUMBERED_LINE.fullmatch(line)
         described = PERSONA_LINE.fullmatch(numbered[2] if numbered else line)
         begins = int(numbered[1]) == 1 if numbered and described else number > previous + 1
@@ -80,34 +86,15 @@ def _in_text(lines: list[tuple[int, str]]) -> list[list[str]]:
     return [[line] for line in blocks[0]] if len(blocks) == 1 else blocks
 
 
-def _in_records(groups: list[Group]) -> list[list[str]]:
-    personas = []
-    for group in groups:
-        found = [one for place, record in group.records for one in _in_record(record, place)]
-        # In JSON Lines, a line with a list of texts is one persona.
-        if len(groups) > 1 and not group.split:
-            found = [[line for persona in found for line in persona]]
-        personas += found
-    return personas
-
-
-def _in_record(record: Any, place: str) -> list[list[str]]:
+def _in_record(record: Any, place: str, fields: FieldFinder) -> list[list[str]]:
     """The personas in a text, a list of texts, or an object that holds one or a list of them."""
     if not isinstance(record, dict):
         record = {"persona": record}
     if isinstance(record.get("personas"), list):
-        return [one for inner in record["personas"] for one in _in_record(inner, place)]
-    try:
-        texts = [
-            text
-            for key in PERSONA_KEYS
-            if record.get(key) is not None
-            for text in persona_texts(record, key)
-        ]
-    except MalformedError:
-        texts = []
-    if not texts:
-        raise JaxdialError(
-            f'{place}: is neither a dialogue nor a persona. Write a text, or {{"persona": [...]}}.'
-        )
+        return [one for inner in record["personas"] for one in _in_record(inner, place, fields)]
+    with located(place):
+        if not (texts := persona_texts(record, PERSONA, fields)):
+            raise MalformedError(
+                'is neither a dialogue nor a persona. Write a text, or {"persona": [...]}'
+            )
     return [[line for text in texts for line in text.splitlines()]]

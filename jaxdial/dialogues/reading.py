@@ -1,14 +1,15 @@
 """From records to dialogues with something to learn or to answer, counting what is left out."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from jaxdial.conversation.dialogues import Dialogue
-from jaxdial.dialogues.records import as_first_read, parse_record, shape_of
+from jaxdial.dialogues.records import DialogueReader, is_utterance_row, shape_of
+from jaxdial.dialogues.speakers import gathered
 from jaxdial.support.errors import JaxdialError
+from jaxdial.tables.files import peeked
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,6 @@ class Reading:
             The replies before a prompt are context only. With `never` such a message is
             dropped, and a record that has no other is an error. With `auto` they are prompts
             if the data has such a record, so data that `never` accepts reads the same.
-        as_first_read: Read `messages` as the first release did, for a run that it began.
     """
 
     encoding: str | None = None
@@ -47,13 +47,15 @@ def dialogues_of(
     Returns:
         The dialogues in order. Each has a reply to learn, or ends with a prompt.
     """
-    skipped: Counter[str] = Counter()
+    reader = DialogueReader(source)
+    first, records = peeked(records)
+    if is_utterance_row(first):
+        records = gathered(records, source)
     found: list[Dialogue] = []
     prompts = reading.prompts == "always"
     first_prompt = ""
     for place, record in records:
-        record = as_first_read(record) if reading.as_first_read else record
-        for dialogue in parse_record(record, place, skipped):
+        for dialogue in reader.read(record, place):
             if dialogue.ends_with_prompt and not dialogue.answered().reply_turns:
                 if reading.prompts == "never":
                     raise _no_reply(record, place)
@@ -68,10 +70,8 @@ def dialogues_of(
         )
     found = [_as_prompt(one) if prompts else one.answered() for one in found]
     kept = [dialogue for dialogue in found if dialogue.reply_turns]
-    skipped["dialogues with no reply to learn or score"] = len(found) - len(kept)
-    for kind, count in skipped.items():
-        if count:
-            log.info("%s: %s skipped: %s", source, kind, f"{count:,}")
+    reader.skipped["dialogues with no reply to learn or score"] = len(found) - len(kept)
+    reader.log(columns=not is_utterance_row(first))
     return kept
 
 

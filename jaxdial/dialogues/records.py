@@ -1,125 +1,150 @@
 """The shapes that a dialogue has as a record of JSON, Parquet or CSV."""
 
-import json
+import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.conversation.text import SILENCE
-from jaxdial.dialogues.messages import MalformedError, Message, from_messages, persona_lines
+from jaxdial.conversation.thoughts import REASONING_KEYS
+from jaxdial.dialogues.messages import Message, from_messages, persona_lines, trimmed
 from jaxdial.dialogues.parlai import PERSONA_LINE
-from jaxdial.support.errors import JaxdialError, listed
-from jaxdial.support.files import is_text
+from jaxdial.dialogues.speakers import SPEAKER, UTTERANCE, Sides, is_utterance
+from jaxdial.support.errors import listed
 from jaxdial.support.formats import TRANSCRIPTS
+from jaxdial.tables.columns import Field, FieldFinder, field_named, folded, matching
+from jaxdial.tables.values import MalformedError, is_blank, located, text_of, unpacked
+
+log = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 
-PERSONA_KEYS = ("system", "system_prompt", "persona", "personality")
-COMPLETION_KEYS = ("completion", "response", "reference")
+PERSONA = Field("persona", ("system", "system_prompt", "persona", "personality"))
+# In a file of replies, "system" names the one that replied.
+PERSONA_BESIDE_A_REPLY = Field("persona", PERSONA.own[1:])
+REASONING = Field("reasoning", REASONING_KEYS)
+_COMPLETION = Field("completion", ("completion",), ("response", "reference"))
+_MESSAGES = re.compile(
+    r"""\s*\[\s*\{\s*['"](role|content|from|value)['"].*\}\s*\]\s*$""", re.DOTALL
+)
+_SYSTEM_PERSONA, _PERSONALITY = field_named("system_persona"), field_named("personality")
+_CONTEXT = field_named("context")
 
 
-def parse_record(record: Any, place: str, skipped: Counter[str]) -> list[Dialogue]:
-    """Read one record, whose shape its keys tell.
+class DialogueReader:
+    """Reads the records of one source, and keeps count of what it took and left out."""
 
-    Args:
-        record: What a line of JSON or a row holds.
-        place: Names the record in errors.
-        skipped: Counts what is left out, by its kind.
+    def __init__(self, source: str) -> None:
+        self.fields = FieldFinder(source)
+        self.skipped: Counter[str] = Counter()
+        self.sides = Sides()
 
-    Returns:
-        Usually one dialogue. It may have no reply, and may end with the user's turn.
-    """
-    try:
-        if shape := shape_of(record):
+    def read(self, record: Any, place: str) -> list[Dialogue]:
+        """Read a record whose keys tell its shape, and which errors call by its `place`.
+
+        Returns:
+            Usually one dialogue. It may have no reply, and may end with the user's turn.
+        """
+        with located(place):
+            if not (shape := shape_of(record)):
+                has_keys = isinstance(record, dict) and record
+                found = f", and it has {listed(map(str, record), 8)}" if has_keys else ""
+                raise MalformedError(
+                    'is not a dialogue. Expected an object such as {"messages": [{"role": ..., '
+                    f'"content": ...}}]}}. It needs one of the keys {listed(_SHAPES, 8)}{found}'
+                )
             if shape == "turns":
                 record = TRANSCRIPTS.read(record, place)
-            return _SHAPES[shape](record, shape, skipped)
-        found = f", and it has {listed(record, 8)}" if isinstance(record, dict) and record else ""
-        raise MalformedError(
-            'is not a dialogue. Expected an object such as {"messages": [{"role": ..., '
-            f'"content": ...}}]}}. It needs one of the keys {listed(_SHAPES, 8)}{found}'
-        )
-    except MalformedError as error:
-        raise JaxdialError(f"{place}: {error}.") from None
+            return _SHAPES[shape](record, self.fields.keys(record, _HOLDERS[shape])[0], self)
+
+    def log(self, columns: bool) -> None:
+        """Say what was left out, and with `columns` which keys were taken."""
+        if columns:
+            self.fields.log()
+        for kind, count in (+self.skipped).items():
+            log.info("%s: %s skipped: %s", self.fields.source, kind, f"{count:,}")
 
 
 def shape_of(record: Any) -> str | None:
-    """The key that holds a record's dialogue, or None if it is no dialogue."""
+    """The name of the key that holds a record's dialogue, or None if it is no dialogue."""
     if not isinstance(record, dict):
         return None
+    filled = {folded(key): value for key, value in record.items() if value is not None}
     # Beside a prompt, "conversation" may well be an id.
-    keys = (key for key in _SHAPES if record.get(key) is not None)
-    return next(
-        (key for key in keys if key != "conversation" or isinstance(record[key], list)), None
-    )
+    if not isinstance(filled.get("conversation"), list):
+        filled.pop("conversation", None)
+    return next((shape for shape in _SHAPES if shape in filled), None)
 
 
-def as_first_read(record: Any) -> Any:
-    """A record without what the first release passed over: weights, types and other keys.
-
-    A run that began then can only go on with the data that it had.
-    """
-    if shape_of(record) != "messages":
-        return record
-    messages = []
-    with suppress(MalformedError):
-        for message in _objects(record, "messages"):
-            content = message.get("content")
-            if isinstance(content, list):
-                content = [part.get("text") if isinstance(part, dict) else part for part in content]
-            messages.append({"role": message.get("role"), "content": content})
-    return {"messages": messages}
+def is_utterance_row(record: Any) -> bool:
+    """Whether `record` is one turn of a dialogue. A prompt beside it says what that is about."""
+    is_whole = shape_of(record) not in (None, "prompt")
+    return is_utterance(record) and not is_whole and not matching(record, _COMPLETION.names)
 
 
-def _from_chat(record: Record, key: str, skipped: Counter[str]) -> list[Dialogue]:
-    return [_with_persona(from_messages(_objects(record, key), skipped), record)]
+def _from_chat(record: Record, key: str, reader: DialogueReader) -> list[Dialogue]:
+    return [_with_persona(_objects(record, key), record, reader)]
 
 
-def _from_prompt(record: Record, key: str, skipped: Counter[str]) -> list[Dialogue]:
+def _from_prompt(record: Record, key: str, reader: DialogueReader) -> list[Dialogue]:
     """A prompt, with or without its completion. Either is a text or a list of messages."""
-    if isinstance(record[key], list):
-        messages = [message | {"weight": 0} for message in _objects(record, key)]
-    else:
-        messages = [{"role": "user", "content": _text(record, key)}]
-    answer = next((name for name in COMPLETION_KEYS if record.get(name) not in (None, "")), None)
-    if answer and isinstance(record[answer], list):
-        messages += _objects(record, answer)
-    elif answer:
-        messages.append({"role": "assistant", "content": _text(record, answer)})
+    messages = [one | {"weight": 0} for one in _messages(record, key, "user")]
+    answers = reader.fields.keys(record, _COMPLETION)
+    if answers and not is_blank(record[answers[0]]):
+        *earlier, last = _messages(record, answers[0], "assistant")
+        messages += [*earlier, {"reasoning": reader.fields.value(record, REASONING)} | last]
     elif record[key] == "":
         raise MalformedError("has an empty prompt. Complete or remove it")
-    return [_with_persona(from_messages(messages, skipped), record)]
+    return [_with_persona(messages, record, reader)]
 
 
-def _with_persona(dialogue: Dialogue, record: Record) -> Dialogue:
-    """Put a persona or system prompt that stands beside the messages before their own."""
-    lines: list[str] = []
-    for key in PERSONA_KEYS:
-        # In a file of replies, "system" names the one that replied.
-        if record.get(key) is None or (key == "system" and "reply" in record):
-            continue
-        lines += [line for text in persona_texts(record, key) for line in persona_lines(text)]
+def _messages(record: Record, key: str, role: str) -> list[Message]:
+    if isinstance(record[key], list) or spells_messages(record[key]):
+        return _objects(record, key)
+    return [{"role": role, "content": text_of(record[key], key)}]
+
+
+def spells_messages(value: Any) -> bool:
+    """Whether `value` is a table's cell with messages. Other lists may well be a prompt's text."""
+    return isinstance(value, str) and bool(_MESSAGES.match(value))
+
+
+def _with_persona(messages: list[Message], record: Record, reader: DialogueReader) -> Dialogue:
+    field = PERSONA_BESIDE_A_REPLY if "reply" in record else PERSONA
+    dialogue = from_messages(messages, reader.skipped)
+    return with_persona(dialogue, persona_texts(record, field, reader.fields))
+
+
+def with_persona(dialogue: Dialogue, texts: list[str]) -> Dialogue:
+    """Put the persona or system prompt that stands beside the messages before their own."""
+    lines = [line for text in texts for line in persona_lines(text)]
     repeated = set(dialogue.persona)
     return replace(dialogue, persona=(*(x for x in lines if x not in repeated), *dialogue.persona))
 
 
-def persona_texts(record: Record, key: str) -> list[str]:
-    """The text under `key`, or the texts in a list of them or of `{"text": ...}` parts."""
-    parts = record[key] if isinstance(record[key], list) else [record[key]]
-    texts: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in parts]
-    if not all(isinstance(text, str) and is_text(text) for text in texts):
-        raise MalformedError(
-            f'"{key}" is read as the persona, so it must be text. Mend or rename it'
-        )
+def persona_texts(record: Record, field: Field, fields: FieldFinder) -> list[str]:
+    """The texts under the field's keys, which may hold lists of them or of `{"text": ...}`."""
+    texts = []
+    for key in fields.keys(record, field):
+        value = [] if is_blank(record[key]) else record[key]
+        if "persona" in folded(key):
+            value = unpacked(value, key)
+        for part in value if isinstance(value, list) else [value]:
+            text = part.get("text") if isinstance(part, dict) else part
+            if not isinstance(text, str):
+                raise MalformedError(
+                    f'"{key}" is read as the persona, so it must be text. Mend or rename it'
+                )
+            texts.append(text_of(text, key))
     return texts
 
 
-def _from_transcript(record: Record, key: str, skipped: Counter[str]) -> list[Dialogue]:
+def _from_transcript(record: Record, key: str, reader: DialogueReader) -> list[Dialogue]:
     """The system's side of the paper's transcripts, or of ours. It may not have said anything."""
-    persona = _texts(record, "system_persona") if record.get("system_persona") is not None else ()
+    persona = persona_texts(record, _SYSTEM_PERSONA, reader.fields)
     messages = [{"role": "system", "content": "\n".join(filter(None, persona))}]
     roles = {"annotator": "user", "system": "assistant"}
     for number, turn in enumerate(_objects(record, key) if record[key] else (), start=1):
@@ -130,34 +155,35 @@ def _from_transcript(record: Record, key: str, skipped: Counter[str]) -> list[Di
             )
         if turn["text"].strip():
             messages.append({"role": role, "content": turn["text"]})
-    return [from_messages(messages, skipped).answered()]
+    return [from_messages(messages, reader.skipped).answered()]
 
 
-def _from_parlai_log(record: Record, key: str, skipped: Counter[str]) -> list[Dialogue]:
-    """ParlAI's conversation logs, from the side of the second speaker."""
-    exchanges = record[key]
+def _from_dialog(record: Record, key: str, reader: DialogueReader) -> list[Dialogue]:
+    """Turns that name their speakers, as in ParlAI's conversation logs."""
+    exchanges = unpacked(record[key], key)
     if not isinstance(exchanges, list):
         raise MalformedError(f'"{key}" must be a list of exchanges')
     acts = [act for one in exchanges for act in (one if isinstance(one, list) else [one])]
-    context = record.get("context") or []
+    context = reader.fields.value(record, _CONTEXT) or []
     if not isinstance(context, list) or not all(map(_is_act, [*context, *acts])):
         raise MalformedError(f'"{key}" and "context" must hold objects with an "id" and a "text"')
     context = context + [act for act in acts if act.get("id") == "context"]
     acts = [act for act in acts if act.get("id") != "context"]
+    roles = reader.sides.roles(_speakers(acts))
     # In self-chat each side is told its own context, in the order in which they speak.
-    told = context[1:] if len(context) == 2 else context
+    told = [context[roles[:1] != ["assistant"]]] if len(context) == 2 else context
     persona, other_lines = _own_persona("\n".join(act["text"] for act in told))
     persona += other_lines
     messages: list[Message] = []
-    for act, role in zip(acts, _speakers(acts), strict=True):
+    for act, role in zip(acts, roles, strict=True):
         text = act["text"]
-        if role == "user":
+        if role == "user" and "persona" in text.lower():
             described, said = _own_persona(text)
             persona, text = persona + described, "\n".join(said)
         if text.strip() and (role == "user" or text.strip() != SILENCE):
             messages.append({"role": role, "content": text})
     messages.insert(0, {"role": "system", "content": "\n".join(persona)})
-    return [from_messages(messages, skipped).answered()]
+    return [from_messages(messages, reader.skipped).answered()]
 
 
 def _is_act(act: Any) -> bool:
@@ -176,17 +202,17 @@ def _own_persona(text: str) -> tuple[list[str], list[str]]:
 
 
 def _speakers(acts: list[Record]) -> list[str]:
-    """The role of each act: by its id, or in turn where both sides have the same."""
+    """Each act's speaker, or else its id. In self-chat all have one id, which tells nothing."""
+    for key in SPEAKER.names:
+        if acts and all(act.get(key) is not None for act in acts):
+            return [str(act[key]) for act in acts]
     ids = [str(act.get("id")) for act in acts]
-    if len(set(ids)) > 2:
-        raise MalformedError(f"has the speakers {listed(dict.fromkeys(ids))}. A dialogue has two")
-    if len(set(ids)) == 2:
-        return ["user" if name == ids[0] else "assistant" for name in ids]
-    return ["assistant" if number % 2 else "user" for number in range(len(ids))]
+    return ids if len(set(ids)) > 1 else [""] * len(ids)
 
 
-def _from_utterances(record: Record, key: str, skipped: Counter[str]) -> list[Dialogue]:
-    return list(_continued(_texts(record, "personality"), _objects(record, key)))
+def _from_utterances(record: Record, key: str, reader: DialogueReader) -> list[Dialogue]:
+    persona = tuple(map(str.strip, persona_texts(record, _PERSONALITY, reader.fields)))
+    return list(_continued(persona, _objects(record, key)))
 
 
 def _continued(persona: tuple[str, ...], utterances: list[Record]) -> Iterator[Dialogue]:
@@ -209,36 +235,29 @@ def _continued(persona: tuple[str, ...], utterances: list[Record]) -> Iterator[D
 
 
 def _objects(record: Record, key: str) -> list[Record]:
-    items = record[key]
-    # A cell of a table often holds its list as JSON.
-    if isinstance(items, str):
-        with suppress(ValueError, RecursionError):
-            items = json.loads(items)
+    items = unpacked(record[key], key)
     if not isinstance(items, list) or not items or not all(isinstance(i, dict) for i in items):
         raise MalformedError(f'"{key}" must be a list of one or more objects')
     return items
 
 
-def _text(record: Record, key: str) -> str:
-    if not (isinstance(record[key], str) and is_text(record[key])):
-        raise MalformedError(f'"{key}" must be a text, or a list of messages')
-    return record[key]
-
-
 def _texts(record: Record, key: str) -> tuple[str, ...]:
     items = record.get(key)
-    if not isinstance(items, list) or not all(isinstance(i, str) and is_text(i) for i in items):
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         raise MalformedError(f'"{key}" must be a list of texts')
-    return tuple(item.strip() for item in items)
+    return tuple(trimmed(text_of(item, key)) for item in items)
 
 
 # By the key that marks each shape. Where a record has several, the first counts.
-_SHAPES: dict[str, Callable[[Record, str, Counter[str]], list[Dialogue]]] = {
+_SHAPES: dict[str, Callable[[Record, str, DialogueReader], list[Dialogue]]] = {
     "messages": _from_chat,
     "utterances": _from_utterances,
     "turns": _from_transcript,
     "conversations": _from_chat,
     "conversation": _from_chat,
-    "dialog": _from_parlai_log,
+    "dialog": _from_dialog,
     "prompt": _from_prompt,
 }
+_HOLDERS = {shape: field_named(shape) for shape in _SHAPES}
+# By these a table's header is known.
+COLUMNS = ("prompt", "messages", "conversations", "persona", *_COMPLETION.names, *UTTERANCE.names)

@@ -1,128 +1,78 @@
 """The columns of a replies file, under the names that other tools give them."""
 
-import ast
-import json
-import logging
-import math
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, NamedTuple
+import re
+from functools import lru_cache
+from typing import Any
 
-from jaxdial.dialogues.messages import MalformedError
 from jaxdial.support.errors import listed
-from jaxdial.support.files import is_text
-from jaxdial.tables.record_files import plain_name
+from jaxdial.tables.columns import Field, matching
+from jaxdial.tables.values import MalformedError
 
-log = logging.getLogger(__name__)
+# A recorded answer may be a system's or the right one. A prediction is a system's.
+ANSWERS = ("response", "output", "completion", "answer", "model_answer")
+_PREDICTIONS = ("prediction", "pred", "hypothesis", "generation", "generated_text")
+_PREDICTIONS_OF_A_MODEL = ("model_output", "model_response")
 
-
-class Field(NamedTuple):
-    """Of the `own` names the first that is filled counts. Without them, one of the `others`."""
-
-    own: tuple[str, ...]
-    others: tuple[str, ...] = ()
-
-
-REPLY = Field(
-    ("reply",),
-    (
-        *("response", "output", "completion", "answer", "generation", "prediction"),
-        *("hypothesis", "generated_text", "model_output", "model_response", "model_answer"),
-    ),
-)
+REPLY = Field("reply", ("reply",), (*ANSWERS, *_PREDICTIONS, *_PREDICTIONS_OF_A_MODEL))
 CONTEXT = Field(
+    "prompt",
     ("messages", "prompt"),
     ("instruction", "question", "input", "query", "context", "history", "conversations"),
 )
-SYSTEM = Field(("system",), ("model", "model_name", "model_id", "system_name", "generator"))
+# Alpaca's form, in which the input completes the instruction.
+INSTRUCTION = Field("prompt", ("instruction", "input"))
+SYSTEM = Field(
+    "system", ("system",), ("model", "model_name", "model_id", "system_name", "generator")
+)
 REFERENCE = Field(
+    "reference",
     ("references", "reference"),
-    ("target", "gold", "ground_truth", "expected", "expected_output", "reference_answer", "ideal"),
+    (
+        *("target", "gold", "ground_truth", "expected", "expected_output", "ideal"),
+        *("reference_answer", "gold_answer", "correct_answer"),
+    ),
 )
-ITEM = Field(("item", "item_id", "prompt_id", "question_id", "id"))
-EPISODE = Field(("episode", "conversation_id", "dialogue_id"))
-PERSONA = Field(("system_prompt", "persona", "personality"))
+ITEM = Field("item", ("item", "item_id", "prompt_id", "question_id", "id"))
+EPISODE = Field("episode", ("episode", "conversation_id", "dialogue_id"))
 
-KNOWN_NAMES = tuple(
-    name
-    for kind in Field._fields
-    for field in (REPLY, CONTEXT, SYSTEM, REFERENCE, ITEM)
-    for name in getattr(field, kind)
+COLUMNS = tuple(name for field in (CONTEXT, REPLY, SYSTEM, REFERENCE, ITEM) for name in field.names)
+
+# Names in words, such as "llm output", "predicted label" and "response 2", but not "output tokens".
+_AS_A_PREDICTION = re.compile(
+    r"(.* )?(preds?|predictions?|hyp|hypothesis|generations?|guess)( text| answer| label| \w)?"
+    r"|(predicted|generated) (?!at$|by$|on$|tokens$).*|predicted|generated"
+)
+_AS_AN_ANSWER = re.compile(
+    r"(.* )?(reply|replies|responses?|outputs?|completions?|answers?)( text| \w)?|assistant"
+)
+_NO_REPLY = re.compile(
+    r"\b(gold|correct|true|expected|reference|ref|target|ideal|is|has|num|n|max|len|judge)\b"
 )
 
 
-class Columns:
-    """Finds the fields of records that have these `keys`. Warnings name `source`."""
-
-    def __init__(self, keys: Iterable[Any], source: str) -> None:
-        self._keys: dict[str, list[Any]] = {}
-        for key in keys:
-            self._keys.setdefault(plain_name(key), []).append(key)
-        self._source = source
-        self._found: dict[Field, list[Any]] = {}
-
-    @property
-    def names(self) -> str:
-        """All of them, for a message."""
-        return listed((str(key) for keys in self._keys.values() for key in keys), 12)
-
-    def keys_of(self, field: Field) -> list[Any]:
-        """The keys that hold `field`. There are none if the records lack it."""
-        if field not in self._found:
-            self._found[field] = self._choose(field)
-        return self._found[field]
-
-    def value(self, record: dict[Any, Any], field: Field) -> Any:
-        """The first of the field's values that is filled, or None."""
-        return next((record[key] for key in self.keys_of(field) if not is_blank(record[key])), None)
-
-    def _choose(self, field: Field) -> list[Any]:
-        own, others = self._present(field.own), self._present(field.others)
-        # Alpaca's form, in which the input completes the instruction.
-        if not own and [*map(plain_name, others)] == ["instruction", "input"]:
-            return others
-        if not own and len(others) > 1:
-            raise MalformedError(
-                f"has {listed(map(str, others))}, and any of them could be the {field.own[-1]}. "
-                f'Rename the right one to "{field.own[-1]}"'
-            )
-        if own and others:
-            log.warning(
-                "%s: the %s is read from %r. Not read as that: %s.",
-                *(self._source, field.own[-1], own[0], listed(map(str, others))),
-            )
-        return own or others
-
-    def _present(self, names: Iterable[str]) -> list[Any]:
-        found = [self._keys[plain] for plain in map(plain_name, names) if plain in self._keys]
-        for spellings in found:
-            if len(spellings) > 1:
-                raise MalformedError(f"has both {listed(map(str, spellings))}. Remove one")
-        return [spellings[0] for spellings in found]
+@lru_cache(maxsize=256)
+def context_field(keys: tuple[Any, ...]) -> Field:
+    """The field that holds the context in a record with these `keys`."""
+    is_alpaca = len(matching(keys, INSTRUCTION.names)) == len(matching(keys, CONTEXT.names)) == 2
+    return INSTRUCTION if is_alpaca else CONTEXT
 
 
-def is_blank(value: Any) -> bool:
-    """Whether a cell holds nothing. pandas writes that as NaN."""
-    if isinstance(value, str):
-        return not value or value.isspace()
-    return value is None or value == [] or (isinstance(value, float) and math.isnan(value))
+@lru_cache(maxsize=256)
+def require_one_reply(keys: tuple[Any, ...], taken: Any) -> None:
+    """Refuse a record with these `keys` if another than the one `taken` could be the reply.
 
+    Beside a column that is called "reply", only a prediction could.
+    """
+    is_own = matching([taken], REPLY.own)
 
-def text_of(value: Any, name: str) -> str:
-    """A cell as text. A number is spelt out, since an id or an answer may be one."""
-    if isinstance(value, int | float):
-        return json.dumps(value).removesuffix(".0")
-    if not isinstance(value, str):
-        raise MalformedError(f'"{name}" must be a text, not {value!r:.40}')
-    if not is_text(value):
-        raise MalformedError(f'"{name}" holds a NUL or half of a surrogate pair. Remove that')
-    return value
+    def could_be_the_reply(key: Any) -> bool:
+        words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", str(key))).lower()
+        predicts = _AS_A_PREDICTION.fullmatch(words) or matching([key], _PREDICTIONS_OF_A_MODEL)
+        answers = not is_own and _AS_AN_ANSWER.fullmatch(words)
+        return bool(predicts or answers) and not _NO_REPLY.search(words)
 
-
-def unpacked(value: Any) -> Any:
-    """The list that a table's cell spells as JSON, or as pandas writes one. Or else the cell."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(value.strip())
-    return value
+    if rivals := [str(key) for key in keys if key != taken and could_be_the_reply(key)]:
+        raise MalformedError(
+            f"has {listed([str(taken), *rivals])}, and any of them could be the reply. Call the "
+            'system\'s "reply", and a right answer "reference", and remove any other'
+        )

@@ -2,47 +2,54 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from jaxdial.replies.reply_columns import KNOWN_NAMES
+from jaxdial.replies.reply_columns import COLUMNS
 from jaxdial.replies.reply_records import RecordReader, candidate_rows, is_saved_turn
 from jaxdial.replies.reply_sets import ReplySet, Row, joined
-from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import (
-    NAME_THE_ENCODING,
-    PathLike,
-    content_suffix,
-)
+from jaxdial.support.errors import CutOffError, JaxdialError
+from jaxdial.support.files import PathLike
 from jaxdial.support.formats import VERSION_KEY, RecordFormat
+from jaxdial.tables.files import open_records
 from jaxdial.tables.formulas import unguarded
-from jaxdial.tables.record_files import Layout, open_content
+from jaxdial.tables.json_files import Located
 
 FORMAT = RecordFormat(upgrades={})
 
-LAYOUT = Layout("row", KNOWN_NAMES, usual_columns=2)
-_SAVE_AS = "Save it as JSON Lines, or as CSV with a name that ends in .csv."
+OnCutOff = Callable[[JaxdialError], None]
 
 
-def read_replies(paths: PathLike | Sequence[PathLike], encoding: str | None = None) -> ReplySet:
+def read_replies(
+    paths: PathLike | Sequence[PathLike],
+    encoding: str | None = None,
+    cut_off: OnCutOff | None = None,
+) -> ReplySet:
     """Read one or more replies files, or files of `decode --output`, as one set.
 
     Args:
-        paths: JSON Lines, JSON, CSV, TSV or Parquet. A file that names no system is one system,
-            which has the file's name.
+        paths: JSON Lines, JSON, CSV, TSV, xlsx or Parquet. A file that names no system is one
+            system, which has the file's name.
         encoding: That of the files, if it is not UTF-8.
+        cut_off: Is told of a file's last row if that is not whole. The rows before it are then
+            read. Without it, such a row is an error.
 
     Raises:
         JaxdialError: If a file is malformed, or if rows contradict each other.
     """
-    return joined(rows_in([paths] if isinstance(paths, str | os.PathLike) else paths, encoding))
+    return joined(
+        rows_in([paths] if isinstance(paths, str | os.PathLike) else paths, encoding, cut_off)
+    )
 
 
-def rows_in(paths: Sequence[PathLike], encoding: str | None = None) -> list[Row]:
+def rows_in(
+    paths: Sequence[PathLike], encoding: str | None = None, cut_off: OnCutOff | None = None
+) -> list[Row]:
     """The rows of all these files, each with a system's name."""
     files = list(dict.fromkeys(Path(path).expanduser() for path in paths))
-    found = [_file_rows(path, encoding) for path in files]
+    found = [_file_rows(path, encoding, cut_off) for path in files]
     # Two runs of `decode` name their systems alike, after the strategies.
     several_runs = sum(is_run for _, is_run in found) > 1
     rows = []
@@ -55,13 +62,15 @@ def rows_in(paths: Sequence[PathLike], encoding: str | None = None) -> list[Row]
     return rows
 
 
-def rows_of(records: Iterable[tuple[str, Any]], source: str) -> tuple[list[Row], bool]:
-    """Read records, each with its place, from what messages call `source`.
+def rows_of(
+    records: Iterable[Located], source: str, is_table: bool = False
+) -> tuple[list[Row], bool]:
+    """Read records, each with its place. The other arguments are those of `RecordReader`.
 
     Returns:
         One or more rows, which all name a system or all do not, and whether `decode` wrote them.
     """
-    reader, is_run = RecordReader(source), False
+    reader, is_run = RecordReader(source, is_table), False
     rows: list[Row] = []
     for place, record in records:
         if is_saved_turn(record):
@@ -69,8 +78,8 @@ def rows_of(records: Iterable[tuple[str, Any]], source: str) -> tuple[list[Row],
             is_run = True
         else:
             rows.append(reader.row(_upgraded(record, place), place))
-    reader.log_skipped()
-    if not any(row.reply for row in rows):
+    reader.log()
+    if not rows:
         raise JaxdialError(f"{source}: holds no replies. Pass a row for each system and item.")
     unnamed = [row for row in rows if not row.system]
     if 0 < len(unnamed) < len(rows):
@@ -78,18 +87,33 @@ def rows_of(records: Iterable[tuple[str, Any]], source: str) -> tuple[list[Row],
     return rows, is_run
 
 
-def refuse_workbook(path: PathLike) -> None:
-    """Name the cure for a spreadsheet's own file, which would only be called no text."""
-    if content_suffix(path) in (".xlsx", ".xls", ".ods"):
-        raise JaxdialError(f"{path}: is a workbook. {_SAVE_AS}")
+def _file_rows(
+    path: Path, encoding: str | None, cut_off: OnCutOff | None
+) -> tuple[list[Row], bool]:
+    content = open_records(path, "row", COLUMNS, encoding)
+    if any(content.lines):
+        raise JaxdialError(
+            f"{path}: is not a replies file. Save it as JSON Lines, or as CSV with a header."
+        )
+    records = _whole(chain.from_iterable(content.splits.values()), content.is_table, cut_off)
+    return rows_of(records, str(path), content.is_table)
 
 
-def _file_rows(path: Path, encoding: str | None) -> tuple[list[Row], bool]:
-    refuse_workbook(path)
-    content = open_content(path, encoding, NAME_THE_ENCODING, LAYOUT)
-    if content.lines:
-        raise JaxdialError(f"{path}: is not a replies file. {_SAVE_AS}")
-    return rows_of((record for group in content.groups for record in group.records), str(path))
+def _whole(
+    records: Iterator[Located], is_table: bool, cut_off: OnCutOff | None
+) -> Iterator[Located]:
+    """The records, but for a last one that is cut off."""
+    try:
+        for place, record in records:
+            # jaxdial writes the version last, so a row of CSV that ends before it has lost cells.
+            if is_table and record.get(VERSION_KEY, "") is None:
+                error = JaxdialError if any(records) else CutOffError
+                raise error(f"{place}: ends before its last cell. Mend or remove the row.")
+            yield place, record
+    except CutOffError as problem:
+        if not cut_off:
+            raise
+        cut_off(problem)
 
 
 def _upgraded(record: Any, place: str) -> Any:

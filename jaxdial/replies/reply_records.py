@@ -1,35 +1,41 @@
 """One record of a replies file, or of `decode --output`, as rows."""
 
+import hashlib
+import json
 import logging
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from jaxdial.conversation.dialogues import Context, is_silence
+from jaxdial.conversation.dialogues import Context, is_silence, reworded
 from jaxdial.conversation.text import SILENCE
-from jaxdial.dialogues.messages import MalformedError, is_from_assistant
-from jaxdial.dialogues.records import parse_record
+from jaxdial.conversation.thoughts import split_thoughts
+from jaxdial.dialogues.messages import Message, from_messages, is_from_assistant, said_in, trimmed
+from jaxdial.dialogues.records import (
+    PERSONA_BESIDE_A_REPLY,
+    REASONING,
+    persona_texts,
+    spells_messages,
+    with_persona,
+)
 from jaxdial.replies.reply_columns import (
-    CONTEXT,
     EPISODE,
+    INSTRUCTION,
     ITEM,
-    PERSONA,
     REFERENCE,
     REPLY,
     SYSTEM,
-    Columns,
-    Field,
-    is_blank,
-    text_of,
-    unpacked,
+    context_field,
+    require_one_reply,
 )
 from jaxdial.replies.reply_sets import Item, Row, SystemReply
-from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import is_text
-from jaxdial.support.formats import RecordFormat
-from jaxdial.tables.record_files import plain_name
+from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.formats import VERSION_KEY, RecordFormat
+from jaxdial.tables.columns import Field, FieldFinder, field_named, folded
+from jaxdial.tables.values import MalformedError, is_blank, located, text_of, unpacked
 
 log = logging.getLogger(__name__)
 
@@ -39,74 +45,82 @@ Record = dict[Any, Any]
 CANDIDATES = RecordFormat(upgrades={})
 
 _LONGEST_NAME = 100
-_SYSTEM_PROMPT = re.compile(r"you(?: are|'re) ", re.IGNORECASE)
-_CANDIDATES, _TRUNCATED = Field(("candidates",)), Field(("truncated",))
-_SIGNATURE = Field(("signature",))
+# A sentence, or a text that begins as instructions do. A name such as "GPT 3.5" is neither.
+_INSTRUCTION = re.compile(
+    r".*\s.*[^\W\d_][.!?:]|.*[。！？]|(\S+\s+){9}.*|(you( are|'re| will| must| should)|be|act as"
+    r"|answer|reply|respond|always|never|please|do not|don't|speak|talk|write|translate) .*",
+    re.IGNORECASE,
+)
+_VERSION = field_named(VERSION_KEY)
+_DETAILS = {name: field_named(name) for name in SystemReply._fields} | {"reasoning": REASONING}
 
 
 class RecordReader:
-    """Reads the records of one file, which messages call `source`.
+    """Reads the records of one file. Many rows have one item, which is parsed once and shared.
 
-    Many rows have the same item, so each is parsed once, and shared.
+    Args:
+        source: What messages call the file.
+        is_table: Whether its cells can hold nothing but text.
     """
 
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self._columns: dict[tuple[Any, ...], Columns] = {}
-        self._items: dict[str, Item] = {}
+    def __init__(self, source: str, is_table: bool = False) -> None:
+        self.fields = FieldFinder(source)
+        self._is_table = is_table
+        self._items: dict[bytes, Item] = {}
         self._skipped: Counter[str] = Counter()
 
-    def columns(self, record: Any) -> Columns:
-        """Where the fields of `record` are."""
+    def row(self, record: Any, place: str) -> Row:
+        """The record as a row, whose system is empty if the record has no such column."""
+        with located(place):
+            reply, context = self._reply(record, self.context(record))
+            item = self.item(record, context, PERSONA_BESIDE_A_REPLY, REFERENCE)
+            return Row(place, self._system(record), item, reply)
+
+    def context(self, record: Any) -> list[Message]:
+        """The record's prompt, turns or messages, as messages that are yet to be checked."""
         if not isinstance(record, dict):
             raise MalformedError(
                 'is not a row. Expected an object such as {"system": ..., "prompt": ..., '
                 '"reply": ...}'
             )
-        keys = tuple(record)
-        if keys not in self._columns:
-            self._columns[keys] = Columns(keys, self._source)
-        return self._columns[keys]
-
-    def row(self, record: Any, place: str) -> Row:
-        """The record as a row, whose system is empty if the record has no such column."""
-        try:
-            columns = self.columns(record)
-            context = context_in(record, columns)
-            text, context = _reply_in(record, columns, context)
-            item = self.item(record, place, context, PERSONA, REFERENCE)
-            reply = None if text is None else _with_details(text, record, columns)
-            return Row(place, _system_in(record, columns), item, reply)
-        except MalformedError as error:
-            raise JaxdialError(f"{place}: {error}.") from None
+        field = context_field(tuple(record))
+        if not (keys := self.fields.keys(record, field)):
+            raise _lacking(record, '"prompt" or "messages"')
+        if not (filled := [key for key in keys if not is_blank(record[key])]):
+            raise MalformedError("has an empty prompt. Complete or remove it")
+        if field is INSTRUCTION:
+            text = "\n\n".join(trimmed(text_of(record[key], key)) for key in filled)
+            return [{"role": "user", "content": text}]
+        self._require_no_printed_list(record, filled[0])
+        return _messages(record[filled[0]], str(filled[0]))
 
     def item(
-        self, record: Record, place: str, context: Any, persona: Field, reference: Field
+        self, record: Record, context: list[Message], persona: Field, reference: Field
     ) -> Item:
         """The item with `context`, and with what else `record` says of it."""
-        columns = self.columns(record)
-        values = [columns.value(record, field) for field in (ITEM, EPISODE, persona, reference)]
-        key = repr((context, values))
+        name, episode = (self.fields.value(record, field) for field in (ITEM, EPISODE))
+        about = persona_texts(record, persona, self.fields)
+        references = self._references(record, reference)
+        key = hashlib.sha256(ascii((context, name, episode, about, references)).encode()).digest()
         if key not in self._items:
-            name, episode, lines, references = values
-            if "references" in map(plain_name, columns.keys_of(reference)):
-                references = _list_or_cell(references, record.get("reference"))
             self._items[key] = Item(
                 "" if name is None else text_of(name, "item").strip(),
-                self._context(context, _list_or_cell(lines), place),
-                _references(references),
+                self._checked(context, about),
+                references,
                 None if episode is None else text_of(episode, "episode").strip(),
             )
         return self._items[key]
 
-    def log_skipped(self) -> None:
-        """Say what the contexts held that is not text."""
-        for kind, count in self._skipped.items():
-            log.warning("%s: %s left out of the contexts: %s", self._source, kind, f"{count:,}")
+    def log(self) -> None:
+        """Say which columns were taken, and what the contexts held that is not text."""
+        self.fields.log()
+        for kind, count in (+self._skipped).items():
+            log.warning(
+                "%s: %s left out of the contexts: %s", self.fields.source, kind, f"{count:,}"
+            )
 
-    def _context(self, messages: list[Any], persona: Any, place: str) -> Context:
-        record = {"messages": messages, "persona": persona}
-        (dialogue,) = parse_record(record, place, self._skipped)
+    def _checked(self, messages: list[Message], persona: list[str]) -> Context:
+        dialogue = with_persona(from_messages(messages, self._skipped), persona)
         if dialogue.turns and not dialogue.ends_with_prompt:
             raise MalformedError(
                 "its messages end with an assistant message that is not its reply. End them with "
@@ -114,89 +128,138 @@ class RecordReader:
             )
         return plain_context(dialogue.turns, dialogue.persona)
 
+    def _reply(self, record: Record, context: list[Message]) -> tuple[SystemReply, list[Message]]:
+        """The reply, which is empty where it is null, and the context without it."""
+        closing = None
+        if is_from_assistant(context[-1]):
+            closing = said_in(context[-1], "assistant", len(context))
+        if keys := self.fields.keys(record, REPLY):
+            if not self._is_ours(record):
+                require_one_reply(tuple(record), keys[0])
+            value = record[keys[0]]
+            is_null = is_blank(value) and not isinstance(value, str)
+            text, reasoning = split_thoughts("" if is_null else text_of(value, keys[0]))
+        elif closing:
+            text, reasoning = closing.text, closing.reasoning
+        else:
+            raise _lacking(record, '"reply"')
+        if closing and closing.text.strip() == text.strip():
+            context = context[:-1] or [{"role": "user", "content": SILENCE}]
+        return self._with_details(text, reasoning, record), context
+
+    def _with_details(self, text: str, thoughts: str, record: Record) -> SystemReply:
+        def given(name: str) -> Any:
+            return self.fields.value(record, _DETAILS[name])
+
+        def words(name: str) -> str | None:
+            return text_of(value, name) if isinstance(value := given(name), str) else None
+
+        reply = SystemReply(
+            text,
+            _candidates(given("candidates")),
+            _is_true(given("truncated")),
+            words("signature"),
+            reasoning=thoughts or words("reasoning"),
+            fault="the reply holds only thoughts" if thoughts and not text else None,
+        )
+        # In other tools' files, columns of these names may mean anything.
+        if not self._is_ours(record):
+            return reply
+        return reply._replace(
+            log_prob=_stored(given("log_prob"), "log_prob", int | float),
+            served_by=words("served_by"),
+            usage=_stored(given("usage"), "usage", dict),
+            dropped_turns=int(_stored(given("dropped_turns"), "dropped_turns", int | float) or 0),
+            message_cut=_is_true(given("message_cut")),
+            fault=words("fault") or reply.fault,
+        )
+
+    def _system(self, record: Record) -> str:
+        if not (keys := self.fields.keys(record, SYSTEM)):
+            return ""
+        key = keys[0]
+        if is_blank(record[key]):
+            raise MalformedError(f'has an empty "{key}". Name the system that replied')
+        name = text_of(record[key], key).strip()
+        may_instruct = folded(key) == "system" and not self._is_ours(record)
+        if (
+            len(name) > _LONGEST_NAME
+            or "\n" in name
+            or (may_instruct and _INSTRUCTION.fullmatch(name))
+        ):
+            raise MalformedError(
+                f'"{key}" holds {name[:40]!r}, which reads as a system message. If it is one, call '
+                'the column "system_prompt". If it names the system that replied, in one line of '
+                f'at most {_LONGEST_NAME} characters, call it "model"'
+            )
+        return name
+
+    def _references(self, record: Record, field: Field) -> tuple[str, ...]:
+        for key in self.fields.keys(record, field):
+            if not is_blank(value := record[key]):
+                self._require_no_printed_list(record, key)
+                return _references(unpacked(value, key) if folded(key) == "references" else value)
+        return ()
+
+    def _require_no_printed_list(self, record: Record, key: Any) -> None:
+        """In a table, a list that pandas has printed would pass for one text."""
+        if self._is_table and not self._is_ours(record):
+            unpacked(record[key], key)
+
+    def _is_ours(self, record: Record) -> bool:
+        return self.fields.value(record, _VERSION) is not None
+
+
+def _lacking(record: Record, column: str) -> MalformedError:
+    return MalformedError(
+        f"has no {column}. It has {listed(map(str, record), 12)}. Add or rename a column"
+    )
+
 
 def plain_context(history: Sequence[str], persona: Iterable[str]) -> Context:
     """A context with one spelling of silence, and with a turn to reply to."""
-    turns = [SILENCE if is_silence(turn) else turn.strip() for turn in history]
-    return Context(tuple(turns if len(turns) % 2 else [SILENCE, *turns]), tuple(persona))
+    turns = plain_turns(history)
+    return Context(turns if len(turns) % 2 else (SILENCE, *turns), tuple(persona))
 
 
-def context_in(record: Record, columns: Columns) -> list[Any]:
-    """The record's prompt, turns or messages, as messages that are yet to be checked."""
-    keys = columns.keys_of(CONTEXT)
-    filled = [key for key in keys if not is_blank(record[key])]
-    if not keys:
-        raise MalformedError(
-            f'has no "prompt" or "messages". It has {columns.names}. Add or rename a column'
-        )
-    if not filled:
-        raise MalformedError("has an empty prompt. Complete or remove it")
-    if [*map(plain_name, filled)] == ["instruction", "input"]:
-        text = "\n\n".join(text_of(record[key], key).strip() for key in filled)
-        return [{"role": "user", "content": text}]
-    return _messages(record[filled[0]], str(filled[0]))
+def plain_turns(turns: Iterable[str]) -> tuple[str, ...]:
+    """The turns, trimmed and with one spelling of silence."""
+
+    def plain(text: str) -> str:
+        return SILENCE if is_silence(text) else trimmed(text)
+
+    return tuple(reworded(turn, plain) for turn in turns)
 
 
-def _messages(value: Any, key: str) -> list[Any]:
-    found = unpacked(value)
-    if _is_list_of(found, dict) and (found is value or {"role", "from"} & found[0].keys()):
-        return found
+def _messages(value: Any, key: str) -> list[Message]:
     # A prompt's text may well look like a list.
-    is_turns = found is value or plain_name(key) in ("messages", "history")
-    if is_turns and _is_list_of(found, str):
+    holds_a_list = folded(key) in ("messages", "conversations", "history") or spells_messages(value)
+    found = unpacked(value, key) if holds_a_list else value
+    if _is_list_of(found, dict):
+        return list(found)
+    if _is_list_of(found, str):
         roles = ("assistant", "user") if len(found) % 2 == 0 else ("user", "assistant")
         return [{"role": roles[n % 2], "content": turn} for n, turn in enumerate(found)]
-    if plain_name(key) in ("messages", "conversations"):
+    if folded(key) in ("messages", "conversations"):
         raise MalformedError(f'"{key}" must be a list of objects with a "role" and a "content"')
     return [{"role": "user", "content": text_of(value, key)}]
 
 
-def _reply_in(record: Record, columns: Columns, context: list[Any]) -> tuple[str | None, list[Any]]:
-    """The reply, or None where it is null, and the context without it."""
-    last = context[-1]
-    closing = last.get("content", last.get("value")) if is_from_assistant(last) else None
-    earlier = context[:-1] or [{"role": "user", "content": SILENCE}]
-    if not (keys := columns.keys_of(REPLY)):
-        if closing is None:
-            raise MalformedError(
-                f'has no "reply". It has {columns.names}. Each row holds one reply of one system, '
-                "so add or rename a column"
-            )
-        return text_of(closing, "content"), earlier
-    value = record[keys[0]]
-    if not isinstance(value, str) and is_blank(value):
-        return None, context
-    text = text_of(value, keys[0])
-    is_repeated = isinstance(closing, str) and closing.strip() == text.strip()
-    return text, earlier if is_repeated else context
+def _is_true(value: Any) -> bool:
+    return str(value).strip().lower() in ("true", "1", "1.0", "yes")
 
 
-def _system_in(record: Record, columns: Columns) -> str:
-    if not (keys := columns.keys_of(SYSTEM)):
-        return ""
-    if is_blank(record[keys[0]]):
-        raise MalformedError(f'has an empty "{keys[0]}". Name the system that replied')
-    name = text_of(record[keys[0]], keys[0]).strip()
-    if len(name) > _LONGEST_NAME or "\n" in name or _SYSTEM_PROMPT.match(name):
-        raise MalformedError(
-            f'"{keys[0]}" must name the system that replied, in one line of at most '
-            f'{_LONGEST_NAME} characters. If it is a system message, rename it to "system_prompt"'
-        )
-    return name
-
-
-def _with_details(text: str, record: Record, columns: Columns) -> SystemReply:
-    signature = columns.value(record, _SIGNATURE)
-    return SystemReply(
-        text,
-        _candidates(columns.value(record, _CANDIDATES)),
-        str(columns.value(record, _TRUNCATED)).strip().lower() in ("true", "1", "1.0", "yes"),
-        signature if isinstance(signature, str) and is_text(signature) else None,
-    )
+def _stored(value: Any, name: str, kind: Any) -> Any:
+    """A number or an object that jaxdial wrote, which in CSV is spelt as JSON."""
+    with suppress(ValueError):
+        found = json.loads(value) if isinstance(value, str) else value
+        if found is None or isinstance(found, kind):
+            return found
+    raise MalformedError(f'"{name}" is not as jaxdial wrote it. Restore it, or leave it empty')
 
 
 def _candidates(value: Any) -> tuple[dict[str, Any], ...]:
-    found = [] if value is None else unpacked(value)
+    found = [] if value is None else unpacked(value, "candidates")
     if not isinstance(found, list):
         raise MalformedError('"candidates" must be a list of texts, or of objects with a "text"')
     candidates = []
@@ -204,7 +267,7 @@ def _candidates(value: Any) -> tuple[dict[str, Any], ...]:
         given = one if isinstance(one, dict) else {"text": one}
         scores = {str(name): score for name, score in given.items() if _is_score(score)}
         scores.pop("text", None)
-        candidates.append({"text": text_of(given.get("text"), "candidates")} | scores)
+        candidates.append({"text": _answer(given.get("text"), "candidates")} | scores)
     return tuple(candidates)
 
 
@@ -214,14 +277,12 @@ def _is_score(value: Any) -> bool:
 
 def _references(value: Any) -> tuple[str, ...]:
     parts = value if isinstance(value, list) else [value]
-    texts = (text_of(part, "reference").strip() for part in parts if not is_blank(part))
-    return tuple(dict.fromkeys(texts))
+    texts = (trimmed(_answer(part, "reference")) for part in parts if not is_blank(part))
+    return tuple(dict.fromkeys(filter(None, texts)))
 
 
-def _list_or_cell(value: Any, single: Any = None) -> Any:
-    """The list of texts that a cell spells, unless it is the cell `single`, which holds a text."""
-    found = unpacked(value)
-    return found if value is not single and _is_list_of(found, str) else value
+def _answer(value: Any, name: str) -> str:
+    return split_thoughts(text_of(value, name)).answer
 
 
 def _is_list_of(value: Any, kind: type) -> bool:
@@ -261,9 +322,12 @@ def turn_id(episode: int, turn: int) -> str:
     return f"{episode}/{turn}"
 
 
-def searched_reply(record: Record, signature: str) -> SystemReply | None:
-    """A search's `text` and `candidates` as a reply, or None if it found none."""
+def searched_reply(record: Record, signature: str) -> SystemReply:
+    """A search's `text` and `candidates` as a reply, which is empty if it found none."""
     candidates = _candidates(record["candidates"])
-    text = text_of(record["text"], "text")
+    text, reasoning = split_thoughts(text_of(record["text"], "text"))
     truncated = any(one.get("truncated") for one in candidates if one["text"] == text)
-    return SystemReply(text, candidates, truncated, signature) if candidates else None
+    fault = None if candidates else "no reply meets the search settings"
+    return SystemReply(
+        text, candidates, truncated, signature, reasoning=reasoning or None, fault=fault
+    )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.dialogues import Context, chat_messages, instructions_at
 from jaxdial.conversation.text import SILENCE
 from jaxdial.support.errors import JaxdialError, listed
 
@@ -36,33 +36,29 @@ class Item:
     @cached_property
     def digest(self) -> str:
         """A short hash of the context, the same in every file and run."""
-        texts = ["\n".join(self.context.persona), *self.context.history]
+        history, persona = self.context
+        texts = ["\n".join(persona), *map(str.strip, history)]
+        texts += [f"{n} {at}" for n, turn in enumerate(history) if any(at := instructions_at(turn))]
         plain = [unicodedata.normalize("NFC", text).replace("\r\n", "\n") for text in texts]
         return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:12]
 
     @property
     def prompt(self) -> str:
         """The user's last message. It is empty where the system opens the conversation."""
-        last = self.context.history[-1]
+        last = str(self.context.history[-1])
         return "" if last == SILENCE else last
 
     @property
     def messages(self) -> list[dict[str, str]]:
         """The context to show, as a `role` and a `content` each. Silence is left out."""
-        history, persona = self.context
-        system = [{"role": "system", "content": "\n".join(persona)}] if persona else []
-        return system + [
-            {"role": "assistant" if number % 2 else "user", "content": turn}
-            for number, turn in enumerate(history)
-            if turn != SILENCE
-        ]
+        return chat_messages(*self.context, silence="")
 
 
 class SystemReply(NamedTuple):
     """What one system said to one item.
 
     Attributes:
-        text: The reply, exactly as it was written. It may be empty.
+        text: The reply as it was written, without any thoughts. It may be empty.
         candidates: What it was chosen from. Each has a `text`, and perhaps scores.
         truncated: Whether it is known to have been cut off at a limit of length.
         signature: The settings that it was made under, if they are known.
@@ -127,12 +123,12 @@ class ReplySet:
 
 
 class Row(NamedTuple):
-    """One row of a file. Its item's id is empty if it has none, and its reply may be None."""
+    """One row of a file. Its item's id is empty if it has none."""
 
     place: str
     system: str
     item: Item
-    reply: SystemReply | None
+    reply: SystemReply
 
 
 def joined(rows: Sequence[Row]) -> ReplySet:
@@ -230,8 +226,6 @@ def _add_replies(found: ReplySet, item: Item, rows: list[Row]) -> int:
     places: dict[str, str] = {}
     repeated = 0
     for place, system, _, reply in rows:
-        if reply is None:
-            continue
         if system not in places:
             places[system], found.replies[system][item.id] = place, reply
         elif found.replies[system][item.id].text.strip() == reply.text.strip():

@@ -7,6 +7,10 @@ class JaxdialError(ValueError):
     """Bad input or settings. The message names the cause and, where there is one, the cure."""
 
 
+class CutOffError(JaxdialError):
+    """A file's last record cannot be read, as when its writer was stopped. All before it can."""
+
+
 def listed(names: Iterable[str], most: int = 5) -> str:
     """Names in quotes, for a message. Past the first few, only their number."""
     names = list(names)

@@ -7,12 +7,12 @@ import os
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
-from jaxdial.support.errors import JaxdialError
+from jaxdial.support.errors import CutOffError, JaxdialError
 
 PathLike = str | os.PathLike[str]
 
@@ -145,7 +145,9 @@ def _check_line(line: str, path: PathLike, number: int, not_text: str, longest: 
             f"{path}, line {number}: is longer than {longest:,} characters. Split it."
         )
     if not is_text(line):
-        raise JaxdialError(f"{path}, line {number}: {not_text}")
+        # A file that is cut off may end inside a character.
+        error = JaxdialError if line.endswith("\n") else CutOffError
+        raise error(f"{path}, line {number}: {not_text}")
 
 
 def is_text(text: str) -> bool:
@@ -157,10 +159,12 @@ def is_text(text: str) -> bool:
     return "\0" not in text
 
 
-def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
-    """The value of `text`, which begins on `first_line` of `path`. An error names its line."""
+def parse_json(
+    text: str, path: PathLike, first_line: int = 1, object_hook: Callable[[Any], Any] | None = None
+) -> Any:
+    """`json.loads` of `text`, which begins on `first_line` of `path`. An error names its line."""
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=object_hook)
     except json.JSONDecodeError as error:
         raise JaxdialError(
             f"{path}, line {first_line + error.lineno - 1}: is not valid JSON "

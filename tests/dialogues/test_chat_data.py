@@ -83,16 +83,16 @@ def test_a_persona_beside_the_messages(saved, beside):
     assert read_dialogues(path) == [Dialogue(("p", "q"), ("a", "b"))]
 
 
-def test_tools_and_reasoning_are_skipped_and_counted(saved, caplog):
+def test_tools_are_skipped_and_counted(saved, caplog):
     caplog.set_level(logging.INFO, "jaxdial")
     reply = assistant([{"type": "reasoning", "text": "hm"}, {"type": "output_text", "text": "b"}])
     openai = [assistant(None, tool_calls=[{}, {}]), {"role": "tool", "content": "7"}]
     blocks = [assistant([{"type": "tool_use"}]), user([{"type": "tool_result", "content": "7"}])]
     chats = [[user("a"), *openai, reply], [user("a"), *blocks, reply], [user("a"), openai[0]]]
     path = saved(*({"messages": chat} for chat in chats))
-    assert read_dialogues(path) == read_dialogues(path, AUTO) == [Dialogue((), ("a", "b"))] * 2
+    expected = [Dialogue((), ("a", "b"), reasoning={1: "hm"})] * 2
+    assert read_dialogues(path) == read_dialogues(path, AUTO) == expected
     assert "tool calls and tool results skipped: 7" in caplog.text
-    assert "reasoning skipped: 2" in caplog.text
     assert "no reply to learn or score skipped: 1" in caplog.text
 
 
@@ -116,7 +116,7 @@ def test_a_log_of_parlais_evaluation(saved):
     ("name", "record", "message"),
     [
         ("d.jsonl", {"prompt": "a"}, 'line 1: has no "completion"'),
-        ("d.jsonl", {"prompt": 7, "completion": "b"}, '"prompt" must be a text'),
+        ("d.jsonl", {"prompt": {}, "completion": "b"}, '"prompt" must be a text'),
         ("d.jsonl", {"messages": [assistant("b", weight="no")]}, '"weight" of message 1'),
         ("d.jsonl", {"messages": [user([{"type": "image_url"}])]}, "of type 'image_url'"),
         ("d.jsonl", {"messages": WEIGHTED, "persona": 7}, '"persona" is read as the persona'),
@@ -179,19 +179,6 @@ def test_real_prompts(reference_data):
     expected = [((row["messages"][0]["content"].strip(),), None) for row in json_lines(path)]
     assert asked(read_dialogues(path, AUTO)) == expected
     assert len(expected) == 50
-
-
-def test_a_run_that_began_before_weights_counted_keeps_its_data(saved):
-    parts = [{"type": "reasoning", "text": "hm"}, {"type": "text", "text": "d"}]
-    chat = [user("a"), assistant("b", weight=0), user("c"), assistant(parts)]
-    path = saved(*[{"system": "p", "messages": chat}] * 2)
-    # The digest is the one that the first release gives these data.
-    sources, settings = Sources(train=path), PRESETS["small"]
-    begun = "d4c1e4eeb79a35a09afef813449237de2f93a8bf3fd6614802d24def04cd0e4a"
-    resumed = load_data(sources, settings, begun)
-    assert (resumed.digest(), len(resumed.train)) == (begun, 2)
-    assert len(load_data(sources, settings).train) == 1
-    assert len(load_data(sources, settings, "of other data").train) == 1
 
 
 def test_a_resumed_run_keeps_what_it_is_not_told_again(tmp_path):

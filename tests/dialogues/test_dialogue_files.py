@@ -96,7 +96,7 @@ def test_chat_messages_as_apis_write_them(tmp_path):
     ]
     path = tmp_path / "chat.jsonl"
     path.write_text(json.dumps({"messages": [{"role": r, "content": c} for r, c in said]}))
-    assert read_dialogues(path) == [Dialogue((), (SILENCE, "hello", "hi there", "yes"))]
+    assert read_dialogues(path) == [Dialogue((), (SILENCE, "hello", "hi\n\nthere", "yes"))]
 
 
 def test_a_history_that_does_not_continue_is_context_only(tmp_path):
@@ -133,7 +133,6 @@ GOOD = json.dumps(messages(Dialogue((), ("a", "b"))))
         ("d.txt", "1 a\tb\n3 c\td", "line 2: is numbered 3"),
         ("d.txt", "1 a\tb\n1 your persona: x", "line 2: this dialogue has no reply"),
         ("d.txt", "1 your persona: a\tb", "line 1: is a persona line, yet holds a tab"),
-        ("d.jsonl", GOOD.replace('"b"', '"b\\u0000"'), 'line 1: the "content" of message 3'),
         ("d.json", f'{{"train": [{GOOD}], "valid": []}}', "its valid split holds no dialogues"),
         ("d.json", f'{{"train": [{GOOD}], "valid": {GOOD}}}', '"valid" must be a list'),
         ("d.tgz", "", "is a tar archive"),
@@ -143,7 +142,6 @@ GOOD = json.dumps(messages(Dialogue((), ("a", "b"))))
         ("d.jsonl", f'{GOOD}\n{{"text": 1}}', "line 2: is not a dialogue"),
         ("d.jsonl", GOOD.replace("user", "chef"), "line 1: message 2 has the role 'chef'"),
         ("d.jsonl", GOOD.replace('"b"', "null"), 'line 1: the "content" of message 3'),
-        ("d.jsonl", GOOD.replace('"b"', '"\\ud800"'), 'line 1: the "content" of message 3'),
         ("d.jsonl", GOOD.replace("assistant", "user"), "line 1: has no assistant message"),
         ("d.json", f"[\n{GOOD},\n{GOOD}\n{GOOD}]", "line 4: is not valid JSON"),
         ("d.json", f'{{"train": [{GOOD}, 7]}}', "train dialogue 2: is not a dialogue"),

@@ -68,7 +68,6 @@ def test_flags_that_do_not_fit(rows, flags, message):
         'system,annotator,score,note / oak,u,4,"good / oak,v,3 / elm,u,2,a, b" / elm,v,1,x',
         'system,annotator,score,note / oak,u,4,"good / oak,v,3 - Fair,so" / elm,v,1,x',
         'note,system,annotator,score / "good,oak,u,4 / so so",elm,u,2 / x,elm,v,1',
-        'system\tannotator\tscore\tnote / oak\tu\t4\t"good / oak\tv\t3\tso" / elm\tv\t1\tx',
     ],
 )
 def test_swallowed_rows_are_pointed_out(rows, text):
@@ -142,8 +141,7 @@ def test_words_get_their_numbers_from_labels(rows):
     [
         "system,annotator,score,note / oak,u,4 / elm,u,1,hm / elm,v,2 / oak,v,3, / oak,w",
         'bot\trater\tscore\tnote / oak\tu\t4\t"fine" I guess / elm\tu\t1\t"hm / '
-        '"elm"\tv\t2\t"a" or "b" / oak\tv\t3\t"two\nlines"',
-        'bot,rater,score,note / oak,u,4,"fine" I guess / elm,u,1, / elm,v,2, / oak,v,3,',
+        'elm\tv\t2\t"a" or "b" / oak\tv\t3\tso"',
         "system annotator score / oak\tu\t4 / elm\tu\t1 / elm\tv\t2 / oak\tv\t3",
         "Pilot / Model  Worker ID  Score / oak\tu\t4 / elm\tu\t1 / elm\tv\t2 / oak\tv\t3",
         "system annotator score / oak  u 4 / elm  u 1 / elm  v 2 / oak  v 3",

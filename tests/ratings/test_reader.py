@@ -10,7 +10,8 @@ import pytest
 
 from jaxdial import JaxdialError
 from jaxdial.calibration.audit.scores import flaws
-from jaxdial.ratings import make_request, names, read_ratings, table
+from jaxdial.ratings import make_request, names, read_ratings
+from jaxdial.tables import table
 
 HEADER = "system,annotator,score\n"
 

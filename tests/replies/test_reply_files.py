@@ -44,7 +44,7 @@ def read(tmp_path):
 
 
 def test_rows_join_into_items_and_gaps_are_known(read):
-    found = read([*ROWS, {"system": "b", "prompt": "Count.", "reply": None}])
+    found = read(ROWS)
     assert said(found) == SAID
     assert found.missing("a") == []
     assert [found.items[name].prompt for name in found.missing("b")] == ["Count."]
@@ -78,7 +78,7 @@ def test_equal_contexts_are_one_item_however_they_are_written(read):
         {"prompt": "Café?\r\nNow. ", "reply": "x"},
         {"item": 8.0, "messages": chat("Cafe\u0301?\nNow."), "reply": "x", "target": "Oui."},
         {"id": "q1", "messages": chat("Café?\nNow.", "x")},
-        {"messages": repr(chat("Café?\nNow.", "x")), "response": "x"},
+        {"messages": json.dumps(chat("Café?\nNow.", "x")), "response": "x"},
         {"context": ["Café?\nNow."], "reply": "x"},
     ]
     found = read(*([row] for row in rows))
@@ -122,7 +122,6 @@ FIRST = {"system": "a", "item": 1, "prompt": "Hi", "reply": "x", "reference": "r
         (FIRST | {"system": "You are kind."}, "system_prompt"),
         (FIRST | {"prompt": ""}, "empty prompt"),
         (FIRST | {"reply": ["x"]}, '"reply" must be a text'),
-        (FIRST | {"reply": "\ud800"}, "surrogate"),
         (FIRST | {"Reply": "y"}, "has both"),
         (FIRST | {"candidates": "x"}, '"candidates" must be a list'),
         (FIRST | {"messages": "Hi"}, '"messages" must be a list'),

@@ -1,0 +1,222 @@
+"""Opening a source of any format, as a table of text or as records."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, dropwhile, islice, zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.files import (
+    NAME_THE_ENCODING,
+    PARQUET_SUFFIXES,
+    PathLike,
+    content_suffix,
+    read_lines,
+)
+from jaxdial.tables.columns import matching
+from jaxdial.tables.delimited import Header, Line, find_header, read_delimited
+from jaxdial.tables.json_files import WHOLE_FILE, Located, is_json, read_json
+from jaxdial.tables.table import (
+    HEADER_WITHIN_ROWS,
+    MAX_COLUMNS,
+    Row,
+    Table,
+    Wanted,
+    require_few_rows,
+)
+from jaxdial.tables.values import cell_text
+from jaxdial.tables.workbook import read_workbook
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".npz", ".pkl")
+# It has tabs, and is no table.
+_PARLAI = re.compile(r"\s*1\s(.*\t|\s*\S+\spersona\s*:)", re.IGNORECASE)
+
+
+class Content(NamedTuple):
+    """What a file holds: records, or else plain text. Both are read lazily.
+
+    Attributes:
+        splits: Each split's records, with their places. Most files have one, `WHOLE_FILE`.
+        lines: The lines of plain text.
+        is_parlai: Whether those are ParlAI's numbered lines.
+        is_table: Whether the records are rows of cells, which can hold nothing but text.
+    """
+
+    splits: dict[str, Iterable[Located]]
+    lines: Iterable[Line] = ()
+    is_parlai: bool = False
+    is_table: bool = False
+
+
+def open_table(source: "PathLike | pd.DataFrame", wanted: Wanted) -> Table:
+    """Open a DataFrame or a file as rows of text, which are read lazily."""
+    if hasattr(source, "itertuples"):
+        return _frame_table(source, wanted)
+    path = _checked(source, wanted)
+    if content_suffix(path) in _WORKBOOK_SUFFIXES:
+        return read_workbook(path, wanted)
+    if content_suffix(path) in PARQUET_SUFFIXES:
+        columns, size, records = _parquet(path)
+        require_few_rows(size, path)
+        return _text_table(path, columns, ((at, x.values()) for at, x in records), wanted)
+    top, rest = _lines(path, wanted.encoding)
+    if not top:
+        raise JaxdialError(f"{path}: is empty. It needs a row for each {wanted.noun}.")
+    if is_json(path, top[0][1]):
+        return _json_table(chain(top, rest), path, wanted)
+    return read_delimited(top, rest, find_header(top, path, wanted), path, wanted)
+
+
+def open_records(
+    source: PathLike,
+    noun: str,
+    columns: Collection[str],
+    encoding: str | None = None,
+    cure: str = NAME_THE_ENCODING,
+) -> Content:
+    """Open a file as records, or as lines if it is plain text.
+
+    Args:
+        source: The file.
+        noun: What messages call one record.
+        columns: The names by which a table's header is known.
+        encoding: That of a text file, if it is not UTF-8.
+        cure: What the error tells the user to do if the file is in another encoding.
+    """
+
+    def likeness(cells: Sequence[str]) -> tuple[int, int]:
+        # A title may be one such name. Past two, a later row must not outdo the header.
+        return min(len(matching(cells, columns)), 2), 0
+
+    wanted = Wanted(noun, likeness, lambda header: likeness(header)[0] > 0, prose=True)
+    path = _checked(source, wanted)
+    if content_suffix(path) in _WORKBOOK_SUFFIXES:
+        return _table_content(read_workbook(path, wanted), columns)
+    if content_suffix(path) in PARQUET_SUFFIXES:
+        return Content({WHOLE_FILE: _within(path, _parquet(path)[2])})
+    top, rest = _lines(path, encoding, cure)
+    if not top or _PARLAI.match(top[0][1]):
+        return Content({}, chain(top, rest), is_parlai=bool(top))
+    if is_json(path, top[0][1]):
+        splits = read_json(chain(top, rest), path, noun)
+        return Content({name: _within(path, records) for name, records in splits.items()})
+    header = find_header(top, path, wanted)
+    if content_suffix(path) in (".csv", ".tsv") or _is_table(top, header, wanted):
+        return _table_content(read_delimited(top, rest, header, path, wanted), columns)
+    return Content({}, chain(top, rest))
+
+
+def peeked(records: Iterable[Located]) -> tuple[Any, Iterator[Located]]:
+    """The first record or None, and all of them."""
+    rest = iter(records)
+    top = list(islice(rest, 1))
+    return top[0][1] if top else None, chain(top, rest)
+
+
+def _checked(source: PathLike, wanted: Wanted) -> Path:
+    path = Path(source).expanduser()
+    if (suffix := content_suffix(path)) in _UNREAD_SUFFIXES:
+        raise JaxdialError(f"{path}: {suffix} files are not read. Save the table as CSV or xlsx.")
+    if wanted.sheet and suffix not in _WORKBOOK_SUFFIXES:
+        raise JaxdialError(f"{path}: is not an xlsx workbook. Leave out --sheet.")
+    return path
+
+
+def _lines(
+    path: Path, encoding: str | None, cure: str = NAME_THE_ENCODING
+) -> tuple[list[Line], Iterator[Line]]:
+    """The first lines, from the first that is not empty, and the rest."""
+    lines = dropwhile(lambda line: not line[1].strip(), read_lines(path, encoding, cure))
+    top = list(islice(lines, 1))
+    if top and not is_json(path, top[0][1]):
+        top += islice(lines, HEADER_WITHIN_ROWS - 1)
+    return top, lines
+
+
+def _parquet(path: Path) -> tuple[list[str], int, Iterator[Located]]:
+    from jaxdial.tables.parquet import read_parquet  # pyarrow would slow down --help
+
+    columns, size, rows = read_parquet(path)
+    return columns, size, ((f"row {number}", row) for number, row in enumerate(rows, start=1))
+
+
+def _within(name: object, records: Iterable[Located]) -> Iterator[Located]:
+    return ((f"{name}, {place}", record) for place, record in records)
+
+
+def _is_table(top: list[Line], header: Header, wanted: Wanted) -> bool:
+    """Whether a file that is named as plain text has a header, or tabs between cells throughout."""
+    named, _ = wanted.likeness(header.cells)
+    stands_out = header.delimiter == "\t" and (header.line == 0 or len(header.cells) > 1)
+    tabs = ["\t" in text.lstrip() for _, text in top if text.strip()]
+    return named > 1 or (named == 1 and stands_out) or (len(tabs) > 1 and all(tabs))
+
+
+def _table_content(table: Table, columns: Collection[str]) -> Content:
+    names = [cell.strip() for cell in table.header.cells]
+    if not matching(names, columns):
+        raise JaxdialError(
+            f"{table.name}: is a table, and has no header with any of the columns "
+            f"{listed(columns)}. It begins with {listed(names)}. Add a header, or rename a column."
+        )
+    if repeated := sorted({name for name in names if name and names.count(name) > 1}):
+        raise table.error(table.header.place, f"has {listed(repeated)} twice. Rename one.")
+    for place, cells in table.above:
+        if sum(map(bool, cells)) >= max(3, sum(map(bool, names))):
+            raise table.error(place, "looks like a row, but stands above the header. Move it.")
+
+    def records() -> Iterator[Located]:
+        for place, cells in table.rows:
+            yield place, {name: cell for name, cell in zip_longest(names, cells) if name}
+        for warning in table.warnings:
+            log.warning("%s: %s", table.name, warning)
+
+    return Content({WHOLE_FILE: _within(table.name, records())}, is_table=True)
+
+
+def _text_table(
+    name: object, columns: Iterable[Any], rows: Iterable[tuple[str, Iterable[Any]]], wanted: Wanted
+) -> Table:
+    if wanted.no_header:
+        raise JaxdialError(f"{name}: names its columns itself. Leave out --no-header.")
+    texts = (Row(place, [*map(cell_text, values)]) for place, values in rows)
+    header = Row("", [*map(cell_text, columns)])
+    return Table(str(name), header, (row for row in texts if any(row.cells)))
+
+
+def _frame_table(frame: Any, wanted: Wanted) -> Table:
+    require_few_rows(len(frame), "DataFrame")
+    # `pivot` and `set_index` move columns into the index.
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(name=None)
+    rows = ((f"row {label}", values) for label, *values in cells)
+    return _text_table("DataFrame", frame.columns, rows, wanted)
+
+
+def _json_table(lines: Iterator[Line], path: Path, wanted: Wanted) -> Table:
+    """One pass finds the keys, since a record may leave some out, and a second gives the rows."""
+
+    def records(lines: Iterator[Line]) -> Iterator[Located]:
+        return chain.from_iterable(read_json(lines, path, wanted.noun).values())
+
+    keys: dict[str, Any] = {}
+    for count, (place, record) in enumerate(records(lines), start=1):
+        if not isinstance(record, dict):
+            raise JaxdialError(f"{path}, {place}: is not an object. Write one per {wanted.noun}.")
+        keys |= record
+        require_few_rows(count, path)
+        if len(keys) > MAX_COLUMNS:
+            raise JaxdialError(f"{path}: has more than {MAX_COLUMNS:,} different keys. Drop some.")
+    if not keys:
+        raise JaxdialError(f"{path}: is empty. It needs an object for each {wanted.noun}.")
+    again = records(chain(*_lines(path, wanted.encoding)))
+    return _text_table(path, keys, ((at, map(one.get, keys)) for at, one in again), wanted)
