@@ -41,7 +41,7 @@ SMALL, LARGE = Size(50, 300, 4), Size(50, 5000, 20)
 
 def draws(ratings: Ratings, method: str, seed: int) -> np.ndarray:
     """[draws, systems] scores, from one short chain."""
-    return fit(ratings, "paper" if method == "binary" else method, SHORT, seed).scores
+    return fit(ratings, "paper" if method == "binary" else method, 200, seed).scores
 
 
 def studies_of(

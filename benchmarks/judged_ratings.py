@@ -147,7 +147,7 @@ def _own_model(judged: Judged, seed: int) -> Intervals:
     if isinstance(ratings, Preferences):
         draws = fit_pairwise(ratings, _SHORT, seed).strengths
     else:
-        draws = fit(ratings, "fitted", _SHORT, seed).scores
+        draws = fit(ratings, "fitted", 200, seed).scores
     return [np.quantile(one, [0.025, 0.975], axis=0) for one in (draws, differences(draws))]
 
 

@@ -1,7 +1,6 @@
 """From a table of ratings to calibrated scores, differences and an audit."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -9,14 +8,12 @@ from jaxdial.calibration import results
 from jaxdial.calibration.audit import scores as audit
 from jaxdial.calibration.audit.agreement import agreement
 from jaxdial.calibration.judged.analysis import analyse_judged
+from jaxdial.calibration.methods import fit, method_for
 from jaxdial.calibration.results import Calibration
 from jaxdial.calibration.settings import METHODS
 from jaxdial.ratings import Judged, Preferences, Question, Ratings
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.signatures import signature
-
-if TYPE_CHECKING:
-    from jaxdial.calibration.sampling.sampler import SamplerSettings
 
 _MAX_DRAWS = 50_000
 
@@ -51,61 +48,49 @@ def analyse(
         from jaxdial.calibration.pairwise_analysis import analyse_preferences
 
         return analyse_preferences(ratings, draws, seed)
-    from jaxdial.calibration.methods import describe_sampler, method_for, sampler_settings
+    return _analyse_scores(ratings, method_for(ratings, method), draws, seed)
 
-    method = method_for(ratings, method)
+
+def _analyse_scores(ratings: Ratings, method: str, draws: int | None, seed: int) -> Calibration:
     if method == "paper":
-        ratings = replace(ratings, item=None)
-    settings = sampler_settings(ratings, method, draws)
-    found = _of_scores(ratings, method, settings, seed)
+        ratings = replace(ratings, item=None)  # the paper's models have no items
+    posterior = fit(ratings, method, draws, seed)
+    systems = results.systems_table(ratings, posterior.scores)
+    ranked = pd.DataFrame(posterior.scores, columns=ratings.system_names)[list(systems["name"])]
+    annotators = results.annotators_table(ratings, posterior.bias_moments)
+    warnings = posterior.diagnostics.warnings() + audit.flaws(ratings)
+    remarks = audit.remarks(ratings, annotators, method, bias_unit(posterior.model))
     alpha = agreement(ratings)
-    found["audit"] = found["warnings"] + found["audit"] + audit.on_agreement(alpha)
     items = None if ratings.item is None else int(ratings.item.max()) + 1
-    low, high = found["scale"]
     parts = {
         "method": method,
-        "model": found["model"],
-        "scale": f"{low:g}..{high:g}",
+        "model": posterior.model,
+        "scale": "{:g}..{:g}".format(*ratings.scale),
         "lower-is-better": ratings.lower_is_better,
-        "ratings": len(ratings.annotator),
+        "ratings": len(ratings.score),
         "items": items,
     }
     return Calibration(
         guesses=ratings.guesses,
         method=method,
-        signature=signature(parts, describe_sampler(ratings, method, settings), {"seed": seed}),
+        model=posterior.model,
+        scale=ratings.scale,
+        signature=signature(parts, posterior.inference, {"seed": seed}),
+        warnings=warnings,
+        audit=warnings + remarks + audit.on_agreement(alpha),
+        diagnostics=posterior.diagnostics._asdict(),
         skipped=ratings.skipped,
         question=ratings.question,
         lower_is_better=ratings.lower_is_better,
+        spreads=posterior.spreads,
         items=items,
         alpha=alpha,
-        **found,
+        systems=systems,
+        pairs=results.pairs_table(ranked),
+        annotators=annotators,
+        draws=ranked,
+        ratings=results.ratings_table(ratings),
     )
-
-
-def _of_scores(
-    ratings: Ratings, method: str, settings: "SamplerSettings", seed: int
-) -> dict[str, Any]:
-    """The fields of a `Calibration` that depend on the model. `audit` has the remarks alone."""
-    from jaxdial.calibration.methods import fit
-
-    posterior = fit(ratings, method, settings, seed)
-    systems = results.systems_table(ratings, posterior.scores)
-    ranked = pd.DataFrame(posterior.scores, columns=ratings.system_names)[list(systems["name"])]
-    annotators = results.annotators_table(ratings, posterior.bias_moments)
-    return {
-        "model": posterior.model,
-        "scale": ratings.scale,
-        "warnings": posterior.diagnostics.warnings() + audit.flaws(ratings),
-        "audit": audit.remarks(ratings, annotators, method, bias_unit(posterior.model)),
-        "diagnostics": posterior.diagnostics._asdict(),
-        "spreads": posterior.spreads,
-        "systems": systems,
-        "pairs": results.pairs_table(ranked),
-        "annotators": annotators,
-        "draws": ranked,
-        "ratings": results.ratings_table(ratings),
-    }
 
 
 def bias_unit(model: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import ndtr
 
 from benchmarks import simulated_ratings as simulate
-from benchmarks.coverage import LARGE, SHORT, Size, alarm_rate, assignment_coverage, studies_of
+from benchmarks.coverage import LARGE, Size, alarm_rate, assignment_coverage, studies_of
 from examples import simulate_ratings as example
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.confounding import confounding_prior
@@ -26,7 +26,7 @@ def crowds_gap(scores):
 def test_no_bias_is_left_in_a_large_study_of_two_crowds():
     ((ratings, truth),) = studies_of("points", LARGE, confounded=True, studies=1)
     raw = np.bincount(ratings.system, ratings.score) / np.bincount(ratings.system)
-    posterior = fit(ratings, "fitted", SHORT, 0)
+    posterior = fit(ratings, "fitted", 200, 0)
     assert crowds_gap(raw - truth) == pytest.approx(12.8, abs=0.5)
     assert crowds_gap(posterior.scores - truth).mean() == pytest.approx(0, abs=0.35)
     assert posterior.spreads == pytest.approx({"noise": 9, "bias": 8}, rel=0.03)
@@ -41,7 +41,7 @@ def test_intervals_cover_the_truth_when_each_of_two_crowds_rates_four_systems(ki
 def test_a_random_assignment_costs_little_precision():
     for ratings, _ in studies_of("flags", Size(50, 300, 4), confounded=False, studies=3):
         contrasts = find_contrasts(ratings)
-        shares, factor = contrasts.within_share, confounding_prior(ratings, contrasts).factor
+        shares, factor = contrasts.within_share, confounding_prior(ratings, contrasts)
         variances = (np.linalg.pinv(contrasts.directions) @ factor).diagonal() ** 2
         precisions = shares + 1 / (1 / (1 - shares) + variances)
         assert np.mean(precisions**-0.5) < 1.04
@@ -53,7 +53,7 @@ def test_annotators_who_meet_one_system_give_the_intervals_of_a_two_sample_test(
     design = simulate.Design(annotator % 2, annotator)
     ratings, _ = simulate.rate("points", design, rng.normal(0, 8, 200), rng)
     means = ratings.score.reshape(100, 2, 3).mean(axis=2)
-    difference = simulate.differences(fit(ratings, "fitted", SHORT, 0).scores)
+    difference = simulate.differences(fit(ratings, "fitted", 200, 0).scores)
     assert difference.std() == pytest.approx(np.sqrt(means.var(axis=0).sum() / 100), rel=0.1)
 
 
@@ -63,7 +63,7 @@ def test_two_crowds_that_hardly_overlap_get_an_interval_as_wide_as_the_doubt():
     second_half = np.where(annotator < 2, system % 2, biases[annotator] > 0)
     design = simulate.Design(system + 5 * second_half, annotator)
     ratings, truth = simulate.rate("points", design, biases, rng)
-    errors = crowds_gap(fit(ratings, "fitted", SHORT, 0).scores - truth)
+    errors = crowds_gap(fit(ratings, "fitted", 200, 0).scores - truth)
     assert errors.std() > 4  # under 1 if the crowds are taken to be equally generous
     assert abs(errors.mean()) < 2.5 * errors.std()
 
@@ -101,7 +101,7 @@ def test_studies_like_the_readmes_example_are_calibrated_to_their_truth():
     errors = []
     for seed in range(12):
         (ratings,) = read_ratings(example.simulate(seed), Request())
-        scores = fit(ratings, "fitted", SHORT, seed).scores.mean(axis=0)
+        scores = fit(ratings, "fitted", 200, seed).scores.mean(axis=0)
         assert scores[0] < scores[1] < scores[2]
         errors.append(simulate.differences(scores - truth))
     np.testing.assert_allclose(np.mean(errors, axis=0), 0, atol=0.07)  # the paper's model: 0.21

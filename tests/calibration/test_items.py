@@ -6,11 +6,10 @@ import pytest
 from numpyro.handlers import seed, substitute
 from numpyro.infer.util import log_density
 from scipy.special import expit
-from scipy.stats import halfnorm, multivariate_normal, norm
+from scipy.stats import halfnorm, norm
 
 from benchmarks import simulated_items as simulate
 from jaxdial.calibration.models.evidence import Spreads
-from jaxdial.calibration.models.item_star import ItemSpreads, log_likelihood
 from jaxdial.calibration.models.items import interactions, item_cells
 from jaxdial.calibration.planning import pilots
 from jaxdial.calibration.planning.power import (
@@ -26,16 +25,6 @@ from jaxdial.calibration.planning.power import (
 def design():
     rng = np.random.default_rng(0)
     return rng.permutation(30) % 3, rng.permutation(30) % 5
-
-
-def test_integrating_out_the_items_equals_the_full_gaussian(design):
-    residuals, (cells, cell) = np.random.default_rng(0).normal(size=30), item_cells(*design)
-    same_item, same_cell = design[1][:, None] == design[1], cell[:, None] == cell
-    covariance = 0.4**2 * np.eye(30) + 1.3**2 * same_item + 0.7**2 * same_cell
-    constant = (30 * np.log(2 * np.pi) + np.log(cells.counts).sum()) / 2
-    expected = multivariate_normal(cov=covariance).logpdf(residuals) + constant
-    found = jax.jit(log_likelihood)(residuals, cell, cells, ItemSpreads(0.4, 1.3, 0.7))
-    assert found == pytest.approx(expected, rel=1e-4)
 
 
 def test_interactions_have_their_normal_prior_in_the_samplers_coordinates(design):

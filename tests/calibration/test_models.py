@@ -8,11 +8,10 @@ from numpyro.infer.util import potential_energy
 from scipy.stats import multivariate_normal, norm
 
 from benchmarks import simulated_ratings as simulate
-from benchmarks.coverage import SHORT, coverage, power
+from benchmarks.coverage import coverage, power
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.effects import normal_effects
 from jaxdial.calibration.models.evidence import Spreads, estimate_spreads, integrate_out_biases
-from jaxdial.calibration.models.fitted_star import draw_fitted
 from jaxdial.calibration.planning.power import Design, plan_study
 
 
@@ -27,29 +26,6 @@ def test_integrating_out_the_biases_equals_the_full_gaussian():
     volume = np.linalg.slogdet(2 * np.pi * covariance)[1]
     expected = multivariate_normal(quality[design.system], covariance).logpdf(scores)
     assert -(x @ evidence.form(spreads) @ x + volume) / 2 == pytest.approx(expected)
-
-
-def test_the_fitted_star_model_agrees_with_its_definition_by_brute_force():
-    rng = np.random.default_rng(0)
-    annotator, system = np.repeat(np.arange(5), [1, 2, 2, 3, 4]), rng.permutation(12) % 3
-    scores, factor = rng.uniform(1, 4, 12), rng.normal(0, 0.7, (3, 2))
-    met, same = np.eye(3)[system], annotator[:, None] == annotator
-    confounding = same / same.sum(axis=1, keepdims=True) @ met @ factor
-    fixed = 1.75 * met @ met.T + confounding @ confounding.T
-    # Spreads from their prior, weighted by the likelihood of all ratings as one Gaussian.
-    noise, bias = 0.01 + np.abs(rng.normal(size=40_000)), np.abs(rng.normal(size=40_000))
-    covariances = fixed + noise[:, None, None] ** 2 * np.eye(12) + bias[:, None, None] ** 2 * same
-    precisions = np.linalg.inv(covariances)
-    solved = precisions @ (scores - 2.5)
-    weights = np.exp(-(solved @ (scores - 2.5) + np.linalg.slogdet(covariances)[1]) / 2)
-    means = 2.5 + 1.75 * solved @ met
-    squares = means**2 + 1.75 - 1.75**2 * np.einsum("ri,nrs,si->ni", met, precisions, met)
-    expected = np.average(np.column_stack([means, squares, noise, bias]), 0, weights)
-
-    evidence = integrate_out_biases(simulate.Design(system, annotator).ratings(scores))
-    drawn = draw_fitted(evidence, factor, 100_000, 0)
-    found = np.column_stack([drawn.qualities, drawn.qualities**2, *drawn.spreads]).mean(axis=0)
-    np.testing.assert_allclose(found, expected, rtol=0.015)
 
 
 @pytest.mark.parametrize("counts", [[7.0], [1.0, 40, 3, 900]])
@@ -79,7 +55,7 @@ def test_the_fitted_model_finds_the_spreads_and_the_biases():
     design, biases = simulate.some_of_each(rng, 8, 400, 4), rng.normal(0, 20, 400)
     scores = rng.normal(50 + biases[design.annotator], 10)
     ratings = design.ratings(scores, (0, 100))
-    posterior = fit(ratings, "fitted", SHORT, 0)
+    posterior = fit(ratings, "fitted", 200, 0)
     assert posterior.spreads == pytest.approx({"noise": 10, "bias": 20}, rel=0.08)
     assert estimate_spreads(integrate_out_biases(ratings)) == pytest.approx((0.3, 0.6), rel=0.08)
     mean, square = posterior.bias_moments
@@ -90,7 +66,7 @@ def test_in_a_balanced_design_the_differences_do_not_move():
     rng = np.random.default_rng(0)
     ratings, _ = simulate.rounded(simulate.some_of_each(rng, 8, 40, 8), rng)
     raw = np.bincount(ratings.system, ratings.score) / 40
-    calibrated = fit(ratings, "paper", SHORT, 0).scores.mean(axis=0)
+    calibrated = fit(ratings, "paper", 200, 0).scores.mean(axis=0)
     np.testing.assert_allclose(*map(simulate.differences, (calibrated, raw)), atol=0.04)
 
 

@@ -13,8 +13,6 @@ A contrast's variance is given as a ratio to the sampling variance of its estima
 annotators. That estimate then keeps 1 / (1 + ratio) of its weight.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from scipy import stats
 
@@ -27,14 +25,7 @@ USUAL_STRENGTH = 2.0
 _STRENGTHS = stats.halfcauchy.ppf((np.arange(400) + 0.5) / 400, scale=USUAL_STRENGTH)
 
 
-class ConfoundingPrior(NamedTuple):
-    """γ = factor g with g ~ N(0, I), on the paper's scale, for K contrasts."""
-
-    factor: Floats  # [systems, K]
-    widths: Floats  # [K] roughly, the posterior standard deviation of g
-
-
-def confounding_prior(ratings: Ratings, contrasts: Contrasts) -> ConfoundingPrior:
+def confounding_prior(ratings: Ratings, contrasts: Contrasts) -> Floats:
     """Choose the prior of γ.
 
     A contrast is suspect if the ratings contradict its estimate between annotators, or if it was
@@ -45,7 +36,7 @@ def confounding_prior(ratings: Ratings, contrasts: Contrasts) -> ConfoundingPrio
         contrasts: What they say within and between annotators.
 
     Returns:
-        The prior.
+        [systems, K] A for K contrasts, where γ ~ N(0, A Aᵀ) on the paper's scale.
     """
     shares = contrasts.within_share
     suspect = contrasts.contradicted | unevenly_assigned(ratings, contrasts)
@@ -53,24 +44,7 @@ def confounding_prior(ratings: Ratings, contrasts: Contrasts) -> ConfoundingPrio
     # At this ratio, one contrast could explain all differences among the annotators' means.
     widest = len(ratings.annotator_names)
     ratios = np.where(suspect, widest, np.minimum(variance_ratio(strength, shares), widest))
-    factor = contrasts.directions * np.sqrt(ratios / (1 - shares))
-    return ConfoundingPrior(factor, widths=(1 + ratios * shares) ** -0.5)
-
-
-def population_variance(variance: Any, expected: Any, biases: Any) -> Any:
-    """The variance of all annotators' biases, whatever they rate, from NumPy or JAX arrays.
-
-    Args:
-        variance: bias², the variance around x · γ.
-        expected: [annotators] x · γ.
-        biases: [annotators] B.
-
-    Returns:
-        `variance`, plus what x · γ adds to the biases' mean square. The variance of x · γ itself
-        would be too much, since a wide prior lets γ fit some of the scatter around it.
-    """
-    added = (biases**2 - (biases - expected) ** 2).mean()
-    return variance + added.clip(min=-variance)
+    return np.asarray(contrasts.directions * np.sqrt(ratios / (1 - shares)))
 
 
 def variance_ratio(strength: Floats | float, within_share: Floats | float) -> Floats:

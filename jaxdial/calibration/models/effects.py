@@ -3,25 +3,15 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
-from jaxdial.calibration.models.confounding import confounding_prior, population_variance
-from jaxdial.calibration.models.contrasts import find_contrasts
-from jaxdial.calibration.models.evidence import Floats, annotator_means
-from jaxdial.calibration.sampling.sampler import BIASES, Guess, free_coordinates
-from jaxdial.ratings import Ratings
+from jaxdial.calibration.sampling.sampler import free_coordinates
 
 # About what one rating tells of a logit: p(1 − p).
 INFORMATION = 0.22
-# The site with the spread of the biases in the whole population of annotators.
-POPULATION_SPREAD = "population spread"
-# About the spread of noise and bias together in logits, which converts points to logits.
-_LOGIT_SPREAD = 2.5
 
 
 class Effects(NamedTuple):
@@ -29,15 +19,6 @@ class Effects(NamedTuple):
 
     values: Array  # [members]
     level: Array  # their common part, which ratings cannot tell from the other groups' effects
-
-
-class Mixes(NamedTuple):
-    """Each annotator's mix of systems x, as a sparse matrix, and the prior of γ."""
-
-    annotator: Floats  # [entries]
-    system: Floats  # [entries]
-    share: Floats  # [entries]
-    factor: Floats  # [systems, systems] γ = factor g, where g ~ N(0, I)
 
 
 def normal_effects(
@@ -70,46 +51,3 @@ def normal_effects(
     log_prior = dist.Normal(mean, spread).log_prob(values).sum()
     numpyro.factor(f"prior of {name}", log_prior + log_jacobian)
     return Effects(values, common * level_spread)
-
-
-def confounded_biases(spread: Array, counts: ArrayLike, mixes: Mixes) -> Effects:
-    """Sample B_j ~ N(x_j · γ, spread²), and record `POPULATION_SPREAD`, inside a NumPyro model.
-
-    Args:
-        spread: The biases' standard deviation around x · γ, a scalar.
-        counts: [annotators] how many ratings each gave.
-        mixes: x, and the prior of γ.
-
-    Returns:
-        The biases and their common level.
-    """
-    confounding = mixes.factor @ numpyro.sample("_g", dist.Normal().expand([len(mixes.factor)]))
-    terms = mixes.share * confounding[mixes.system]
-    expected = segment_sum(terms, mixes.annotator, jnp.size(counts), indices_are_sorted=True)
-    biases = normal_effects(BIASES, spread, counts, expected)
-    variance = population_variance(spread**2, expected, biases.values)
-    numpyro.deterministic(POPULATION_SPREAD, jnp.sqrt(variance))
-    return biases
-
-
-def annotator_mixes(ratings: Ratings, in_logits: bool = True) -> tuple[Mixes, Guess]:
-    """Prepare the data of `confounded_biases`.
-
-    Args:
-        ratings: Scores on any scale, or flags.
-        in_logits: Whether the biases are in logits, and not in points of the paper's scale.
-
-    Returns:
-        The mixes, and the entry for `Problem.guess` that goes with them.
-    """
-    contrasts = find_contrasts(ratings)
-    factor, widths = confounding_prior(ratings, contrasts)
-    # Unused coordinates fill g up, so that studies of one size share a compiled program.
-    unused = len(factor) - len(widths)
-    factor = np.pad(factor, [(0, 0), (0, unused)])
-    if in_logits:
-        factor = factor * _LOGIT_SPREAD / np.hypot(*contrasts.spreads)
-    widths = np.pad(widths, (0, unused), constant_values=1)
-    shares = annotator_means(ratings)[:, :-1].tocoo()
-    mixes = Mixes(shares.row, shares.col, shares.data, factor)
-    return mixes, {"_g": (np.zeros_like(widths), widths)}

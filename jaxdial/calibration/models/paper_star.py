@@ -12,10 +12,18 @@ import numpyro
 from jax import Array
 from jax.scipy.special import log_ndtr
 
-from jaxdial.calibration.models.evidence import HIGH, LOW, PAPER_SPREADS, Evidence, Floats, Spreads
-from jaxdial.calibration.models.star_posterior import StarDraws
-from jaxdial.calibration.sampling.diagnostics import Diagnostics
+from jaxdial.calibration.models.evidence import (
+    HIGH,
+    LOW,
+    PAPER_SPREADS,
+    Floats,
+    annotator_means,
+    integrate_out_biases,
+    scale_factor,
+)
+from jaxdial.calibration.models.posterior import Posterior
 from jaxdial.calibration.sampling.sampler import Problem, SamplerSettings, free_coordinates, sample
+from jaxdial.ratings import Ratings
 
 
 def paper_model(data: tuple[Floats, Floats, Floats]) -> None:
@@ -39,22 +47,39 @@ def _log_prior(quality: Array) -> Array:
     return near + jnp.log1p(-jnp.exp(far - near))
 
 
-def draw_paper(
-    evidence: Evidence, settings: SamplerSettings, seed: int
-) -> tuple[StarDraws, Diagnostics]:
-    """Sample the paper's model with NUTS.
+def fit_paper_star(ratings: Ratings, settings: SamplerSettings, seed: int) -> Posterior:
+    """Sample the paper's model of stars with NUTS.
 
     Args:
-        evidence: The ratings' sufficient statistics.
+        ratings: Scores on any scale, which is mapped linearly to the paper's and back.
         settings: How long to sample.
         seed: The same seed gives the same draws.
 
     Returns:
-        The draws, in which γ is 0 and both spreads are 1, and the sampler's diagnostics.
+        The posterior, with scores, biases and spreads in points of the ratings' scale.
     """
+    evidence, factor = integrate_out_biases(ratings), scale_factor(ratings.scale)
     centre, precision = evidence.gaussian(PAPER_SPREADS)
     data = evidence.form(PAPER_SPREADS), centre, np.linalg.cholesky(np.linalg.inv(precision))
     problem = Problem(paper_model, data, {"_M": (np.zeros_like(centre), 1.0)}, acceptance=0.8)
     draws, _, diagnostics = sample(problem, settings, seed)
-    ones = np.ones(len(draws["M"]))
-    return StarDraws(draws["M"], np.zeros_like(draws["M"]), Spreads(ones, ones)), diagnostics
+    return Posterior(
+        "star",
+        ratings.scale[0] + (draws["M"] - LOW) * factor,
+        _bias_moments(ratings, draws["M"]) * [[factor], [factor**2]],
+        {"noise": factor, "bias": factor},
+        diagnostics,
+        {"nuts": f"{settings.chains}x{len(draws['M']) // settings.chains}"},
+    )
+
+
+def _bias_moments(ratings: Ratings, qualities: Floats) -> Floats:
+    """[2, annotators] the biases' means and mean squares, from `qualities` [draws, I].
+
+    Given M, a bias is normal, around n / (n + 1) of the mean of its annotator's n residuals.
+    """
+    means, counts = annotator_means(ratings), np.bincount(ratings.annotator)
+    shares, weight = means[:, :-1], counts / (counts + 1)
+    mean = weight * (means @ np.append(-qualities.mean(axis=0), 1))
+    of_qualities = (shares * (shares @ np.atleast_2d(np.cov(qualities.T)))).sum(axis=1)
+    return np.stack([mean, mean**2 + 1 - weight + weight**2 * of_qualities])

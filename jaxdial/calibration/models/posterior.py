@@ -1,11 +1,10 @@
-"""What fitting any of the models yields."""
+"""What fitting any of the models of scores yields."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jaxdial.calibration.models.evidence import Floats
-
-if TYPE_CHECKING:
-    from jaxdial.calibration.sampling.diagnostics import Diagnostics
+from jaxdial.calibration.sampling.diagnostics import Diagnostics
+from jaxdial.support.signatures import Parts
 
 
 class Posterior(NamedTuple):
@@ -15,4 +14,5 @@ class Posterior(NamedTuple):
     scores: Floats  # [draws, systems] on the user's scale
     bias_moments: Floats | None  # [2, annotators] the mean and the mean square, if there are any
     spreads: dict[str, float]
-    diagnostics: "Diagnostics"
+    diagnostics: Diagnostics
+    inference: Parts  # how it was drawn, for the signature

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from jaxdial.calibration.comparisons import rough_strengths
+from jaxdial.calibration.models.crossed import spreads_in_points
 from jaxdial.calibration.models.evidence import (
     Floats,
     estimate_spreads,
@@ -53,10 +54,7 @@ def without_interaction(variance: float, of_prompts: float) -> float:
 
 
 def _of_scores_with_items(ratings: Ratings) -> Pilot:
-    from jaxdial.calibration.models.item_star import fit_item_stars
-    from jaxdial.calibration.sampling.sampler import SamplerSettings
-
-    spreads = fit_item_stars(ratings, SamplerSettings(chains=2, warmup=300, draws=500), 0).spreads
+    spreads = spreads_in_points(ratings)
     return Pilot(spreads["noise"], spreads.get("bias", 0.0), spreads.get("interaction"))
 
 

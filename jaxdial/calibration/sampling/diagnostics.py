@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 _MAX_R_HAT, _MIN_ESS = 1.01, 400
 
@@ -55,6 +54,8 @@ def diagnose(chains: NDArray[np.float64], divergences: int) -> Diagnostics:
     Returns:
         The worst split R-hat and effective sample size, with the divergences.
     """
+    from numpyro.diagnostics import effective_sample_size, split_gelman_rubin  # imports JAX
+
     with np.errstate(all="ignore"):
         sizes = effective_sample_size(chains)
         # Draws that alternate around the mean beat independent ones, and can turn the estimate
