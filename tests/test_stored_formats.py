@@ -13,10 +13,10 @@ from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import tokenize
 from jaxdial.dialogues import read_dialogues
 from jaxdial.study.chat.bots import load_bots
-from jaxdial.study.chat.ratings import read_records
 from jaxdial.study.config import read_config
 from jaxdial.study.store.database import open_for_writing, pin_settings
 from tests.helpers import json_lines
+from tests.study.helpers import transcripts_of
 
 RUN = Path(__file__).parent / "stored/version-1"
 
@@ -78,7 +78,7 @@ def test_a_study_of_every_kind_of_system_goes_on(tmp_path):
     systems = {name: bot.settings for name, bot in bots.items()} | {"human": {"kind": "human"}}
     with closing(open_for_writing(folder)) as database:
         pin_settings(database, systems, (1, 4))
-    statuses = [transcript["status"] for transcript in read_records(folder).transcripts]
+    statuses = [transcript["status"] for transcript in transcripts_of(folder)]
     assert statuses == ["rated", "rated", "rated", "rated", "abandoned", "open"]
 
 

@@ -23,6 +23,7 @@ from jaxdial.support.tensors import read_tensors, write_tensors
 from jaxdial.systems import config as systems
 from jaxdial.training import checkpoint
 from tests.helpers import ROOT
+from tests.study.helpers import transcripts_of
 
 
 @pytest.fixture
@@ -180,7 +181,7 @@ def test_version_2_keeps_every_row_and_derives_its_own(study):
     for table, old in before.items():
         assert [row[: len(old[0])] for row in rows(path, f"SELECT * FROM {table}")] == old
     assert rows(path, "SELECT 1 FROM visits WHERE code_given_at IS NOT finished_at") == []
-    transcripts = read_records(study).transcripts
+    transcripts = transcripts_of(study)
     seconds = [turn["seconds"] for t in transcripts for turn in t["turns"] if "seconds" in turn]
     assert sorted(seconds) == [
         s for (s,) in rows(path, "SELECT seconds FROM reply_times ORDER BY 1")
@@ -232,7 +233,7 @@ def serve_again(study, name, **changes):
         today = {name: json.loads(settings) for name, settings in stored}
         today[name] |= changes
         database.pin_settings(connection, today, (1, 4))
-    return read_records(study).transcripts[-1]["status"]
+    return transcripts_of(study)[-1]["status"]
 
 
 def test_a_new_search_setting_locks_nobody_out(study, monkeypatch):

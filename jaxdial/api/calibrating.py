@@ -1,18 +1,36 @@
 """`jaxdial.calibrate`: a file, a DataFrame or a study in, calibrated scores out."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, get_args, overload
 
 import pandas as pd
 
-from jaxdial.calibration.analysis import analyse, check_sampling
-from jaxdial.calibration.results import Calibration, clear_together
+from jaxdial.calibration.analysis import check_sampling
+from jaxdial.calibration.questions import analyse_questions
 from jaxdial.judging.report import read_judged_report
-from jaxdial.ratings import Judged, Question, Request, make_request, read_judged, read_table
+from jaxdial.ratings import (
+    Judged,
+    Question,
+    Ratings,
+    Request,
+    directed,
+    make_request,
+    read_judged,
+    read_table,
+)
+from jaxdial.reporting.calibration_report import CalibrationReport, CalibrationResult, TableName
+from jaxdial.reporting.rendering import chosen_format
 from jaxdial.study.report import StudyReport, read_report
-from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PathLike
+from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.files import PathLike, require_free, write_bytes
+from jaxdial.support.settings import only_with
+
+log = logging.getLogger(__name__)
 
 
 @overload
@@ -22,19 +40,19 @@ def calibrate(
     score: str | None = None,
     winner: str | None = None,
     **options: Any,
-) -> Calibration: ...
+) -> CalibrationResult: ...
 @overload
 def calibrate(
     ratings: PathLike | pd.DataFrame, *, system: list[str] | tuple[str, ...], **options: Any
-) -> Calibration: ...
+) -> CalibrationResult: ...
 @overload
 def calibrate(
     ratings: PathLike | pd.DataFrame, *, score: list[str] | tuple[str, ...], **options: Any
-) -> dict[str, Calibration]: ...
+) -> CalibrationReport: ...
 @overload
 def calibrate(
     ratings: PathLike | pd.DataFrame, *, winner: list[str] | tuple[str, ...], **options: Any
-) -> dict[str, Calibration]: ...
+) -> CalibrationReport: ...
 def calibrate(  # type: ignore[misc]
     ratings: PathLike | pd.DataFrame,
     *,
@@ -56,16 +74,26 @@ def calibrate(  # type: ignore[misc]
     label: Mapping[str, float | None] | None = None,
     where: str | Sequence[str] | Mapping[str, object] | None = None,
     no_header: bool = False,
-    lower_is_better: bool | str | Sequence[str] = False,
-    method: str = "paper",
+    keep: str | Sequence[str] | None = None,
+    lower_is_better: bool | str | Sequence[str] | None = None,
+    higher_is_better: bool | str | Sequence[str] | None = None,
+    method: str | None = None,
     draws: int | None = None,
     seed: int = 0,
-) -> Calibration | dict[str, Calibration]:
+    json: bool = False,
+    format: str = "text",
+    table: TableName | None = None,
+    report: PathLike | None = None,
+    plots: PathLike | None = None,
+    plot_system: str | None = None,
+    annotator_ids: bool = False,
+    overwrite: bool = False,
+) -> CalibrationResult | CalibrationReport:
     """Estimate each system's score without the biases of those who happened to rate it.
 
         >>> result = jaxdial.calibrate("ratings.csv", scale=(1, 5))
         >>> result.systems[["name", "mean", "low", "high"]]
-        >>> jaxdial.calibrate("preferences.csv", item="prompt").pairs[["a", "b", "p_win"]]
+        >>> jaxdial.calibrate("preferences.csv").pairs[["a", "b", "p_win"]]
 
     A column that is not named is found by its usual names, in any letter case. Where a row holds
     several ratings, lists of columns stack them into one question, as in
@@ -81,11 +109,12 @@ def calibrate(  # type: ignore[misc]
         annotator: The column of annotators: `annotator`, `rater`, `worker` or `participant`.
         score: The column of scores, usually `score` or `rating`, or a list with a column for each
             of several questions. A study has `score`, `good` and `bad`.
-        turn: The column of turns. For flags, the model then allows for each turn's effect.
-        conversation: The column of conversation ids, which the audit checks for repeats.
+        turn: The column of turns. The model of flags allows for each turn's effect, and the turns
+            of one item are separate cases.
+        conversation: The column of conversation ids. Flags in one conversation share its effect.
         wide: The systems' own columns, in a table with a column per system.
-        item: The column of prompts. The intervals then speak for new prompts, and the table needs
-            no annotators.
+        item: The column of prompts: `item`, `prompt`, `question_id` or `context`. The intervals
+            then speak for new prompts. "none" declines it, as the method `paper` does.
         left: For preferences, the column of the system shown first: `left` or `model_a`.
         right: The column of the other system: `right` or `model_b`.
         winner: The column that says `left`, `right`, `tie` or the winner's name, or a list with a
@@ -100,23 +129,42 @@ def calibrate(  # type: ignore[misc]
         where: The rows to keep, such as `["language=en", "status!=Rejected"]` or
             `{"language": ["en", "de"]}`. Several values for one column are alternatives.
         no_header: Whether the file's first row is a rating. Columns are then "1", "2", and so on.
+        keep: The kinds of rows to count though they are marked as bad: `rejected`, `inattentive`,
+            `doubled`, `unblinded`, or a judge's verdicts in `one-order`.
         lower_is_better: Whether the lowest score ranks first, or the questions for which it does.
-            It does for a study's `bad` without being asked.
-        method: `paper` is the model of Kulikov et al., with fixed spreads. `fitted` estimates the
-            spreads from the ratings, and `ordinal` also learns the thresholds between scores.
-            The paper has no model of items or preferences, so there `fitted` takes its place.
+            A question with a name such as `toxic` needs this or `higher_is_better`.
+        higher_is_better: The same for the highest score, which otherwise ranks first.
+        method: The default is chosen by the data: `ordinal`, which learns the thresholds between
+            a few levels, or `fitted` for points and flags. `paper` is the model of Kulikov et al.,
+            with fixed spreads. It has none for preferences or named items, so those get `fitted`.
         draws: The number of posterior draws in each of four chains. The default suits the model.
         seed: Seeds the sampler. The same seed gives the same result.
+        json: Whether the result prints as JSON.
+        format: What else it prints as: `text`, `csv`, `markdown`, `latex` or `html`.
+        table: `systems`, `pairs` or `annotators`, to print that table alone, and whole.
+        report: An HTML file to write the results and their plots to.
+        plots: A folder to write the plots to, as PNG and PDF.
+        plot_system: The system whose ratings are plotted by annotator. The default is the best.
+        annotator_ids: Whether the page and the plots name annotators, in place of pseudonyms.
+        overwrite: Whether they may replace files that exist.
 
     Returns:
         A `Calibration`. With a list as `winner`, or as `score` and nothing stacked, a dict with
-        one per column.
+        one per column. A study's is its main question's, and has all under `questions`.
 
     Raises:
         JaxdialError: The ratings cannot be read, or could mean two things. The message names the
             line and the command's flag, which is the keyword of the same name here.
     """
     check_sampling(method, draws, seed)
+    format = chosen_format(format, json)
+    only_with("the tables, not --json", format != "json", table=table)
+    if table not in (None, *get_args(TableName)):
+        raise JaxdialError(f"--table {table}: is unknown. Use {', '.join(get_args(TableName))}.")
+    sharing = {"overwrite": overwrite, "plot_system": plot_system, "annotator_ids": annotator_ids}
+    only_with("--report or --plots", report or plots or format == "html", **sharing)
+    ratings, judge_file = _expanded(ratings), _expanded(judge_file)
+    report, plots = (None if path is None else Path(path).expanduser() for path in (report, plots))
     request = make_request(
         scale=scale,
         system=system,
@@ -136,15 +184,51 @@ def calibrate(  # type: ignore[misc]
         label=label,
         where=where,
         no_header=no_header,
-        lower_is_better=lower_is_better,
+        keep=keep,
     )
-    questions, _ = read_questions(ratings, request)
+    questions, study = read_questions(ratings, request)
+    if study:
+        questions = study.directed(lower_is_better, higher_is_better)
+    else:
+        questions = directed(questions, lower_is_better, higher_is_better)
+    if method == "paper" and not request.item:
+        questions = [_as_in_the_paper(one) for one in questions]
+    sources = [source for source in (ratings, judge_file) if isinstance(source, Path)]
+    _check_outputs(sources, questions, report, plots, plot_system, overwrite)
+    # Before the wait, so that a wrong guess costs none.
+    for guess in dict.fromkeys(guess for one in questions for guess in one.guesses):
+        log.warning("%s", guess)
+    results = analyse_questions(questions, method, draws, seed)
+
     asked = score if winner is None else winner
-    if asked is None or isinstance(asked, str | int) or request.stacked:
-        return analyse(questions[0], method, draws, seed)
-    names = request.scores or request.winner or [one.question for one in questions]
-    results = clear_together([analyse(one, method, draws, seed) for one in questions])
-    return dict(zip(names, results, strict=True))
+    is_one = asked is None or isinstance(asked, str | int) or request.stacked
+    names = [] if is_one else request.scores or request.winner
+    found = CalibrationReport(zip(names or [one.question for one in results], results, strict=True))
+    found.title = (
+        f"Ratings in {ratings.absolute().name}" if isinstance(ratings, Path) else "Ratings"
+    )
+    found.overview = study.overview(results) if study else None
+    found.format, found.table = format, table
+    found.plot_system, found.annotator_ids = plot_system, annotator_ids
+    if report:
+        write_bytes(report, found.page().encode(errors="replace"), private=annotator_ids)
+    if plots:
+        _save_plots(plots, found)
+    return (
+        CalibrationResult(**vars(results[0]), questions=found, format=format) if is_one else found
+    )
+
+
+def _expanded(source: Any) -> Any:
+    """A path with its `~` expanded. Anything else stays as it is."""
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+
+
+def _as_in_the_paper(ratings: Question | Judged) -> Question | Judged:
+    """Its models have no items. Without annotators they would have nothing else."""
+    if isinstance(ratings, Ratings) and ratings.has_annotators and ratings.item is not None:
+        return replace(ratings, item=None, unused_item=ratings.item)
+    return ratings
 
 
 def read_questions(
@@ -161,6 +245,11 @@ def read_questions(
     """
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
         return (read_judged if request.judge else read_table)(source, request), None
+    if request.keep:
+        raise JaxdialError(
+            f"{source}: is a study, which takes no --keep. To count someone who was left out, run "
+            "`jaxdial study include`."
+        )
     if given := [flag for flag in request.given_flags() if flag not in ("--winner", "--judge")]:
         raise JaxdialError(f"{source}: is a study, which knows its own. Leave out {given[0]}.")
     folder, names, judges = Path(source), request.scores or request.winner, set(request.judge)
@@ -168,3 +257,49 @@ def read_questions(
         raise JaxdialError(f"{source}: is a study, which takes one --judge for all its questions.")
     study = read_judged_report(folder, min(judges), names) if judges else read_report(folder, names)
     return study.questions, study
+
+
+def _prefixes(questions: Sequence[str]) -> list[str]:
+    """The start of each question's file names. The number keeps like names apart."""
+    if len(questions) == 1:
+        return [""]
+    names = (re.sub(r"\W+", "-", question)[:40].strip("-") for question in questions)
+    return [f"{number}-{name}-" for number, name in enumerate(names, start=1)]
+
+
+def _check_outputs(
+    sources: Sequence[Path],
+    questions: Sequence[Question | Judged],
+    report: Path | None,
+    plots: Path | None,
+    system: str | None,
+    overwrite: bool,
+) -> None:
+    """Before the sampler runs, so that a mistake costs no wait."""
+    if system is not None and system not in questions[0].system_names:
+        known = listed(questions[0].system_names, 50)
+        raise JaxdialError(f"--plot-system {system}: is not among the systems, {known}.")
+    for source in [*sources, None]:
+        if report:
+            require_free(report, "--report", overwrite, source)
+        for path in _plot_files(plots, questions) if plots else []:
+            require_free(path, "--plots", overwrite, source, in_new_folder=True)
+
+
+def _plot_files(folder: Path, questions: Sequence[Question | Judged]) -> Iterable[Path]:
+    from jaxdial.reporting.calibration_plots import figure_names
+    from jaxdial.reporting.figures import plot_files
+
+    prefixes = _prefixes([one.question for one in questions])
+    named = zip(prefixes, map(figure_names, questions), strict=True)
+    return plot_files(folder, (prefix + name for prefix, names in named for name in names))
+
+
+def _save_plots(folder: Path, report: CalibrationReport) -> None:
+    from jaxdial.reporting.calibration_plots import calibration_figures
+    from jaxdial.reporting.figures import save_figures
+
+    results = report.to_share
+    for prefix, result in zip(_prefixes([one.question for one in results]), results, strict=True):
+        figures = calibration_figures(result, report.plot_system)
+        save_figures(folder, {prefix + name: figure for name, figure in figures.items()})

@@ -4,7 +4,7 @@ They do not go through the reader of users' tables, which has to guess what a na
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,13 +48,19 @@ def judged_question(
         answers: The judge's. Those about texts or wordings that the study no longer has are unused.
 
     Returns:
-        None if the judge has no answer to it. The warnings count the verdicts that are lacking.
+        None if the judge has no answer to it. A pair counts only with both of its orders. The
+        warnings count the verdicts that are lacking.
     """
     cases = {key_of(one, question): one for each in subjects for one in cases_of(each, question)}
-    verdicts = [
+    answered = [
         _Given(case, None, answer)
         for key, case in cases.items()
         if (answer := answers.get(key)) is not None and question.accepts(answer)
+    ]
+    # A judge that goes by position would otherwise decide each pair that lost its other order.
+    orders = Counter(one.shown.id for one in answered)
+    verdicts = [
+        one for one in answered if question.kind != "preference" or orders[one.shown.id] > 1
     ]
     if not verdicts:
         return None
@@ -66,7 +72,7 @@ def judged_question(
     ]
     columns, system_names, annotator_names = _as_columns(people, verdicts)
     low, high = question.scale if question.kind == "scale" else BINARY
-    unparsed = sum(key in answers for key in cases) - len(verdicts)
+    unparsed = sum(key in answers for key in cases) - len(answered)
     unasked = {one.shown.id for one in people if key_of(one.shown, question) not in answers}
     return Judged(
         system_names=system_names,
@@ -79,7 +85,7 @@ def judged_question(
         scale=(float(low), float(high)),
         has_items=verdicts[0].shown.kind != "chat",
         lower_is_better=question.lower_is_better,
-        warnings=list(_lacks(unparsed, len(verdicts), len(unasked))),
+        warnings=list(_lacks(unparsed, len(answered), len(answered) - len(verdicts), len(unasked))),
     )
 
 
@@ -129,12 +135,14 @@ def _log_length(case: Case) -> float:
     return math.log2(sum(lengths) / len(lengths))
 
 
-def _lacks(unparsed: int, answered: int, unasked: int) -> Iterator[str]:
+def _lacks(unparsed: int, answered: int, one_order: int, unasked: int) -> Iterator[str]:
     if unparsed:
         yield (
             f"The judge's answers that could not be parsed, and were left out: {unparsed:,} of "
             f"{unparsed + answered:,}."
         )
+    if one_order:
+        yield f"Pairs whose verdict was left out, as the other order has none: {one_order:,}."
     if unasked:
         yield (
             f"Cases that people rated and the judge has not seen: {unasked:,}. Run "

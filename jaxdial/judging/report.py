@@ -7,9 +7,10 @@ from pathlib import Path
 from jaxdial.judging.judged import judged_question
 from jaxdial.judging.material import read_material
 from jaxdial.judging.verdicts import read_answers
+from jaxdial.study.chat.ratings import attrition
 from jaxdial.study.config import CONFIG, read_config
 from jaxdial.study.judge_settings import chosen_judge
-from jaxdial.study.questions import Question, main_first
+from jaxdial.study.questions import Question, directions, main_first
 from jaxdial.study.report import StudyReport, wording_table
 from jaxdial.study.store import exclusions
 from jaxdial.study.store.database import DATABASE, snapshot
@@ -40,7 +41,10 @@ def read_judged_report(folder: Path, judge: str, names: Sequence[str] = ()) -> S
             f"{folder}: the judge {judge!r} has no answer to {listed(lacking)}. "
             f"Run: jaxdial judge {folder} --judge {judge}"
         )
-    excluded = _excluded(folder)
+    excluded, walked_out = [], {}
+    if (folder / DATABASE).is_file():
+        with snapshot(folder) as database:
+            excluded, walked_out = exclusions.in_force(database), attrition(database)
     notes = [exclusions.summary(excluded)] if excluded else []
     if lacking:
         notes.append(f"Questions left out, as the judge has not answered them: {listed(lacking)}.")
@@ -50,7 +54,12 @@ def read_judged_report(folder: Path, judge: str, names: Sequence[str] = ()) -> S
             "part, so the correction holds only if the judge errs on them as it does on the others."
         )
     return StudyReport(
-        questions=[replace(one, warnings=one.warnings + notes) for one in found.values() if one],
+        questions=[
+            replace(one, warnings=one.warnings + notes, attrition=walked_out)
+            for one in found.values()
+            if one
+        ],
+        settled=directions(config.asked),
         tables=lambda results: wording_table(config.asked, results),
         figures=lambda: {"excluded": [one._asdict() for one in excluded]},
     )
@@ -64,10 +73,3 @@ def _chosen(questions: Sequence[Question], names: Sequence[str]) -> list[Questio
             f"Choose from {listed(by_name, 30)}."
         )
     return [by_name[name] for name in names or by_name]
-
-
-def _excluded(folder: Path) -> list[exclusions.Exclusion]:
-    if not (folder / DATABASE).is_file():
-        return []
-    with snapshot(folder) as database:
-        return exclusions.in_force(database)

@@ -1,5 +1,6 @@
 """Users' tables of ratings in, checked values out."""
 
+from jaxdial.ratings.directions import directed
 from jaxdial.ratings.judged import read_judged
 from jaxdial.ratings.judged_values import Judged
 from jaxdial.ratings.reader import read_preferences, read_ratings, read_table
@@ -12,6 +13,7 @@ __all__ = [
     "Question",
     "Ratings",
     "Request",
+    "directed",
     "make_request",
     "read_judged",
     "read_preferences",

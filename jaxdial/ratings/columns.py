@@ -1,10 +1,11 @@
 """Which column of a table holds what. None or several fitting is an error; a guess is stated."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from jaxdial.ratings import marks
 from jaxdial.ratings.request import Request
 from jaxdial.ratings.scores import is_blank, is_score
 from jaxdial.ratings.table import Table
@@ -169,20 +170,6 @@ def find_layout(table: Table, request: Request) -> Layout:
     return Layout(_questions(header, slots, request.stacked), unsure)
 
 
-def lower_is_better(questions: Mapping[str, Sequence[str]], request: Request) -> set[str]:
-    """The `questions` for which it is. Each comes with the other names that it goes by."""
-    if isinstance(request.lower_is_better, bool):
-        return set(questions) if request.lower_is_better else set()
-    by_name = {folded(name): one for one, others in questions.items() for name in (one, *others)}
-    for name in request.lower_is_better:
-        if folded(name) not in by_name:
-            raise JaxdialError(
-                f"--lower-is-better-for {name}: is not among the questions, "
-                f"{listed(questions, 50)}. Name it with --score or --winner too."
-            )
-    return {by_name[folded(name)] for name in request.lower_is_better}
-
-
 def _nth(columns: list[int], number: int) -> int | None:
     """A role's column for the score of that `number`. A single column serves every score."""
     return columns[number % len(columns)] if columns else None
@@ -290,6 +277,7 @@ def _system_columns(
     # What a row stands for: an annotator, or in a table without any, an item.
     annotators = fitting(header, "annotator", or_usual(request.annotator)[0]) or items
     no_system = _NO_SYSTEM | {folded(condition.column) for condition in request.where}
+    no_system |= {folded(header[column]) for column, *_ in marks.found_in(map(folded, header))}
     if is_qualtrics(header):
         no_system |= _QUALTRICS_COLUMNS
     columns = [c for c, name in enumerate(header) if folded(name) not in no_system]

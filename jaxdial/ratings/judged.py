@@ -1,5 +1,6 @@
 """Reading a question that a model judged, and that people answered for some of its cases."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from jaxdial.ratings import winners
-from jaxdial.ratings.columns import fitting, folded, lower_is_better
-from jaxdial.ratings.judged_rows import ANSWERS, Columns, find_columns, outcomes, read_rows
+from jaxdial.ratings.columns import fitting, folded
+from jaxdial.ratings.findings import Finding
+from jaxdial.ratings.judged_rows import ANSWERS, JudgedColumns, find_columns, outcomes, read_rows
 from jaxdial.ratings.judged_values import Answers, Judged
 from jaxdial.ratings.names import Names, numbered
 from jaxdial.ratings.reader import opened
-from jaxdial.ratings.request import Request, Scale
+from jaxdial.ratings.request import Request, Scale, comparable
 from jaxdial.ratings.scores import BINARY, parse_scores
 from jaxdial.ratings.table import Table
-from jaxdial.support.errors import JaxdialError
+from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import PathLike
 
 
@@ -24,7 +26,7 @@ class _Part(NamedTuple):
     """One table, read. Its `rows` are those of `read_rows`."""
 
     table: Table
-    columns: Columns
+    columns: JudgedColumns
     rows: pd.DataFrame
 
     def header(self, who: str) -> str:
@@ -48,13 +50,12 @@ def read_judged(source: PathLike | pd.DataFrame, request: Request) -> list[Judge
     for n, judge in enumerate(request.judge):
         one = replace(request, scores=request.scores[n : n + 1], winner=request.winner[n : n + 1])
         found.append(_read_question(source, one, judge))
-    lower = lower_is_better({one.question: [one.judge] for one in found}, request)
-    return [replace(one, lower_is_better=one.question in lower) for one in found]
+    return found
 
 
 def _check(request: Request) -> None:
-    if request.wide or request.stacked or request.turn:
-        flag = "--wide" if request.wide else "--turn" if request.turn else "a repeated --system"
+    if request.wide or request.stacked:
+        flag = "--wide" if request.wide else "a repeated --system"
         raise JaxdialError(f"--judge needs a row for each rating, and does not go with {flag}.")
     questions = len(request.scores or request.winner)
     if len(request.judge) != max(questions, 1):
@@ -79,6 +80,9 @@ def _read_question(source: PathLike | pd.DataFrame, request: Request, judge: str
     cases, system_names = _as_cases(rows)
     if apart is not None:
         _require_shared_cases(cases, parts)
+        parts[0].table.warnings.extend(_unmatched_items(parts[0].rows, parts[1].rows))
+    if "one-order" not in request.keep:
+        cases = _in_both_orders(cases, parts[-1].table)
     rated = cases[cases["people"].notna()]
     annotator, annotator_names = numbered(list(rated["annotator"]))
     verdicts, conflicts = _verdicts(cases)
@@ -123,6 +127,47 @@ def _require_shared_cases(cases: pd.DataFrame, parts: list[_Part]) -> None:
         )
 
 
+def _unmatched_items(people: pd.DataFrame, verdicts: pd.DataFrame) -> Iterator[str]:
+    """Name the items that people rated and the judge's table lacks, and what it has instead."""
+    rated, judged = people["item"].unique().tolist(), verdicts["item"].unique().tolist()
+    if not (lacking := sorted({*rated} - {*judged})):
+        return
+    warning = (
+        f"Items that people rated and the judge's table lacks: {len(lacking):,} of {len(rated):,} "
+        f"({listed(lacking)})."
+    )
+    loosely = {_loosely(item) for item in lacking}
+    if others := sorted({*judged} - {*rated}, key=lambda one: (_loosely(one) not in loosely, one)):
+        warning += (
+            f" Items that only the judge's table has: {len(others):,} ({listed(others)}). If some "
+            "are the same, spell them alike."
+        )
+    yield warning
+
+
+def _loosely(item: str) -> str:
+    return folded(comparable(item)).lstrip("0")
+
+
+def _in_both_orders(cases: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Without the verdicts on pairs that the judge was shown in two orders, and answered in one."""
+    as_shown, swapped = cases["judge"].notna(), cases["swapped"].notna()
+    sides = pd.concat([cases[as_shown], cases[swapped].assign(side=-cases["side"])])
+    orders = cases["case"].map(sides.groupby("case")["side"].nunique())
+    is_alone = (orders == 1) & cases.groupby("case")["two_orders"].transform("any")
+    if not is_alone.any():
+        return cases
+    if not (orders[~is_alone] > 0).any():
+        problem = "has no pair with a verdict in both orders. To use one, pass --keep one-order."
+        raise table.error("", problem)
+    table.warnings.append(
+        "Pairs whose verdict was left out, as the other order has none: "
+        f"{cases['case'][is_alone].nunique():,} of {sides['case'].nunique():,}. "
+        "--keep one-order puts them back."
+    )
+    return cases.assign(**{who: cases[who].mask(is_alone) for who in ("judge", "swapped")})
+
+
 def _is_pairwise(table: Table, request: Request) -> bool:
     has_sides = all(fitting(table.header.cells, side, None) for side in ("left", "right"))
     if request.names_preferences or (has_sides and not request.names_scores):
@@ -146,7 +191,9 @@ def _read_verdicts(
         where = [one for one in request.where if fitting(header, "where", one.column)]
         columns = find_columns(table, request, pairwise, judge, with_people=False)
         rows = read_rows(table, replace(request, where=where), columns, names)
-    table.warnings[:] = [f"In the judge's table: {warning}" for warning in table.warnings]
+    if columns.turn is None or people.columns.turn is None:
+        rows["turn"] = people.rows["turn"] = ""  # Only what both tables have can be matched.
+    table.warnings[:] = [Finding("In the judge's table: ", warning) for warning in table.warnings]
     return _Part(table, columns, rows)
 
 
@@ -185,7 +232,7 @@ def _as_cases(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         rival=np.maximum(left, right),
         side=np.sign(right - left),
     )
-    cases["case"] = cases.groupby(["item", "system", "rival"]).ngroup()
+    cases["case"] = cases.groupby(["item", "turn", "system", "rival"]).ngroup()
     turned = cases["side"] < 0
     cases.loc[turned, list(ANSWERS)] = 1 - cases.loc[turned, list(ANSWERS)]
     cases.loc[turned, "length"] *= -1

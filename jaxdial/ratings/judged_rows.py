@@ -18,8 +18,9 @@ from jaxdial.ratings.columns import (
 )
 from jaxdial.ratings.lengths import log_lengths
 from jaxdial.ratings.names import Names
-from jaxdial.ratings.request import Labels, Request
+from jaxdial.ratings.request import Labels, Request, comparable
 from jaxdial.ratings.scores import is_blank, is_score
+from jaxdial.ratings.screening import RoleColumns, present, screened
 from jaxdial.ratings.table import Cases, Row, Table
 from jaxdial.ratings.values import NOBODY
 from jaxdial.ratings.winners import Vote
@@ -28,19 +29,20 @@ ANSWERS = ("people", "judge", "swapped")
 _PEOPLE = ("people", "human", "human_score", "human_rating", "human_winner")
 
 
-class Columns(NamedTuple):
+class JudgedColumns(NamedTuple):
     """The numbers of a table's columns."""
 
     systems: list[int]  # one, or the left and the right
     answers: dict[str, list[int]]  # for those of `ANSWERS` that it has; Arena's winner takes three
     annotator: int | None
     item: int | None
+    turn: int | None
     lengths: list[int]  # one for each system, or none
 
 
 def find_columns(
     table: Table, request: Request, pairwise: bool, judge: str | None, with_people: bool
-) -> Columns:
+) -> JudgedColumns:
     """Find the columns by the names in `request`, or else by the usual ones.
 
     Args:
@@ -68,7 +70,10 @@ def find_columns(
     require_one_role_each(table, [column for column in named if column is not None])
     names = ("left_length", "right_length") if pairwise else ("length",)
     lengths = [column for name in names for column in fitting(header, "length", name)]
-    return Columns(systems, answers, annotator, item, lengths * (len(lengths) == len(names)))
+    if len(lengths) != len(names):
+        lengths = []
+    turn = preferences.turn_column(table, request)
+    return JudgedColumns(systems, answers, annotator, item, turn, lengths)
 
 
 def _all(answers: dict[str, list[int]]) -> list[int]:
@@ -107,20 +112,25 @@ def _item(table: Table, request: Request) -> int | None:
     return column
 
 
-def read_rows(table: Table, request: Request, columns: Columns, names: Names) -> pd.DataFrame:
+def read_rows(table: Table, request: Request, columns: JudgedColumns, names: Names) -> pd.DataFrame:
     """The rows that hold an answer.
 
     Returns:
-        `place`, `left`, `right`, `item`, `annotator`, `length`, and for each of `ANSWERS` its
-        text, which is empty for a blank. For scores, `left` and `right` are both the system.
+        `place`, `left`, `right`, `item`, `turn`, `annotator`, `length`, and for each of
+        `ANSWERS` its text, which is empty for a blank. For scores, `left` and `right` are both
+        the system. `two_orders` says that the table has a place for the other order's verdict.
     """
     found: list[tuple[object, ...]] = []
+    unanswered: set[tuple[str, ...]] = set()
     blank, against_itself = Cases(), Cases()
     for row in _answer_rows(table, request, columns):
         sides = [row.cells[column] for column in columns.systems]
         texts = [_text(table, row, columns, who, request.label) for who in ANSWERS]
+        turn = "" if columns.turn is None else comparable(row.cells[columns.turn])
         if not any(texts):
             blank.add(row.place)
+            if len(sides) == 2 and columns.item is not None and "judge" in columns.answers:
+                unanswered.add((*sides, row.cells[columns.item], turn))
         elif len(sides) == 2 and sides[0] and sides[0] == sides[1]:
             against_itself.add(row.place)
         else:
@@ -130,19 +140,25 @@ def read_rows(table: Table, request: Request, columns: Columns, names: Names) ->
             if texts[0] and columns.annotator is not None:
                 annotator = names.checked(table, row, "annotator", row.cells[columns.annotator])
             length = [row.cells[column] for column in columns.lengths]
-            found.append((row.place, systems[0], systems[-1], item, annotator, length, *texts))
+            found.append(
+                (row.place, systems[0], systems[-1], item, turn, annotator, length, *texts)
+            )
     if blank:
         table.warnings.append(f"Rows skipped, as they hold no rating and no verdict: {blank}.")
     if against_itself:
         table.warnings.append(f"Rows skipped, as both sides are one system: {against_itself}.")
-    headers = ["place", "left", "right", "item", "annotator", "length", *ANSWERS]
+    headers = ["place", "left", "right", "item", "turn", "annotator", "length", *ANSWERS]
     frame = pd.DataFrame(found, columns=headers)
     frame["length"] = log_lengths(list(frame["length"]), list(frame["place"]), table)
     frame.attrs["skipped"] = blank.count
+    other_orders = zip(frame["right"], frame["left"], frame["item"], frame["turn"], strict=True)
+    frame["two_orders"] = [
+        "swapped" in columns.answers or order in unanswered for order in other_orders
+    ]
     return frame
 
 
-def _answer_rows(table: Table, request: Request, columns: Columns) -> Iterator[Row]:
+def _answer_rows(table: Table, request: Request, columns: JudgedColumns) -> Iterator[Row]:
     """The rows after the checks that every table of ratings gets."""
     answers, systems, labels = _all(columns.answers), columns.systems, request.label
 
@@ -154,14 +170,22 @@ def _answer_rows(table: Table, request: Request, columns: Columns) -> Iterator[R
 
     rows.require_none_above(table, is_answer)
     table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_answer, max(answers))
-    rows.keep_where(table, request.where)
     if len(systems) == 2:
-        return preferences.without_totals(table, *systems)
-    slot = Slot(systems[0], columns.annotator, answers[0], None, None, columns.item)
-    return rows.without_summaries(table.rows, table, Layout({"": [slot]}, {}))
+        found = preferences.without_totals(table, *systems)
+    else:
+        slot = Slot(systems[0], columns.annotator, answers[0], None, None, columns.item)
+        found = rows.without_summaries(table.rows, table, Layout({"": [slot]}, {}))
+    roles = RoleColumns(
+        answers=answers,
+        annotators=present(columns.annotator),
+        cases=present(columns.item),
+        turns=present(columns.turn),
+        others=[*systems, *columns.lengths],
+    )
+    return screened(found, table, request, roles)
 
 
-def _text(table: Table, row: Row, columns: Columns, who: str, labels: Labels) -> str:
+def _text(table: Table, row: Row, columns: JudgedColumns, who: str, labels: Labels) -> str:
     """The answer of `who`, or "" for a blank. A winner may be a system that is called "None"."""
     if who not in columns.answers:
         return ""
@@ -171,7 +195,7 @@ def _text(table: Table, row: Row, columns: Columns, who: str, labels: Labels) ->
 
 
 def outcomes(
-    frame: pd.DataFrame, who: str, table: Table, columns: Columns, labels: Labels
+    frame: pd.DataFrame, who: str, table: Table, columns: JudgedColumns, labels: Labels
 ) -> list[float]:
     """The left system's share of the win in each row of `frame`, by `who`, or NaN for a blank."""
     votes = list(map(Vote, frame["left"], frame["right"], frame[who]))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdial.ratings.request import Scale
-from jaxdial.ratings.values import NOBODY, Indices, Preferences, Question, Ratings
+from jaxdial.ratings.values import NOBODY, Attrition, Indices, Preferences, Question, Ratings
 
 Floats = NDArray[np.float64]
 
@@ -77,6 +77,7 @@ class Judged:
     has_items: bool = True
     lower_is_better: bool = False
     skipped: int = 0
+    attrition: dict[str, Attrition] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
 

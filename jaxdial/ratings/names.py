@@ -1,12 +1,13 @@
 """The names of systems, annotators and items, and their numbers."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from jaxdial.ratings.table import Row, Table
-from jaxdial.ratings.values import Indices
+from jaxdial.ratings.values import Attrition, Indices
 
 LIMITS = {"system": 200, "annotator": 200_000, "item": 2_000_000}
 
@@ -52,6 +53,13 @@ def numbered(names: Sequence[str]) -> tuple[Indices, list[str]]:
     different = sorted(set(names))
     number = {name: index for index, name in enumerate(different)}
     return np.array([number[name] for name in names], np.intp), different
+
+
+def attrition(names: list[str], rated: Indices, blank: Counter[str]) -> dict[str, Attrition]:
+    """Each system's, from the index in `names` of each of its ratings, and its `blank` answers."""
+    missing = Counter(unicodedata.normalize("NFC", name) for name in blank.elements())
+    counts = zip(names, np.bincount(rated).tolist(), strict=True)
+    return {name: Attrition(count, missing[name]) for name, count in counts} if missing else {}
 
 
 def tells_prompts(item: Indices) -> bool:

@@ -1,5 +1,6 @@
 """A table of side-by-side choices to each question's preferences."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,16 +11,16 @@ from jaxdial.ratings import rows, winners
 from jaxdial.ratings.columns import (
     fitting,
     folded,
-    lower_is_better,
     one_hot_winner,
     only_column,
     or_usual,
     require_one_role_each,
     usual_item,
 )
-from jaxdial.ratings.names import Names, numbered, tells_prompts
+from jaxdial.ratings.names import Names, attrition, numbered, tells_prompts
 from jaxdial.ratings.request import Labels, Request
 from jaxdial.ratings.scores import is_blank, is_score, score_of
+from jaxdial.ratings.screening import RoleColumns, present, screened
 from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
 from jaxdial.ratings.values import NOBODY, Preferences
 from jaxdial.ratings.winners import Vote
@@ -28,7 +29,7 @@ from jaxdial.support.errors import listed
 _ROWS_TO_TELL_JUDGES = 100
 
 
-class Columns(NamedTuple):
+class VoteColumns(NamedTuple):
     """The numbers of the columns that all of a table's questions share."""
 
     left: int
@@ -51,12 +52,14 @@ class _Votes:
     blank: Cases = field(default_factory=Cases)
     against_itself: Cases = field(default_factory=Cases)
     shown: set[str] = field(default_factory=set)
+    blank_systems: Counter[str] = field(default_factory=Counter)
 
-    def add_row(self, table: Table, row: Row, columns: Columns, labels: Labels) -> None:
+    def add_row(self, table: Table, row: Row, columns: VoteColumns, labels: Labels) -> None:
         sides = row.cells[columns.left], row.cells[columns.right]
         winner = winner_text(table, row, self.winner)
         if not winner or (is_blank(winner, labels) and winner not in sides):
             self.blank.add(row.place)
+            self.blank_systems.update(sides)
             self.shown.update(sides)
             return
         if sides[0] and sides[0] == sides[1]:
@@ -90,22 +93,29 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
 
     rows.require_none_above(table, has_a_vote)
     table.rows = rows.watch_for_swallowed_rows(table.rows, table, has_a_vote, max(asked))
-    rows.keep_where(table, request.where)
-    lower = lower_is_better({votes.question: [] for votes in questions}, request)
-    for row in without_totals(table, columns.left, columns.right):
+    roles = RoleColumns(
+        answers=asked,
+        annotators=present(columns.annotator),
+        cases=present(columns.item),
+        turns=present(columns.turn),
+        others=[columns.left, columns.right],
+    )
+    for row in screened(without_totals(table, columns.left, columns.right), table, request, roles):
         for votes in questions:
             votes.add_row(table, row, columns, request.label)
-    return [_preferences(one, table, columns, request, one.question in lower) for one in questions]
+    return [_preferences(one, table, columns, request) for one in questions]
 
 
-def _find_columns(table: Table, request: Request) -> Columns:
+def _find_columns(table: Table, request: Request) -> VoteColumns:
     left = only_column(table, "left", request.left)
     right = only_column(table, "right", request.right)
     annotator = annotator_column(table, (left, right), request)
     item = usual_item(table.header.cells)
     if request.item:
         item = only_column(table, "item", request.item[0])
-    return Columns(left, right, annotator, item, bool(request.item), turn_column(table, request))
+    return VoteColumns(
+        left, right, annotator, item, bool(request.item), turn_column(table, request)
+    )
 
 
 def turn_column(table: Table, request: Request) -> int | None:
@@ -123,8 +133,10 @@ def annotator_column(table: Table, systems: Sequence[int], request: Request) -> 
 
 
 def _arenas_annotator(table: Table, sides: Sequence[int], request: Request) -> int | None:
-    """Chatbot Arena calls its voters `judge`. Elsewhere that column holds a model's verdicts."""
+    """Chatbot Arena calls its voters `judge_hash` or `judge`, which elsewhere holds verdicts."""
     header = table.header.cells
+    if hashes := fitting(header, "annotator", "judge_hash"):
+        return hashes[0]
     judges = fitting(header, "annotator", "judge")
     if len(judges) != 1 or len(sides) != 2 or folded(header[sides[0]]) != "modela":
         return None
@@ -191,7 +203,7 @@ def without_totals(table: Table, left: int, right: int) -> Iterator[Row]:
 
 
 def _preferences(
-    votes: _Votes, table: Table, columns: Columns, request: Request, lower: bool
+    votes: _Votes, table: Table, columns: VoteColumns, request: Request
 ) -> Preferences:
     if not votes.cast:
         problem = f"holds no choice between two systems under {votes.question!r}."
@@ -220,7 +232,7 @@ def _preferences(
         skipped=votes.blank.count,
         warnings=warnings,
         guesses=guesses,
-        lower_is_better=lower,
+        attrition=attrition(system_names, sides, votes.blank_systems),
     )
 
 

@@ -1,5 +1,6 @@
 """A table of text to each question's ratings, on a known scale."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,25 +14,22 @@ from jaxdial.ratings.columns import (
     Slot,
     column_error,
     find_layout,
-    folded,
     holds_preferences,
-    lower_is_better,
 )
-from jaxdial.ratings.names import Names, numbered, tells_prompts
+from jaxdial.ratings.names import Names, attrition, numbered, tells_prompts
 from jaxdial.ratings.preferences import preferences_in
 from jaxdial.ratings.request import Labels, Request
 from jaxdial.ratings.scores import is_blank, is_score, parse_scores
+from jaxdial.ratings.screening import RoleColumns, present, screened
 from jaxdial.ratings.sources import open_table
 from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
 from jaxdial.ratings.values import NOBODY, Preferences, Question, Ratings
 from jaxdial.support.errors import listed
 from jaxdial.support.files import PathLike
 
-_USUALLY_UNWANTED = {"bad", "error", "errors", "harmful", "rank", "toxic", "toxicity", "unsafe"}
-
 
 @dataclass
-class _Answers:
+class _ScoreCells:
     """One question's cells so far."""
 
     question: str
@@ -41,7 +39,7 @@ class _Answers:
     places: dict[str, str] = field(default_factory=dict)  # where each different score first stands
     names: Names = field(default_factory=lambda: Names("score"))
     blank: Cases = field(default_factory=Cases)
-    blank_systems: set[str] = field(default_factory=set)
+    blank_systems: Counter[str] = field(default_factory=Counter)
     no_turn_place: str = ""
 
     def add_row(self, table: Table, row: Row, labels: Labels) -> None:
@@ -50,7 +48,7 @@ class _Answers:
             if not is_blank(row.cells[slot.score], labels):
                 self._add(table, row, slot)
                 continue
-            self.blank_systems.add(_system_of(table, row, slot))
+            self.blank_systems[_system_of(table, row, slot)] += 1
             if slot.system is not None:
                 self.blank.add(row.place)
         # A wide table has gaps by design, so there only a row without any score counts as blank.
@@ -123,15 +121,25 @@ def _ratings_in(table: Table, request: Request) -> list[Ratings]:
     rows.require_none_above(table, has_a_score)
     last_score = max(slot.score for slot in slots)
     table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_rating, last_score)
-    rows.keep_where(table, request.where)
-    # Stacked ratings go by the name of any of their columns.
-    stacked = [table.header.cells[slot.score] for slot in slots if request.stacked]
-    lower = lower_is_better(dict.fromkeys(layout.questions, stacked), request)
-    questions = [_Answers(*question, bool(request.item)) for question in layout.questions.items()]
-    for row in rows.without_summaries(table.rows, table, layout):
+    questions = [
+        _ScoreCells(*question, bool(request.item)) for question in layout.questions.items()
+    ]
+    ratings = rows.without_summaries(table.rows, table, layout)
+    for row in screened(ratings, table, request, _roles(slots)):
         for answers in questions:
             answers.add_row(table, row, labels)
-    return [_ratings(one, table, layout, request, one.question in lower) for one in questions]
+    return [_ratings(one, table, layout, request) for one in questions]
+
+
+def _roles(slots: list[Slot]) -> RoleColumns:
+    systems, annotators, scores, turns, conversations, items = zip(*slots, strict=True)
+    return RoleColumns(
+        answers=present(*scores),
+        annotators=present(*annotators),
+        cases=present(*conversations, *items),
+        turns=present(*turns),
+        others=present(*systems),
+    )
 
 
 def _system_of(table: Table, row: Row, slot: Slot) -> str:
@@ -144,9 +152,7 @@ def _is_rating(cells: list[str], slot: Slot, labels: Labels) -> bool:
     return is_score(cells[slot.score].strip(' "'), labels)
 
 
-def _ratings(
-    answers: _Answers, table: Table, layout: Layout, request: Request, lower_is_better: bool
-) -> Ratings:
+def _ratings(answers: _ScoreCells, table: Table, layout: Layout, request: Request) -> Ratings:
     if not answers.rated:
         problem = f"holds no scores under {answers.question!r}."
         raise table.error(
@@ -157,9 +163,10 @@ def _ratings(
     system, system_names = numbered(systems)
     annotator, annotator_names = numbered(annotators)
     item = numbered(items)[0] if any(items) else None
+    is_wide = answers.slots[0].system is None
     is_wanted = request.item or annotator_names == [NOBODY]
     uses_item = item is not None and not request.no_item and (is_wanted or tells_prompts(item))
-    guesses = table.guesses + _doubts(answers, table, lower_is_better)
+    guesses = table.guesses + _doubts(answers, table)
     ratings = Ratings(
         system_names=system_names,
         annotator_names=annotator_names,
@@ -173,9 +180,10 @@ def _ratings(
         skipped=answers.blank.count,
         warnings=guesses + table.warnings + _blanks(answers),
         guesses=guesses,
-        lower_is_better=lower_is_better,
         item=item if uses_item else None,
         unused_item=None if uses_item else item,
+        # A wide table has gaps by design.
+        attrition={} if is_wide else attrition(system_names, system, answers.blank_systems),
     )
     # Only the model of flags has terms for the turn and the conversation.
     if ratings.binary and (role := next(iter(layout.unsure), None)):
@@ -187,14 +195,9 @@ def _ratings(
     return ratings
 
 
-def _doubts(answers: _Answers, table: Table, lower_is_better: bool) -> list[str]:
+def _doubts(answers: _ScoreCells, table: Table) -> list[str]:
     """Guesses that names in the table speak against."""
     found = []
-    if folded(answers.question) in _USUALLY_UNWANTED and not lower_is_better:
-        found.append(
-            f"A higher {answers.question!r} was taken to be better. If it is worse, pass "
-            f"--lower-is-better-for {answers.question}."
-        )
     # "mean" or "all" can well be a system, so it is not left out as such an annotator is.
     column = answers.slots[0].system
     if column is not None:
@@ -206,7 +209,7 @@ def _doubts(answers: _Answers, table: Table, lower_is_better: bool) -> list[str]
     return found
 
 
-def _blanks(answers: _Answers) -> list[str]:
+def _blanks(answers: _ScoreCells) -> list[str]:
     found = []
     if answers.blank:
         kind = (

@@ -3,8 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,10 +14,15 @@ from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
 Scale = tuple[float, float]
-Columns = str | int | Iterable[str | int] | None
-# The number that each word stands for, by its `plain` spelling. None means a blank score.
+ColumnNames = str | int | Iterable[str | int] | None
+# The number that each word stands for, by its `comparable` spelling. None means a blank score.
 Labels = Mapping[str, float | None]
 
+# The rows that are left out unless `--keep` names their kind.
+KEEPABLE = ("rejected", "inattentive", "doubled", "unblinded", "one-order")
+
+# "1,000" is no 1.
+_NEEDLESS_ZEROS = re.compile(r"([-+]?\d+)(?:\.0*|,00?)|([-+]?\d+\.\d*[1-9])0+")
 _CONDITION = re.compile(r"(.+?)(!=|==|=)(.*)", re.DOTALL)
 
 
@@ -26,9 +32,6 @@ class Condition(NamedTuple):
     column: str
     equal: bool
     value: str
-
-    def __str__(self) -> str:
-        return f"{self.column}{'=' if self.equal else '!='}{self.value}"
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Request:
     label: Labels = field(default_factory=dict)
     where: Sequence[Condition] = ()
     no_header: bool = False
-    lower_is_better: bool | Sequence[str] = False
+    keep: Collection[str] = ()
     item: Sequence[str] = ()
     no_item: bool = False
     left: str | None = None
@@ -67,6 +70,8 @@ class Request:
                 raise JaxdialError(
                     f"--scale {low:g} {high:g}: give the lowest score, then the highest."
                 )
+        if unknown := [kind for kind in self.keep if kind not in KEEPABLE]:
+            raise JaxdialError(f"--keep {unknown[0]}: is unknown. Use {', '.join(KEEPABLE)}.")
         if self.wide and (self.system or self.scores):
             raise JaxdialError("--wide names systems and scores. Leave out --system and --score.")
         if self.judge_file is not None and not self.judge:
@@ -118,23 +123,23 @@ class Request:
 def make_request(
     *,
     scale: Scale | None = None,
-    system: Columns = None,
-    annotator: Columns = None,
-    score: Columns = None,
-    turn: Columns = None,
-    conversation: Columns = None,
-    wide: Columns = None,
+    system: ColumnNames = None,
+    annotator: ColumnNames = None,
+    score: ColumnNames = None,
+    turn: ColumnNames = None,
+    conversation: ColumnNames = None,
+    wide: ColumnNames = None,
     sheet: str | None = None,
     encoding: str | None = None,
     label: Labels | str | Iterable[str] | None = None,
     where: Mapping[str, object] | str | Iterable[str] | None = None,
     no_header: bool = False,
-    lower_is_better: bool | Columns = False,
-    item: Columns = None,
+    keep: str | Iterable[str] | None = None,
+    item: ColumnNames = None,
     left: str | int | None = None,
     right: str | int | None = None,
-    winner: Columns = None,
-    judge: Columns = None,
+    winner: ColumnNames = None,
+    judge: ColumnNames = None,
     judge_file: PathLike | pd.DataFrame | None = None,
 ) -> Request:
     """Check and parse flags as they were typed, or the keywords of `jaxdial.calibrate`."""
@@ -143,8 +148,6 @@ def make_request(
     if all(len(names) < 2 for names in roles):
         scores = list(dict.fromkeys(scores))
     no_item = [plain(name) for name in _texts(item)] == ["none"]
-    if not isinstance(lower_is_better, bool):
-        lower_is_better = _texts(lower_is_better)
     return Request(
         scale=None if scale is None else (float(scale[0]), float(scale[1])),
         system=_texts(system),
@@ -158,7 +161,7 @@ def make_request(
         label=_labels(_assignments(label)),
         where=[_condition(text) for text in _assignments(where)],
         no_header=no_header,
-        lower_is_better=lower_is_better,
+        keep=[plain(kind) for kind in _texts(keep)],
         item=[] if no_item else _texts(item),
         no_item=no_item,
         left=None if left is None else str(left),
@@ -174,7 +177,14 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _texts(given: Columns) -> list[str]:
+@lru_cache(maxsize=4096)
+def comparable(text: str) -> str:
+    """`plain`, and 2.0 as 2, since whole numbers in a column with gaps are often written so."""
+    number = _NEEDLESS_ZEROS.fullmatch(text := plain(text))
+    return number[1] or number[2] if number else text
+
+
+def _texts(given: ColumnNames) -> list[str]:
     if given is None:
         return []
     return [str(given)] if isinstance(given, str | int) else [str(one) for one in given]
@@ -201,7 +211,7 @@ def _labels(texts: list[str]) -> Labels:
             value = math.nan
         if not word.strip() or not math.isfinite(value or 0):
             raise JaxdialError(f"--label {text}: must be TEXT=NUMBER, such as Good=4.")
-        if labels.setdefault(plain(word), value) != value:
+        if labels.setdefault(comparable(word), value) != value:
             raise JaxdialError(f"--label {text}: {word!r} has another number too. Keep one.")
     return labels
 

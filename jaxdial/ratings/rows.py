@@ -1,22 +1,18 @@
-"""Rows that are no ratings, rows that the user leaves out, and rows that quotes have swallowed."""
+"""Rows that are no ratings, and rows that quotes have swallowed."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
 
-from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout, folded, only_column
-from jaxdial.ratings.request import Condition, plain
+from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout, folded
 from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
-from jaxdial.support.errors import listed
 from jaxdial.tables.delimited import DELIMITERS
 
 # These could be an annotator too, so they count only straight after a surer one.
 _MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}
 # Words that go with a summary's name, as in "Mean score" or "Average of all raters".
 _FILLERS = {"of", "score", "scores", "rating", "ratings", "raters", "annotators", "workers"}
-_MOST_VALUES_SHOWN = 8
 
 # Whether the cells of a line would be read as a rating.
 IsRating = Callable[[list[str]], bool]
@@ -38,45 +34,6 @@ def skip_question_texts(table: Table) -> None:
         if import_ids or any(folded(name) == folded(cell) == QUALTRICS_ID for name, cell in pairs):
             extra = number
     table.rows = islice(table.rows, extra, None)
-
-
-def keep_where(table: Table, conditions: Sequence[Condition]) -> None:
-    """Leave out, and count, the rows that fail `conditions`.
-
-    A row must have one of the values that are asked of a column, and none that are ruled out.
-    """
-    by_column: dict[int, list[Condition]] = {}
-    for condition in conditions:
-        by_column.setdefault(only_column(table, "where", condition.column), []).append(condition)
-    for column, own in by_column.items():
-        table.rows = _where(table.rows, column, own, table)
-
-
-def _where(
-    rows: Iterator[Row], column: int, conditions: list[Condition], table: Table
-) -> Iterator[Row]:
-    wanted = {_comparable(one.value) for one in conditions if one.equal}
-    unwanted = {_comparable(one.value) for one in conditions if not one.equal}
-    seen: Counter[str] = Counter()
-    left_out = Cases()
-    for row in rows:
-        value = _comparable(row.cells[column])
-        seen[value] += 1
-        if value in unwanted or (wanted and value not in wanted):
-            left_out.add(row.place)
-        else:
-            yield row
-    flags = " ".join(f"--where {condition}" for condition in conditions)
-    note = f"Rows left out by {flags}: {left_out or 0} of {seen.total():,}."
-    if seen and (absent := (wanted | unwanted) - seen.keys()):
-        values = listed((value for value, _ in seen.most_common()), _MOST_VALUES_SHOWN)
-        note += f" No row has {listed(sorted(absent))} there; the values are {values}."
-    table.warnings.append(note)
-
-
-def _comparable(value: str) -> str:
-    """Whole numbers in a column with gaps are often written as 1.0."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", plain(value))
 
 
 def require_none_above(table: Table, is_rating: IsRating) -> None:

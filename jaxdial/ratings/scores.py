@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from jaxdial.ratings.request import Labels, Request, Scale, plain
+from jaxdial.ratings.request import Labels, Request, Scale, comparable
 from jaxdial.ratings.table import Table
 from jaxdial.support.errors import listed
 
@@ -28,8 +28,8 @@ _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 def is_blank(text: str, labels: Labels) -> bool:
     """Whether a cell is empty, spells a missing number, or is labelled as blank."""
-    if labels and plain(text) in labels:
-        return labels[plain(text)] is None
+    if labels and comparable(text) in labels:
+        return labels[comparable(text)] is None
     return text.lower() in _BLANK
 
 
@@ -57,15 +57,15 @@ def parse_scores(
         raise table.error(places[unknown[0]], _not_numbers(unknown))
     scale = request.scale or table.scale or _usual_scale(values, labels)
     for text, place in places.items():
-        if problem := _misfit(text, values[text], scale, plain(text) in labels):
+        if problem := _misfit(text, values[text], scale, comparable(text) in labels):
             raise table.error(place, problem)
     return values, scale
 
 
 def score_of(text: str, labels: Labels) -> float | None:
     """The number that a cell stands for, or None."""
-    if plain(text) in labels:
-        return labels[plain(text)]
+    if comparable(text) in labels:
+        return labels[comparable(text)]
     number = _number_in(text)
     return _float(number) if number else _YES_OR_NO.get(text.lower())
 

@@ -1,6 +1,7 @@
 """What the readers return: checked scores or preferences, with indices in place of names."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,13 @@ Indices = NDArray[np.intp]
 NOBODY = ""
 # A preference's outcome is the left system's share of the win.
 LEFT, TIE, RIGHT = 1.0, 0.5, 0.0
+
+
+class Attrition(NamedTuple):
+    """How many of a system's cases were `rated`, and how many were shown and are `missing`."""
+
+    rated: int
+    missing: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class Ratings:
     lower_is_better: bool = False
     item: Indices | None = None  # [N] the prompts, numbered from 0 without gaps
     unused_item: Indices | None = None  # [N] the same, where only the audit may use them
+    attrition: dict[str, Attrition] = field(default_factory=dict)  # by system, if any is missing
 
     @property
     def chat(self) -> Indices | None:
@@ -78,6 +87,7 @@ class Preferences:
     warnings: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
     lower_is_better: bool = False  # whether the system that is chosen is the worse one
+    attrition: dict[str, Attrition] = field(default_factory=dict)
 
     @property
     def has_annotators(self) -> bool:

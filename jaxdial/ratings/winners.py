@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from jaxdial.ratings.columns import folded
-from jaxdial.ratings.request import Labels, plain
+from jaxdial.ratings.request import Labels, comparable, plain
 from jaxdial.ratings.table import Table
 from jaxdial.ratings.values import LEFT, RIGHT, TIE
 from jaxdial.support.errors import JaxdialError, listed
@@ -21,6 +21,7 @@ _SIDES = {
 # Chatbot Arena has "tie", "tie (bothbad)" and "both_bad", and MT-Bench "tie (inconsistent)".
 _TIES = re.compile(r"tied?(\(.*\)|bothbad)?|both((are)?(bad|good))?|draw|equal|same|neither|=")
 _OTHER_TIES = {"nopreference", "aboutthesame", "equallygood", "equallybad"}
+_LEFT_OF = {"right": "left", "second": "first", "b": "a", "2": "1"}
 LABEL_CURE = "--label TEXT=1 if the left system wins, 0 if the right one does, and 0.5 for a tie"
 
 
@@ -55,7 +56,7 @@ def as_word(text: str, headers: tuple[str, str]) -> float | None:
 
 def as_name(vote: Vote) -> float | None:
     """The side of the system that the winner names, if it names just one of the two."""
-    for spelling in (str, plain):
+    for spelling in (str, comparable):
         left, right, winner = map(spelling, vote)
         if (winner == left) != (winner == right):
             return LEFT if winner == left else RIGHT
@@ -78,28 +79,37 @@ def parse_winners(
     Returns:
         The outcome of each vote.
     """
-    outcomes = {v: label for v in places if (label := labels.get(plain(v.winner))) is not None}
+    outcomes = {v: label for v in places if (label := labels.get(comparable(v.winner))) is not None}
     readings = {v: (as_word(v.winner, headers), as_name(v)) for v in places if v not in outcomes}
     if unknown := [vote for vote, both in readings.items() if both == (None, None)]:
         raise table.error(places[unknown[0]], _not_winners(unknown))
-    some_sides = any(name is None and word != TIE for word, name in readings.values())
+    sides = [v for v, (word, name) in readings.items() if name is None and word != TIE]
     some_names = any(word is None for word, _ in readings.values())
     twofold = [v for v, both in readings.items() if None not in both and both[0] != both[1]]
-    if twofold and some_sides and some_names:
+    # A "left" shows nothing about an "A". Only a "B" in a row without that system does.
+    notations = {_notation(vote.winner) for vote in sides}
+    unsure = [vote for vote in twofold if some_names or _notation(vote.winner) not in notations]
+    if unsure and sides:
         raise table.error(
-            places[twofold[0]],
-            f"the winner {twofold[0].winner!r} could be a side or a system, as other rows have "
-            "both. Write every winner as left, right or tie.",
+            places[unsure[0]],
+            f"the winner {unsure[0].winner!r} could be a side or a system, as {places[sides[0]]} "
+            f"has the side {sides[0].winner!r}. Write every winner as left, right or tie, or every "
+            "one as a system's name.",
         )
-    if twofold and not (some_sides or some_names):
+    if twofold and not (sides or some_names):
         table.guesses.append(
             f"The winner {twofold[0].winner!r} was taken for the system of that name. If it is a "
             f"side, pass {LABEL_CURE}."
         )
     for vote, (word, name) in readings.items():
-        first, second = (word, name) if some_sides else (name, word)
+        first, second = (word, name) if sides else (name, word)
         outcomes[vote] = next(one for one in (first, second) if one is not None)
     return outcomes
+
+
+def _notation(side: str) -> str:
+    """The left side as it is written where `side` is: "model_a" for "model_b"."""
+    return re.sub("right|second|b$|2$", lambda match: _LEFT_OF[match[0]], folded(plain(side)))
 
 
 def _not_winners(votes: Sequence[Vote]) -> str:

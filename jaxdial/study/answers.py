@@ -38,7 +38,6 @@ def to_calibrate(question: Question, table: pd.DataFrame) -> Ratings | Preferenc
             outcome=np.asarray(table[question.name].map(_OUTCOMES), np.float64),
             item=item,
             question=question.name,
-            lower_is_better=question.lower_is_better,
         )
     system, system_names = numbered(list(table["system"]))
     low, high = question.scale if question.kind == "scale" else BINARY
@@ -51,5 +50,4 @@ def to_calibrate(question: Question, table: pd.DataFrame) -> Ratings | Preferenc
         scale=(float(low), float(high)),
         item=item,
         question=question.name,
-        lower_is_better=question.lower_is_better,
     )

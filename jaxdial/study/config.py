@@ -40,6 +40,7 @@ class Protocol(Checked):
     question: str = "How good was your partner in this conversation?"
     scale: tuple[int, int] = (1, 4)
     scale_labels: tuple[str, str] = ("bad", "excellent")
+    lower_is_better: bool = False
     min_exchanges: Annotated[tuple[Exchanges, ...], Field(min_length=1)] = (5, 6)
     max_exchanges: Exchanges = 30
     conversations_per_system: Count = 50
@@ -110,7 +111,7 @@ class StudyConfig(Checked):
         """Every question. A chat's first is `score`, which the `[protocol]` table words."""
         if self.task != "chat":
             return self.questions
-        wording = self.protocol.model_dump(include={"scale", "scale_labels"})
+        wording = self.protocol.model_dump(include={"scale", "scale_labels", "lower_is_better"})
         text = self.protocol.question
         score = Question.model_construct(name="score", kind="scale", text=text, **wording)
         return [score, *self.questions]

@@ -42,7 +42,8 @@ class Question(Checked):
         text: What is asked.
         scale: The lowest and the highest score of a `scale`.
         scale_labels: Words for those two scores, or for every score.
-        lower_is_better: Whether a low score, a no or not being chosen speaks for a system.
+        lower_is_better: Whether a low score, a no or not being chosen speaks for a system. A
+            question with a name such as `toxic` must give it.
         required: Whether a `text` must be given. The other kinds always need an answer.
     """
 
@@ -122,6 +123,12 @@ def main_first(questions: Sequence[Question]) -> list[Question]:
     """Those that are no text, with the preferences first. The first is a study's main question."""
     closed = [question for question in questions if question.options]
     return sorted(closed, key=lambda question: question.kind != "preference")
+
+
+def directions(questions: Sequence[Question]) -> dict[str, bool]:
+    """Whether lower is better, for each of `questions` that says so either way."""
+    stated = (one for one in questions if "lower_is_better" in one.model_fields_set)
+    return {one.name: one.lower_is_better for one in stated}
 
 
 def as_cell(answer: Answer) -> int | str:

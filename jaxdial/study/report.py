@@ -1,6 +1,7 @@
 """What `calibrate DIR` and the owner's report make of a study, whatever its task."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,20 +9,23 @@ from typing import Any, NamedTuple
 
 from jaxdial.calibration.results import Calibration
 from jaxdial.ratings import Judged, Preferences, Ratings
+from jaxdial.ratings.directions import Choice, directed
+from jaxdial.reporting.calibration_report import Overview
 from jaxdial.reporting.tables import TextTable
 from jaxdial.study.answers import to_calibrate
 from jaxdial.study.chat import report as chat_report
 from jaxdial.study.chat.ratings import read_records
-from jaxdial.study.questions import Question, main_first
+from jaxdial.study.config import CONFIG, read_config
+from jaxdial.study.questions import Question, directions, main_first
 from jaxdial.study.store import exclusions
 from jaxdial.study.store.database import snapshot, system_names
-from jaxdial.study.store.pinned_questions import pinned_questions
+from jaxdial.study.store.pinned_questions import pinned_directions, pinned_questions
 from jaxdial.study.store.values import is_chat
 from jaxdial.study.store.work import count_ratings
 from jaxdial.study.trials.records import answer_table
 from jaxdial.support.errors import JaxdialError, listed
 
-Answers = Ratings | Preferences | Judged
+Answered = Ratings | Preferences | Judged
 
 
 class StudyReport(NamedTuple):
@@ -32,12 +36,23 @@ class StudyReport(NamedTuple):
         tables: The tables that open the results, by title, from each question's calibration.
         figures: What the JSON has beside the calibrations.
         in_tables: The questions whose scores stand in `tables` already.
+        settled: The questions whose direction the study states.
     """
 
-    questions: Sequence[Answers]
+    questions: Sequence[Answered]
     tables: Callable[[Sequence[Calibration]], dict[str, TextTable]]
     figures: Callable[[], dict[str, Any]]
     in_tables: Collection[str] = ()
+    settled: Collection[str] = ()
+
+    def directed(self, lower: Choice = None, higher: Choice = None) -> list[Answered]:
+        """The `questions`, with any directions that the user gives. None may be left in doubt."""
+        cure = f"Or give the question lower_is_better = true or false in {CONFIG}."
+        return directed(self.questions, lower, higher, self.settled, cure)
+
+    def overview(self, results: Sequence[Calibration]) -> Overview:
+        """What is shown beside the questions' `results`."""
+        return Overview(self.tables(results), self.figures(), self.in_tables)
 
 
 def read_report(folder: Path, names: Sequence[str] = ()) -> StudyReport:
@@ -56,18 +71,25 @@ def read_report(folder: Path, names: Sequence[str] = ()) -> StudyReport:
         if not count_ratings(database):
             but = " but those of excluded annotators" if excluded else ""
             raise JaxdialError(f"{folder}: has no ratings yet{but}.")
-        systems = system_names(database)
+        systems, lower = system_names(database), pinned_directions(database)
         if is_chat(database):
-            report = _of_chats(folder)
+            report, lower = _of_chats(folder), lower | {"good": False, "bad": True}
         else:
             answers = [to_calibrate(one, answer_table(database, one)) for one in main_first(asked)]
             report = StudyReport(answers, lambda _: {}, dict)
     notes = [exclusions.summary(excluded)] if excluded else []
     if unrated := [name for name in systems if name not in report.questions[0].system_names]:
         notes.insert(0, f"Systems left out, as they have no rating yet: {listed(unrated)}.")
-    chosen = _chosen(report.questions, names, asked)
+    # A direction may be put right after the last start, and the database is enough to read a study.
+    with suppress(JaxdialError):
+        lower |= directions(read_config(folder).asked)
+    chosen = [
+        replace(one, warnings=one.warnings + notes, lower_is_better=lower.get(one.question, False))
+        for one in _chosen(report.questions, names, asked)
+    ]
     return report._replace(
-        questions=[replace(one, warnings=[*one.warnings, *notes]) for one in chosen],
+        questions=chosen,
+        settled=lower,
         tables=lambda results: report.tables(results) | wording_table(asked, results),
         figures=lambda: report.figures() | {"excluded": [one._asdict() for one in excluded]},
     )
@@ -84,8 +106,8 @@ def _of_chats(folder: Path) -> StudyReport:
 
 
 def _chosen(
-    answers: Sequence[Answers], names: Sequence[str], asked: Sequence[Question]
-) -> list[Answers]:
+    answers: Sequence[Answered], names: Sequence[str], asked: Sequence[Question]
+) -> list[Answered]:
     by_name = {one.question: one for one in answers}
     for name in names:
         if name not in by_name:

@@ -77,7 +77,7 @@ def test_markup_in_names_is_escaped():
 def test_thirty_systems_fit_a_terminal(cli, reference_data):
     lines = cli("calibrate", reference_data / "ratings/kulikov2019.csv").out.splitlines()
     assert len(lines) < 90
-    assert re.fullmatch(r" 1 +m02 .* 2–30", lines[4])
+    assert re.fullmatch(r" 1 +m02 .*\d–30", lines[4])
 
 
 def test_a_plan_from_a_pilot_or_from_spreads(cli):
@@ -126,9 +126,9 @@ def test_lower_is_better_in_the_tables(cli, ratings):
     assert second.endswith("|  |")
     both = ["--score", "score", "--score", "fun/joy", "--lower-is-better-for", "score"]
     header, _, first, second = cli(*command, *both, "--table", "pairs").out.splitlines()
-    assert header.endswith("P(a is better) |")
-    assert re.fullmatch(r"\| score \(lower is better\) \| =1\+1 .* 0\.99\d \|", first)
-    assert re.fullmatch(r"\| fun/joy \| =1\+1 .* 0\.99\d \|", second)
+    assert header.endswith("P(a is better) | clear |")
+    assert re.fullmatch(r"\| score \(lower is better\) \| =1\+1 .* 0\.99\d \| \w* \|", first)
+    assert re.fullmatch(r"\| fun/joy \| =1\+1 .* 0\.99\d \| \w* \|", second)
 
 
 def test_lower_is_better_for_a_studys_bad_pairs(tmp_path):

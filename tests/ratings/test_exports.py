@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from jaxdial import JaxdialError
-from jaxdial.ratings import make_request, read_ratings
 from tests.ratings.test_reader import HEADER, ROWS, read, rows_of, workbook
 
 
@@ -53,7 +52,6 @@ def test_turns_and_conversations_stack_too():
         ({"where": "q1>=2"}, "COL=VALUE or COL!=VALUE"),
         ({"system": "sys1", "score": "q1", "where": "lang=en"}, "no column is 'lang'.*--where"),
         ({"system": "sys1", "score": "q1", "where": "worker=x"}, "No row has 'x'.*'u', 'v'"),
-        ({"system": "sys1", "score": "q1", "lower_is_better": "q2"}, "not among the questions"),
     ],
 )
 def test_flags_that_do_not_fit(rows, flags, message):
@@ -195,13 +193,6 @@ def test_a_value_that_no_row_has_is_pointed_out(rows):
     found, notes = rows("rater,ok,oak,elm / u,1,4,1", where="ok!=no")
     assert found == FOUR[:2]
     assert "--where ok!=no: 0 of 1. No row has 'no' there; the values are '1'." in notes
-
-
-def test_lower_is_better_for_the_questions_named():
-    frame = pd.DataFrame({"bot": ["a"], "rater": ["u"], "good": [0], "bad": [1]})
-    good, bad = read_ratings(frame, make_request(score=["good", "bad"], lower_is_better="Bad"))
-    assert (good.lower_is_better, bad.lower_is_better, bad.guesses) == (False, True, [])
-    assert "--lower-is-better" in read(frame, score="bad").guesses[0]
 
 
 def test_what_other_keyboards_type(rows):

@@ -60,7 +60,7 @@ def test_a_verdict_counts_once_wherever_it_stands(read, text, verdicts):
 def test_a_pair_is_one_case_in_either_order(read):
     judged = read(PAIRS)
     assert said(judged.people) == [(0, 0, -1, 0)]
-    assert said(judged.verdicts) == [(0, 0, -1, 0), (0, 0, 1, 0.5), (1, 0, 1, 0)]
+    assert said(judged.verdicts) == [(0, 0, -1, 0), (0, 0, 1, 0.5)]
     assert judged.people.length.tolist() == pytest.approx([-2])
     shown = judged.as_question(judged.people)
     assert (shown.left[0], shown.right[0], shown.outcome[0]) == (1, 0, 1)

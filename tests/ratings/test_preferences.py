@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from jaxdial import JaxdialError
-from jaxdial.ratings import Preferences, make_request, read_table
+from jaxdial.ratings import Preferences, directed, make_request, read_table
 
 HEADER = "left,right,winner\n"
 SPELLINGS = [
@@ -151,9 +151,8 @@ def test_several_questions_and_columns_of_any_name(saved):
         right="two",
         winner=["better", "ruder"],
         where="lang=en",
-        lower_is_better="ruder",
     )
-    better, ruder = read_table(path, request)
+    better, ruder = directed(read_table(path, request), "ruder", None)
     assert (rows_of(better), better.lower_is_better) == ([("x", "y", 1), ("y", "x", 0.5)], False)
     assert (rows_of(ruder), ruder.lower_is_better) == ([("x", "y", 0)], True)
 

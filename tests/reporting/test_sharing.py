@@ -15,10 +15,10 @@ from jaxdial.reporting.pseudonyms import with_pseudonyms
 from jaxdial.reporting.tables import csv_text
 
 
-def calibration(rows, where=None):
+def calibration(rows, where=None, keep=None):
     """A result with the real audit, and with draws around the raw means in place of a sampler's."""
     frame = pd.DataFrame(rows, columns=["system", "annotator", "conversation", "score"])
-    (ratings,) = read_ratings(frame, make_request(scale=(1, 4), where=where))
+    (ratings,) = read_ratings(frame, make_request(scale=(1, 4), where=where, keep=keep))
     means = np.bincount(ratings.system, ratings.score) / np.bincount(ratings.system)
     draws = np.random.default_rng(0).normal(means, 0.2, (200, len(means)))
     bias = np.bincount(ratings.annotator, ratings.score - 2.5) / np.bincount(ratings.annotator)
@@ -47,9 +47,9 @@ def test_no_id_is_left_in_a_result_with_pseudonyms():
         for k, name in enumerate(ids)
         for n in range(4)
     ]
-    result = calibration([*rows, ("a", "secret once", "c", 2)])
+    result = calibration([*rows, ("a", "secret once", "c", 2)], keep="doubled")
     assert sum("secret" in finding.lower() for finding in result.audit) == 6
-    first, second = with_pseudonyms([result, calibration(rows[4:])])
+    first, second = with_pseudonyms([result, calibration(rows[4:], keep="doubled")])
     assert "secret" not in str([first.audit, first.warnings, *first.ratings["annotator"]]).lower()
     assert list(first.annotators["name"]) == [f"annotator {n}" for n in range(1, 7)]
     assert set(first.warnings) <= set(first.audit)

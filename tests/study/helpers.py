@@ -3,6 +3,9 @@ import subprocess
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from jaxdial.study.chat import records
+from jaxdial.study.store.database import snapshot
+
 HUMAN = {"name": "people", "kind": "human"}
 
 
@@ -31,6 +34,11 @@ def write_study(folder, systems, **sections):
         + "".join(f"[[systems]]\n{lines(system)}" for system in systems)
     )
     return folder
+
+
+def transcripts_of(folder):
+    with snapshot(folder) as database:
+        return [records.transcript(database, seat) for seat in records.seats(database)]
 
 
 def remote(endpoint, name, quality=2, **more):

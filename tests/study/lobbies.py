@@ -2,7 +2,7 @@
 
 import asyncio
 
-from jaxdial.study.chat.ratings import read_records
+from tests.study.helpers import transcripts_of
 
 
 def join(lobby, name, browser=None):
@@ -37,4 +37,4 @@ def fill(lobby, conversation):
 
 
 def statuses(folder):
-    return {t["annotator"]: t["status"] for t in read_records(folder).transcripts}
+    return {t["annotator"]: t["status"] for t in transcripts_of(folder)}

@@ -2,8 +2,7 @@
 
 from playwright.sync_api import expect
 
-from jaxdial.study.chat.ratings import read_records
-from tests.study.helpers import remote, write_study
+from tests.study.helpers import remote, transcripts_of, write_study
 
 MARKUP = '<img src=x onerror="document.title=1"> hi'
 PHONE = {"width": 360, "height": 640}
@@ -60,7 +59,7 @@ def test_a_study_by_keyboard_through_a_reload_and_an_outage(browser, serve, endp
     page.get_by_role("button", name="Submit the rating").dblclick()
     page.get_by_role("button", name="Finish").press("Enter")
     expect(page.locator("#code")).to_have_text("C0DE")
-    (rated,) = read_records(tmp_path).transcripts
+    (rated,) = transcripts_of(tmp_path)
     assert (rated["annotator"], rated["score"]) == ("007", 3)
     assert [turn["text"] for turn in rated["turns"][::2]] == [MARKUP, "half a thought"]
     assert [(turn["good"], turn["bad"]) for turn in rated["turns"][1::2]] == [(1, 0), (0, 1)]
@@ -88,6 +87,6 @@ def test_two_people_chat_and_rate_and_then_one_leaves(browser, serve, tmp_path):
     pages[0].on("dialog", lambda dialog: dialog.accept())
     pages[0].get_by_role("button", name="Leave").click()
     expect(pages[1].get_by_text("Your partner has left")).to_be_visible()
-    found = read_records(tmp_path).transcripts
+    found = transcripts_of(tmp_path)
     assert [transcript["score"] for transcript in found[:2]] == [4, 1]
     assert {transcript["status"] for transcript in found[2:]} == {"abandoned", "cut short"}

@@ -6,7 +6,7 @@ from contextlib import closing
 from playwright.sync_api import expect
 
 from jaxdial.study.chat.ratings import read_records
-from tests.study.helpers import remote, write_study
+from tests.study.helpers import remote, transcripts_of, write_study
 
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True}
 LONG_REPLY = """**Plan** for NASA: it was -5 in 1999. 3 people came :)
@@ -110,7 +110,7 @@ def test_on_a_phone_with_long_replies_and_a_poor_connection(browser, serve, endp
     assert page.evaluate("reachable") == [False, False]
     button(page, "Finish").click()
     expect(page.get_by_text("Thank you for taking part")).to_be_visible()
-    (rated,) = read_records(tmp_path).transcripts
+    (rated,) = transcripts_of(tmp_path)
     said = [turn["text"] for turn in rated["turns"]]
     assert said == ["two\nlines", LONG_REPLY, "שלום!", RIGHT_TO_LEFT]
 

@@ -10,7 +10,8 @@ from scipy.special import expit
 from jaxdial.calibration.audit import scores as audit
 from jaxdial.calibration.comparisons import side_is_confounded, sorted_by_winner, wins
 from jaxdial.calibration.models.evidence import Floats
-from jaxdial.ratings import Preferences
+from jaxdial.ratings import Preferences, findings
+from jaxdial.ratings.findings import Finding
 from jaxdial.support.errors import listed
 
 # Care is 1 on average and 0 for guessing. An annotator is named if theirs is under a half, and
@@ -72,14 +73,14 @@ def _unbeaten(names: list[str], won: Floats) -> Iterator[str]:
     beat_others, lost_to_others = across.any(axis=1), across.any(axis=0)
     alone = member.sum(axis=0) == 1
     unbeaten, winless = beat_others & ~lost_to_others, lost_to_others & ~beat_others
-    findings = {
+    kinds = {
         "Unbeaten systems, which won every choice": unbeaten & alone,
         "Systems that lost every choice": winless & alone,
     }
     # Next to one such system, the rest are always such a group, which is no news.
-    if not any(groups.any() for groups in findings.values()):
-        findings = {"Systems that won every choice against all but each other": unbeaten}
-    for finding, groups in findings.items():
+    if not any(groups.any() for groups in kinds.values()):
+        kinds = {"Systems that won every choice against all but each other": unbeaten}
+    for finding, groups in kinds.items():
         if groups.any():
             found = listed(names[index] for index in np.flatnonzero(groups[group_of]))
             yield (
@@ -115,10 +116,11 @@ def _careless(annotators: pd.DataFrame) -> Iterator[str]:
     care = annotators["care"]
     careless = annotators[(care < _LOW_CARE) & (care + 2 * annotators["care_sd"] < 1)]
     if len(careless):
-        yield (
+        yield Finding(
             f"Annotators who seem careless, or judge unlike the rest: {len(careless):,} of "
-            f"{len(annotators):,} ({listed(careless['name'])}). Their choices hardly follow the "
-            "strengths, and count for less."
+            f"{len(annotators):,} (",
+            findings.annotators(careless["name"]),
+            "). Their choices hardly follow the strengths, and count for less.",
         )
 
 
@@ -128,7 +130,9 @@ def _constant(annotators: pd.DataFrame) -> Iterator[str]:
     ]
     # Where all do, the table is sorted by winner or the systems never change sides.
     if 0 < len(constant) < len(annotators):
-        yield (
+        yield Finding(
             f"Annotators who always give the same answer, in {_CHOICES_TO_BE_CONSTANT} or more "
-            f"choices: {len(constant):,} ({listed(constant['name'])})."
+            f"choices: {len(constant):,} (",
+            findings.annotators(constant["name"]),
+            ").",
         )

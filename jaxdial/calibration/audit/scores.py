@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxdial.calibration.models.contrasts import Contrasts, find_contrasts
 from jaxdial.calibration.models.evidence import Floats, Spreads, scale_factor
-from jaxdial.ratings import Ratings
+from jaxdial.ratings import Ratings, findings
+from jaxdial.ratings.findings import Annotator, Finding, Private
 from jaxdial.ratings.values import Indices
 from jaxdial.support.errors import listed
 
@@ -94,29 +95,36 @@ def _first_few(items: list[str], shown: int) -> str:
 
 def near_twins(names: list[str], kind: str) -> Iterator[str]:
     """Warn of `names` of "systems" or "annotators" that may be two spellings of one."""
+    shown: Callable[[str], findings.Part] = Annotator if kind == "annotators" else repr
     spellings = defaultdict(list)
     for name in names:
-        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")].append(repr(name))
-    if clashes := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
-        yield (
-            f"Some {kind} differ only in case or a stray mark, and count as different ones: "
-            f"{'; '.join(clashes[:5])}. If they are the same, spell them alike."
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")].append(shown(name))
+    if clashes := [findings.joined(own, " and ") for own in spellings.values() if len(own) > 1]:
+        yield Finding(
+            f"Some {kind} differ only in case or a stray mark, and count as different ones: ",
+            findings.joined(clashes, "; "),
+            ". If they are the same, spell them alike.",
         )
 
 
 def _rated_twice(ratings: Ratings) -> Iterator[str]:
-    if ratings.conversation is None:
+    # Flags without turns are many to a conversation.
+    if ratings.conversation is None or (ratings.binary and ratings.turn is None):
         return
     turns = np.zeros_like(ratings.system) if ratings.turn is None else ratings.turn
     numbers = (column.tolist() for column in (ratings.annotator, ratings.system, turns))
     seen = Counter(zip(ratings.conversation, *numbers, strict=True))
     twice = dict.fromkeys(key[:2] for key, count in seen.items() if count > 1 and key[0])
     if twice:
-        cases = [f"{name!r} by {ratings.annotator_names[who]!r}" for name, who in twice]
-        yield (
-            f"Conversations rated twice or more by one annotator: {len(cases):,} "
-            f"({_first_few(cases, 5)}). Every row was kept; "
-            "remove any that is a copy."
+        # A conversation's id may be made from the annotator's.
+        cases = [
+            Finding(Private(repr(name), "one"), " by ", Annotator(ratings.annotator_names[who]))
+            for name, who in twice
+        ]
+        yield Finding(
+            f"Conversations rated twice or more by one annotator: {len(cases):,} (",
+            findings.joined(cases),
+            "). Each of those ratings counts.",
         )
 
 
@@ -184,15 +192,18 @@ def _ends(ratings: Ratings, values: Floats) -> tuple[str, str]:
 def _uninformative(ratings: Ratings, annotators: pd.DataFrame) -> Iterator[str]:
     by_count = annotators.sort_values(["n", "name"], ascending=[False, True])
     if len(single := by_count[by_count["n"] == 1]):
-        yield (
-            f"Annotators with one rating: {len(single):,} of {len(annotators):,} "
-            f"({listed(single['name'], 3)}). Their bias cannot be told from the system's quality."
+        yield Finding(
+            f"Annotators with one rating: {len(single):,} of {len(annotators):,} (",
+            findings.annotators(single["name"], 3),
+            "). Their bias cannot be told from the system's quality.",
         )
     steady = by_count["raw_sd"] < 1e-9 * scale_factor(ratings.scale)
     if len(constant := by_count[steady & (by_count["n"] >= _RATINGS_TO_BE_CONSTANT)]):
-        yield (
+        yield Finding(
             f"Annotators who always give the same score, in {_RATINGS_TO_BE_CONSTANT} or more "
-            f"ratings: {len(constant):,} ({listed(constant['name'])}). They pull systems together."
+            f"ratings: {len(constant):,} (",
+            findings.annotators(constant["name"]),
+            "). They pull systems together.",
         )
 
 
@@ -201,8 +212,9 @@ def _extremes(annotators: pd.DataFrame, unit: str) -> Iterator[str]:
     for label, rows in (("Harshest", annotators), ("Most generous", annotators[::-1])):
         top = rows[:shown].to_dict("records")
         if top:
-            names = ", ".join(f"{row['name']!r} {row['bias']:+.2f}" for row in top)
-            yield f"{label} annotators, with their bias in {unit}: {names}."
+            biases = [Finding(Annotator(row["name"]), f" {row['bias']:+.2f}") for row in top]
+            opening = f"{label} annotators, with their bias in {unit}: "
+            yield Finding(opening, findings.joined(biases), ".")
 
 
 def _suggest_ordinal(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:

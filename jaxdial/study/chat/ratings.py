@@ -1,16 +1,18 @@
 """A chat study's ratings as plain values, read at one moment."""
 
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxdial.ratings.values import Attrition
 from jaxdial.reporting.tables import TextTable
 from jaxdial.study.chat import progress as chat_progress
 from jaxdial.study.chat import records as chat_records
 from jaxdial.study.questions import Question
 from jaxdial.study.store.database import snapshot, system_names
 from jaxdial.study.store.pinned_questions import pinned_questions
-from jaxdial.study.store.task_results import Transcript
+from jaxdial.study.store.task_results import IS_EXCLUDED, Transcript
 
 
 class Records(NamedTuple):
@@ -26,6 +28,7 @@ class Records(NamedTuple):
         further: The questions that were asked after the score.
         marks: Their rows of `chat_records.MARK_COLUMNS`.
         progress: Each system's conversations by status.
+        attrition: Each system's rated conversations, and those that annotators walked out of.
     """
 
     folder: Path
@@ -37,6 +40,7 @@ class Records(NamedTuple):
     further: list[Question]
     marks: list[list[Any]]
     progress: TextTable
+    attrition: dict[str, Attrition]
 
     @property
     def rated(self) -> Iterator[Transcript]:
@@ -46,12 +50,20 @@ class Records(NamedTuple):
                 if seat["number"] in self.counted:
                     yield chat_records.transcript(database, seat)
 
-    @property
-    def transcripts(self) -> list[Transcript]:
-        """One per annotator and conversation, so two for a human pair, as they are now."""
-        with snapshot(self.folder) as database:
-            seats = chat_records.seats(database)
-            return [chat_records.transcript(database, seat) for seat in seats]
+
+def attrition(database: sqlite3.Connection) -> dict[str, Attrition]:
+    """By system, the rated conversations and the abandoned ones, without excluded annotators'.
+
+    One that was left before anything was said tells nothing about its system.
+    """
+    rows = database.execute(
+        "SELECT system, count(*) FILTER (WHERE status = 'rated'), "
+        "count(*) FILTER (WHERE status = 'abandoned') "
+        "FROM seats JOIN conversations ON conversation = id "
+        f"WHERE NOT {IS_EXCLUDED} AND EXISTS (SELECT 1 FROM messages WHERE conversation = id) "
+        "GROUP BY system"
+    )
+    return {system: Attrition(rated, missing) for system, rated, missing in rows}
 
 
 def read_records(folder: Path) -> Records:
@@ -69,4 +81,5 @@ def read_records(folder: Path) -> Records:
             further=pinned_questions(database),
             marks=list(chat_records.mark_rows(database, counted)),
             progress=chat_progress.progress_table(chat_progress.by_system(database)),
+            attrition=attrition(database),
         )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,36 @@ import pandas as pd
 
 from jaxdial.calibration.results import Calibration
 from jaxdial.metrics.paper import distinct_n
-from jaxdial.ratings import Question, Request, read_ratings
+from jaxdial.ratings import Preferences, Ratings
 from jaxdial.reporting.calibration_tables import question_label, spread
 from jaxdial.reporting.tables import TextTable, number
 from jaxdial.study.answers import to_calibrate
 from jaxdial.study.chat.ratings import Records
 from jaxdial.study.chat.records import MARK_COLUMNS, replies_of
+from jaxdial.study.questions import Question
 
 PAPERS_QUESTIONS = {"score": "overall", "good": "good pairs", "bad": "bad pairs"}
 
 
-def questions(records: Records) -> list[Question]:
+def questions(records: Records) -> list[Ratings | Preferences]:
     """The ratings of `score`, `good` and `bad`, and of each further question that is no text."""
     scores = pd.DataFrame(records.scores, columns=records.score_columns)
-    flags = pd.DataFrame(records.marks, columns=MARK_COLUMNS)
-    of_marks = Request((0.0, 1.0), scores=["good", "bad"], lower_is_better=["bad"])
+    marks = pd.DataFrame(records.marks, columns=MARK_COLUMNS)
+    overall = Question.model_construct(name="score", kind="scale", scale=records.scale)
     further = [question for question in records.further if question.options]
-    return [
-        *read_ratings(scores.iloc[:, :4], Request(records.scale)),
-        *read_ratings(flags, of_marks),
+    found = [
+        to_calibrate(overall, scores[["system", "annotator", "score"]]),
+        *(_of_marks(name, marks) for name in ("good", "bad")),
         *(to_calibrate(one, scores[["system", "annotator", one.name]]) for one in further),
     ]
+    return [replace(one, attrition=records.attrition) for one in found]
+
+
+def _of_marks(name: str, marks: pd.DataFrame) -> Ratings:
+    flags = to_calibrate(Question.model_construct(name=name, kind="yes-no"), marks)
+    assert isinstance(flags, Ratings)
+    turn = np.unique(marks["turn"], return_inverse=True)[1]
+    return replace(flags, turn=turn, conversation=list(marks["conversation"]))
 
 
 def diversity(records: Records) -> dict[str, dict[str, Any]]:

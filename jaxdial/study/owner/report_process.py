@@ -2,13 +2,13 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from jaxdial.calibration.analysis import analyse
-from jaxdial.calibration.results import clear_together
+from jaxdial.calibration.questions import analyse_questions
 from jaxdial.reporting.page import report_page
 from jaxdial.reporting.pseudonyms import with_pseudonyms
-from jaxdial.study.report import read_report
+from jaxdial.study.report import Answered, read_report
 from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
 
@@ -19,14 +19,17 @@ def _tell(**fields: object) -> None:
 
 def _make_report(folder: str, title: str, method: str | None, annotator_ids: bool) -> str:
     study = read_report(Path(folder))
-    questions, results = study.questions, []
+    questions = study.directed()
     steps = len(questions) + 2
+
+    def announced() -> Iterator[Answered]:
+        for number, ratings in enumerate(questions, start=1):
+            step = f"Calibrating question {number} of {len(questions)}: {ratings.question}"
+            _tell(step=step, done=number / steps)
+            yield ratings
+
     keep_compiled_programs()
-    for number, ratings in enumerate(questions, start=1):
-        step = f"Calibrating question {number} of {len(questions)}: {ratings.question}"
-        _tell(step=step, done=number / steps)
-        results.append(analyse(ratings, method, None, 0))
-    results = clear_together(results)
+    results = analyse_questions(announced(), method, None, 0)
     _tell(step="Making the tables and plots", done=(steps - 1) / steps)
     if not annotator_ids:
         results = with_pseudonyms(results)

@@ -4,12 +4,13 @@ import json
 import sqlite3
 from collections.abc import Sequence
 
+from jaxdial.ratings.directions import sounds_unwanted
 from jaxdial.study.config import CONFIG, StudyConfig
-from jaxdial.study.questions import Question
+from jaxdial.study.questions import Question, directions
 from jaxdial.study.store.values import TASK, get_value, set_value
 from jaxdial.support.errors import JaxdialError
 
-_QUESTIONS = "questions"
+_QUESTIONS, _DIRECTIONS = "questions", "lower_is_better"
 _ANY_RATING = " UNION ALL ".join(
     f"SELECT 1 FROM {work} WHERE status = 'rated'" for work in ("seats", "trials")
 )
@@ -20,6 +21,11 @@ def pinned_questions(database: sqlite3.Connection) -> list[Question]:
     return [Question.model_validate(one) for one in get_value(database, _QUESTIONS, [])]
 
 
+def pinned_directions(database: sqlite3.Connection) -> dict[str, bool]:
+    """The `directions` that the study was last served with."""
+    return directions(pinned_questions(database)) | get_value(database, _DIRECTIONS, {})
+
+
 def pin_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
     """Record the task and the `[[questions]]` that are about to be served. The caller commits.
 
@@ -27,9 +33,11 @@ def pin_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
         Whether annotators will be asked anything else than before.
 
     Raises:
-        JaxdialError: If so, and the study has ratings.
+        JaxdialError: If so, and the study has ratings. Or if a new question needs a direction.
     """
     has_changed = check_questions(database, config)
+    _require_directions(config.questions, pinned_questions(database))
+    set_value(database, _DIRECTIONS, directions(config.asked))
     set_value(database, TASK, config.task)
     stored = [one.model_dump(mode="json", exclude_unset=True) for one in config.questions]
     set_value(database, _QUESTIONS, stored)
@@ -48,6 +56,17 @@ def check_questions(database: sqlite3.Connection, config: StudyConfig) -> bool:
             "or start a new study."
         )
     return change is not None
+
+
+def _require_directions(questions: Sequence[Question], before: Sequence[Question]) -> None:
+    """A question that has been served goes on without one, and its report asks instead."""
+    settled = {*directions(questions), *(one.name for one in before)}
+    for question in questions:
+        if question.options and question.name not in settled and sounds_unwanted(question.name):
+            raise JaxdialError(
+                f"Is less of {question.name!r} better, or more? Give that question "
+                f"lower_is_better = true or false in {CONFIG}."
+            )
 
 
 def _change(before: Sequence[Question], now: Sequence[Question]) -> str | None:

@@ -10,9 +10,8 @@ from playwright.sync_api import expect
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.replies import SystemReply
-from jaxdial.study.chat.ratings import read_records
 from jaxdial.study.report import read_report
-from tests.study.helpers import remote, write_study
+from tests.study.helpers import remote, transcripts_of, write_study
 from tests.study.test_browser import press
 from tests.study.test_page import LONG_REPLY, PHONE, button, consent, send, tap
 from tests.study.trials.helpers import (
@@ -127,7 +126,7 @@ def test_a_chat_asks_further_questions_and_pins_them(browser, serve, endpoint, c
     expect(page.locator("details dd")).to_have_text(["yes", "Just so."])
     page.close()
     server.kill()
-    assert read_records(tmp_path).transcripts[0]["answers"] == {"wrong": True, "why": "Just so."}
+    assert transcripts_of(tmp_path)[0]["answers"] == {"wrong": True, "why": "Just so."}
     assert cli("study", "export", tmp_path).code == 0
     (row,) = read_csv(tmp_path / "export/scores.csv")
     assert (row["score"], row["wrong"], row["why"]) == ("4", "1", "Just so.")

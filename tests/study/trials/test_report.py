@@ -1,7 +1,6 @@
 """What `calibrate DIR` makes of `rate` and `compare`."""
 
 import csv
-import json
 import shlex
 from dataclasses import replace
 
@@ -11,8 +10,8 @@ import pytest
 import jaxdial
 from benchmarks.annotator import Annotator
 from jaxdial.calibration.analysis import analyse
-from jaxdial.cli.calibrate_output import print_results, print_study
-from jaxdial.ratings import make_request, read_table
+from jaxdial.ratings import directed, make_request, read_table
+from jaxdial.reporting.calibration_report import CalibrationReport
 from jaxdial.study.report import read_report
 from jaxdial.study.store import exclusions, exports
 from tests.helpers import ROOT, assert_refused, json_lines
@@ -25,7 +24,7 @@ def by_length(trial):
     return "left" if left > right else "right"
 
 
-def test_the_guides_three_commands_give_a_ranking(cli, serve, tmp_path, monkeypatch, capsys):
+def test_the_guides_three_commands_give_a_ranking(cli, serve, tmp_path, monkeypatch):
     lines = (ROOT / "docs/guide.md").read_text("utf-8").replace("$ ", "").splitlines()
     init, serving, calibrate = (shlex.split(one)[1:] for one in lines if one.startswith("jaxdial "))
     (tmp_path / "examples").symlink_to(ROOT / "examples")
@@ -46,14 +45,11 @@ def test_the_guides_three_commands_give_a_ranking(cli, serve, tmp_path, monkeypa
     # A study can have preferences and scores, whose tables have different columns.
     winner = jaxdial.calibrate(folder, winner="winner")
     table = pd.DataFrame({"system": [*"aabb"], "annotator": [*"uvuv"], "score": [4, 3, 1, 1]})
-    results = [winner, jaxdial.calibrate(table, method="fitted")]
-    capsys.readouterr()
-    print_results(results, "csv", None)
-    rows = list(csv.DictReader(capsys.readouterr().out.splitlines()))
+    both = CalibrationReport(winner=winner, score=jaxdial.calibrate(table, method="fitted"))
+    rows = list(csv.DictReader(both.render("csv").splitlines()))
     found = [(row["question"], row["name"], row["wins"]) for row in rows[::2]]
     assert found == [("winner", "thorough", "24"), ("score", "a", "")]
-    print_results(results, "markdown", "systems")
-    for part in capsys.readouterr().out.split("\n\n"):
+    for part in both.render("markdown").split("\n\n"):
         assert len({line.count("|") for line in part.splitlines()}) == 1
 
 
@@ -61,7 +57,7 @@ def test_the_guides_three_commands_give_a_ranking(cli, serve, tmp_path, monkeypa
     ("file", "flags"),
     [
         ("preferences.csv", {"winner": "winner"}),
-        ("scores.csv", {"score": "wrong", "lower_is_better": True}),
+        ("scores.csv", {"score": "wrong"}),
     ],
 )
 def test_a_study_is_calibrated_as_its_exports_are_by_item(study_of, tmp_path, file, flags):
@@ -72,7 +68,8 @@ def test_a_study_is_calibrated_as_its_exports_are_by_item(study_of, tmp_path, fi
     exclusions.decide(tmp_path, ["bob"], True, "a test")
     exports.export(tmp_path, tmp_path / "export", overwrite=False)
     assert len(json_lines(tmp_path / "export/trials.jsonl")) == 21
-    (expected,) = read_table(tmp_path / "export" / file, make_request(item="item", **flags))
+    exported = read_table(tmp_path / "export" / file, make_request(**flags))
+    (expected,) = directed(exported, "score" in flags, None)
     assert [one.question for one in read_report(tmp_path).questions] == ["winner", "wrong"]
     (found,) = read_report(tmp_path, [expected.question]).questions
     assert found.warnings == ["Excluded annotators: 1. Their ratings, which are left out: 6."]
@@ -91,7 +88,7 @@ def test_nothing_is_guessed_from_names(study_of, tmp_path):
     assert list(choices.outcome) == list(choices.left == 0)
 
 
-def test_a_study_that_has_just_begun_says_what_it_lacks(study_of, cli, tmp_path, capsys):
+def test_a_study_that_has_just_begun_says_what_it_lacks(study_of, cli, tmp_path):
     study = study_of("rate", reply_set(3, 2), questions=[WHY, SCORE | {"scale": [0, 2]}])
     study.work("ann", lambda view: {"score": writers(view)[0]}, most=2)
     report = read_report(tmp_path)
@@ -101,10 +98,10 @@ def test_a_study_that_has_just_begun_says_what_it_lacks(study_of, cli, tmp_path,
     assert (scores.scale, list(scores.item)) == ((0, 2), [0, 0])
     # Without items the fit needs no compiling.
     results = [analyse(replace(scores, item=None), "fitted", 100, 0)]
-    print_study(report, results, "json")
-    assert list(json.loads(capsys.readouterr().out)["questions"]) == ["score"]
-    print_study(report, results, "markdown")
-    shown = capsys.readouterr().out
+    printed = CalibrationReport(score=results[0])
+    printed.overview = report.overview(results)
+    assert list(printed.to_dict()["questions"]) == ["score"]
+    shown = printed.render("markdown")
     assert "| score | How good? (0: bad, 2: fine) |" in shown
     assert f"| 1 | {max(scores.system_names)} | 1 |" in shown
     assert_refused(cli("calibrate", tmp_path, "--score", "why"), "free text", "'score'")

@@ -1,0 +1,190 @@
+"""Rows that do not count: those that the user rules out, and those that the table marks as bad.
+
+Each step passes the other rows on, and leaves a warning with its count.
+"""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from jaxdial.ratings import findings, marks
+from jaxdial.ratings.columns import folded, only_column
+from jaxdial.ratings.findings import Finding, Part, Private
+from jaxdial.ratings.request import Condition, Request, comparable
+from jaxdial.ratings.table import Cases, Row, Table
+from jaxdial.support.errors import listed
+
+_MOST_VALUES_SHOWN = 8
+# The id of one submission, which tells ratings apart as a conversation or an item does.
+_SUBMISSION = re.compile(
+    r"(assignment|response|submission|annotation|rating|vote)id$|^conversation(id)?$"
+)
+# What may differ between a row and its copy: pandas' index, and when it was stored.
+_INDEX = {"", "index", "unnamed:0", "indexlevel0"}
+_TIME = re.compile(r"(time|timestamp|tstamp|date|edat|seconds)$")
+_FLAGS = {"", "0", "1", "yes", "no", "true", "false"}
+_CHANCE_CONFLICTS, _CHANCE_SHARE = 2, 0.2
+
+
+class RoleColumns(NamedTuple):
+    """The numbers of the columns that a reader uses.
+
+    Attributes:
+        answers: The scores or the winners.
+        annotators: Who gave them.
+        cases: The conversations and the items.
+        turns: The turns within those.
+        others: The rest, such as the systems.
+    """
+
+    answers: Collection[int]
+    annotators: Collection[int]
+    cases: Collection[int]
+    turns: Collection[int]
+    others: Collection[int]
+
+    @property
+    def used(self) -> set[int]:
+        """All of them."""
+        return {column for role in self for column in role}
+
+
+def present(*columns: int | None) -> list[int]:
+    """Those of `columns` that the table has, each once."""
+    return [column for column in dict.fromkeys(columns) if column is not None]
+
+
+def screened(
+    rows: Iterator[Row], table: Table, request: Request, roles: RoleColumns
+) -> Iterator[Row]:
+    """The `rows` that count. Only the cells of `roles` are sure to be kept."""
+    conditions: dict[int, list[Condition]] = {}
+    for condition in request.where:
+        conditions.setdefault(only_column(table, "where", condition.column), []).append(condition)
+    for mark in marks.found_in(map(folded, table.header.cells), roles.used):
+        asked = [one.value for one in conditions.get(mark.column, ()) if one.equal]
+        if mark.kind not in request.keep and not any(map(mark.is_bad, asked)):
+            # An annotator's failure counts also if it stands in a row that `--where` rules out.
+            by_annotator = mark.kind == marks.INATTENTIVE and len(roles.annotators) == 1
+            rows = _unmarked(rows, table, mark, min(roles.annotators) if by_annotator else None)
+    for column, own in conditions.items():
+        rows = _where(rows, table, column, own, column in roles.annotators)
+    if "doubled" not in request.keep and (identity := _identity(table, roles)):
+        rows = _without_copies(rows, table, roles, identity)
+    return rows
+
+
+def _unmarked(
+    rows: Iterator[Row], table: Table, mark: marks.Mark, annotator: int | None
+) -> Iterator[Row]:
+    """Leave out the rows with a `mark`, and given the `annotator`'s column, all of their work."""
+    failed: set[str] = set()
+    if annotator is not None:
+        stored = list(rows)
+        failed = {row.cells[annotator] for row in stored if mark.is_bad(row.cells[mark.column])}
+        failed.discard("")
+        rows = iter(stored)
+    left_out, total = Cases(), 0
+    for row in rows:
+        total += 1
+        if mark.is_bad(row.cells[mark.column]) or (failed and row.cells[annotator or 0] in failed):
+            left_out.add(row.place)
+        else:
+            yield row
+    if left_out:
+        who = Finding(f" Annotators: {len(failed):,} (", findings.annotators(sorted(failed)), ").")
+        table.warnings.append(
+            Finding(
+                f"Rows left out, as {table.header.cells[mark.column]!r} {mark.meaning}: ",
+                f"{left_out} of {total:,}.",
+                who if failed else "",
+                f" --keep {mark.kind} puts them back.",
+            )
+        )
+
+
+def _where(
+    rows: Iterator[Row], table: Table, column: int, conditions: list[Condition], holds_ids: bool
+) -> Iterator[Row]:
+    """A row must have one of the values that are asked of a column, and none that are ruled out."""
+    wanted = {comparable(one.value) for one in conditions if one.equal}
+    unwanted = {comparable(one.value) for one in conditions if not one.equal}
+    seen: Counter[str] = Counter()
+    left_out = Cases()
+    for row in rows:
+        value = comparable(row.cells[column])
+        seen[value] += 1
+        if value in unwanted or (wanted and value not in wanted):
+            left_out.add(row.place)
+        else:
+            yield row
+    parts: list[Part] = ["Rows left out by"]
+    for one in conditions:
+        # What is ruled out may be the id of someone who is not in the result.
+        shown = Private(one.value) if holds_ids or not one.equal else one.value
+        parts += [f" --where {one.column}{'=' if one.equal else '!='}", shown]
+    parts.append(f": {left_out or 0} of {seen.total():,}.")
+    if seen and (absent := (wanted | unwanted) - seen.keys()):
+        values = listed((value for value, _ in seen.most_common()), _MOST_VALUES_SHOWN)
+        note = f" No row has {listed(sorted(absent))} there; the values are {values}."
+        parts.append(Private(note, " A value matched no row."))
+    table.warnings.append(Finding(*parts))
+
+
+def _identity(table: Table, roles: RoleColumns) -> list[int]:
+    """The columns that say what an annotator rated. Without any, equal rows are equal opinions."""
+    header = [folded(name) for name in table.header.cells]
+    submissions = [column for column, name in enumerate(header) if _SUBMISSION.search(name)]
+    return [*roles.cases, *submissions] if roles.annotators else []
+
+
+def _without_copies(
+    rows: Iterator[Row], table: Table, roles: RoleColumns, identity: Sequence[int]
+) -> Iterator[Row]:
+    """Leave out each row that repeats an earlier one: its annotator, its case and its answers.
+
+    Where rows that are otherwise equal often differ in their answers, the table lacks a column that
+    tells its ratings apart, such as the turn. Rows then agree by chance, and all are kept.
+    """
+    used, header = roles.used, [folded(name) for name in table.header.cells]
+    incidental = {c for c, name in enumerate(header) if name in _INDEX or _TIME.search(name)} - used
+    compared = [c for c in range(len(header)) if c not in incidental and c not in roles.answers]
+    stored, keys, answers = [], [], []
+    values: set[str] = set()
+    for place, cells in rows:
+        answer = tuple(comparable(cells[column]) for column in roles.answers)
+        values.update(answer)
+        is_known = any(cells[column] for column in identity)
+        keys.append(hash(tuple(cells[column] for column in compared) if is_known else place))
+        answers.append(hash(answer))
+        # Other columns may hold whole conversations.
+        stored.append(Row(place, [sys.intern(c) if n in used else "" for n, c in enumerate(cells)]))
+    # Rare flags on the turns of a conversation nearly always agree.
+    may_be_turns = values <= _FLAGS and not roles.turns
+    is_copy = _copies(keys, answers, strict=may_be_turns)
+    left_out = Cases()
+    for row, copy in zip(stored, is_copy, strict=True):
+        if copy:
+            left_out.add(row.place)
+        else:
+            yield row
+    if left_out:
+        table.warnings.append(
+            f"Rows left out, as each is a copy of an earlier one: {left_out} of {len(stored):,}. "
+            "--keep doubled puts them back."
+        )
+
+
+def _copies(keys: list[int], answers: list[int], strict: bool) -> list[bool]:
+    """Whether each row is one. If `strict`, a single key with two answers means that none is."""
+    rows = pd.DataFrame({"key": keys, "answer": answers}, dtype="int64")
+    is_copy = rows.duplicated()
+    repeated = rows["key"][rows["key"].duplicated()].nunique()
+    different = rows["key"][~is_copy]
+    conflicts = different[different.duplicated()].nunique()
+    allowed = 0 if strict else max(_CHANCE_CONFLICTS, _CHANCE_SHARE * repeated)
+    return (is_copy & (conflicts <= allowed)).tolist()
