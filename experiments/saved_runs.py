@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdial.api.candidates import select_again
-from jaxdial.api.recorded import evaluate
-from jaxdial.api.systems import System
+import jaxdial
 from jaxdial.conversation.dialogues import Example, examples_of
 from jaxdial.decoding.decoder import load_decoder
 from jaxdial.decoding.selection import selector_of
 from jaxdial.dialogues import read_dialogues
+from jaxdial.replies.journal import Journal
+from jaxdial.replies.writing import record_writer
 from jaxdial.search import Strategy
-from jaxdial.support.files import atomic_write, write_bytes
+from jaxdial.simulation.corpus import answer_corpus
+from jaxdial.support.files import write_bytes
+from jaxdial.systems.model import ModelSystem
 
 TUNING_HALF, REPORTED_HALF = 0, 1
 
@@ -69,11 +71,11 @@ class SavedRuns:
 
         def run() -> dict:
             systems = {
-                label: System(decoder_of(model), setup.strategy, selector_of(setup.selector))
+                label: ModelSystem(decoder_of(model), setup.strategy, selector_of(setup.selector))
                 for label, setup in setups.items()
             }
-            with atomic_write(self.folder / f"{name}.jsonl") as output:
-                return evaluate(systems, examples, replay=replay, output=output)
+            with record_writer(self.folder / f"{name}.jsonl") as write:
+                return answer_corpus(systems, examples, replay, write, Journal())
 
         return self.saved(name, run)
 
@@ -81,8 +83,10 @@ class SavedRuns:
         """Choose again among the candidates of the run called `name`."""
 
         def run() -> dict:
-            chosen = [selector_of(selector) for selector in selectors]
+            needs_model = any(selector.startswith("mmi") for selector in selectors)
             candidates = self.folder / f"{name}.jsonl"
-            return select_again(candidates, chosen, lambda _: decoder_of(model).priors)
+            return dict(
+                jaxdial.select(candidates, select=selectors, model=model if needs_model else None)
+            )
 
         return self.saved(f"{name}-selected", run)

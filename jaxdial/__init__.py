@@ -10,18 +10,23 @@ from jaxdial.support.errors import JaxdialError
 if TYPE_CHECKING:
     from jaxdial.api.calibrating import calibrate
     from jaxdial.api.comparing import compare
-    from jaxdial.api.comparison import Comparison
+    from jaxdial.api.decoding import decode
     from jaxdial.api.judging import judge
+    from jaxdial.api.selecting import select
     from jaxdial.api.training import train
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
+    from jaxdial.reporting.comparison import Comparison
+    from jaxdial.reporting.decoding import DecodedMessage, Decoding
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Beam",
     "Calibration",
     "Candidate",
     "Comparison",
+    "DecodedMessage",
+    "Decoding",
     "DiverseBeam",
     "Greedy",
     "IterativeBeam",
@@ -32,8 +37,10 @@ __all__ = [
     "Sample",
     "calibrate",
     "compare",
+    "decode",
     "judge",
     "load",
+    "select",
     "train",
 ]
 
@@ -41,7 +48,11 @@ __all__ = [
 _HOMES = {
     "Calibration": "calibration.results",
     "calibrate": "api.calibrating",
-    "Comparison": "api.comparison",
+    "Comparison": "reporting.comparison",
+    "DecodedMessage": "reporting.decoding",
+    "Decoding": "reporting.decoding",
+    "decode": "api.decoding",
+    "select": "api.selecting",
     "compare": "api.comparing",
     "Responder": "decoding.responder",
     "load": "decoding.responder",

@@ -67,6 +67,8 @@ def cli(capsys, monkeypatch):
     def run(*arguments, stdin=""):
         capsys.readouterr()
         monkeypatch.setattr(sys, "argv", ["jaxdial", *map(str, arguments)])
+        # An interrupted command would end this process at once.
+        monkeypatch.setattr("jaxdial.cli._abandon_searches", lambda status: None)
         monkeypatch.setattr(sys, "stdin", io.StringIO(stdin))
         with pytest.raises(SystemExit) as stop:
             main()

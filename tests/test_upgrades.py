@@ -10,10 +10,10 @@ import pytest
 
 import jaxdial
 from jaxdial import JaxdialError
-from jaxdial.api import candidates
 from jaxdial.decoding.strategies import check_strategy
 from jaxdial.dialogues import read_dialogues
 from jaxdial.models.lstm import folder as model_folder
+from jaxdial.replies import candidate_files
 from jaxdial.search.strategies import STRATEGIES
 from jaxdial.study import config
 from jaxdial.study.chat.ratings import read_records
@@ -90,11 +90,11 @@ def test_a_checkpoint_is_upgraded_once(run, add_step):
 
 
 def test_candidates_and_a_studys_settings_are_upgraded(run, study, add_step):
-    add_step(candidates.FORMAT, lambda old: old | {"reference": old["reference"].upper()})
+    add_step(candidate_files.CANDIDATES, lambda old: old | {"reference": old["reference"].upper()})
     add_step(config.FORMAT, lambda old: old | {"title": old["instructions"]})
-    first = next(candidates.read_candidates(run / "candidates.jsonl"))
+    first = next(candidate_files.read_candidates(run / "candidates.jsonl"))
     assert first.reference == "HELLO, HOW ARE YOU?"
-    assert first.format_version == candidates.FORMAT.version
+    assert first.format_version == candidate_files.CANDIDATES.version
     assert config.read_config(study).title == "Chat."
 
 
@@ -117,7 +117,7 @@ def test_newer_files_are_refused_with_the_cure(run, study):
     for read, path in [
         (jaxdial.load, run),
         (checkpoint.load_checkpoint, run),
-        (lambda path: list(candidates.read_candidates(path)), run / "candidates.jsonl"),
+        (lambda path: list(candidate_files.read_candidates(path)), run / "candidates.jsonl"),
         (config.read_config, study),
         (database.open_for_writing, study),
         (read_records, study),

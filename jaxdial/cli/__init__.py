@@ -72,12 +72,9 @@ def main(command: str | None = None) -> None:
 
 def _abandon_searches(status: int) -> None:
     """All is saved by now. Python would still wait for a running search, which can take minutes."""
-    searching = [thread for thread in threading.enumerate() if thread.name.startswith("search_")]
-    for thread in searching:
-        thread.join(1)
-        if thread.is_alive():
-            sys.stdout.flush()
-            os._exit(status)
+    if any(thread.name.startswith("search_") for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(status)
 
 
 def _show_version(asked: bool) -> None:

@@ -3,20 +3,18 @@
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from jaxdial.cli.terminal import printable_lines
+from jaxdial.cli.options import OUTPUT, AsJson, PrintFormat, flag
+from jaxdial.cli.search_flags import STRATEGY_HELP
+from jaxdial.cli.terminal import output_to_stderr, print_result
 from jaxdial.support.settings import only_with
 
 log = logging.getLogger(__name__)
 
-_ASKING, _OUTPUT = "Asking systems", "Output"
-
-
-def _flag(panel: str, description: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=description, rich_help_panel=panel, **more)
+_ASKING = "Asking systems"
 
 
 def compare(
@@ -40,54 +38,53 @@ def compare(
         str | None, Option(help="Of the files, such as cp1252 or utf-16.", show_default="UTF-8")
     ] = None,
     data: Annotated[
-        Path | None, _flag(_ASKING, "The prompts or dialogues to answer, with any references.")
+        Path | None, flag(_ASKING, "The prompts or dialogues to answer, with any references.")
     ] = None,
     systems: Annotated[
-        Path | None, _flag(_ASKING, "The models, endpoints and files.", metavar="FILE.toml")
+        Path | None, flag(_ASKING, "The models, endpoints and files.", metavar="FILE.toml")
+    ] = None,
+    strategy: Annotated[list[str] | None, flag(_ASKING, STRATEGY_HELP)] = None,
+    model: Annotated[
+        str | None,
+        flag(
+            _ASKING,
+            "The folder or Hugging Face name for --strategy.",
+            show_default="the bundled model",
+        ),
     ] = None,
     resume: Annotated[
-        bool, _flag(_ASKING, "With --overwrite, keep the replies that still fit.", "--resume")
+        bool, flag(_ASKING, "With --overwrite, keep the replies that still fit.", "--resume")
     ] = False,
     output: Annotated[
-        Path | None, _flag(_OUTPUT, "Write all replies, as .jsonl or .csv, and resume from them.")
+        Path | None,
+        flag(
+            OUTPUT,
+            "Write all replies, as .jsonl or .csv, and resume from them.",
+            show_default="new replies go to runs/",
+        ),
     ] = None,
-    as_json: Annotated[bool, _flag(_OUTPUT, "Print one JSON object.", "--json")] = False,
-    form: Annotated[
-        Literal["text", "json", "csv", "markdown", "latex", "html"],
-        _flag(_OUTPUT, "What to print.", "--format", case_sensitive=False),
-    ] = "text",
+    json: AsJson = False,
+    format: PrintFormat = "text",
     report: Annotated[
         Path | None,
-        _flag(_OUTPUT, "Write a page with the replies side by side.", metavar="FILE.html"),
+        flag(OUTPUT, "Write a page with the replies side by side.", metavar="FILE.html"),
     ] = None,
     overwrite: Annotated[
-        bool, _flag(_OUTPUT, "Replace --output and --report.", "--overwrite")
+        bool, flag(OUTPUT, "Replace --output and --report.", "--overwrite")
     ] = False,
 ) -> None:
     """Compare systems' replies by automatic figures, each with an interval."""
+    flags = dict(locals())
     only_with("--output or --report", output or report, overwrite=overwrite)
-    only_with("--systems and --output", systems and output, resume=resume)
-    from jaxdial.api import comparing as api
-
-    result = api.compare(
-        replies or [],
-        data=data,
-        systems=systems,
-        output=output,
-        metric=metric or (),
-        baseline=baseline,
-        limit=limit,
-        tokenize=tokenize,
-        encoding=encoding,
-        format=form,
-        json=as_json,
-        report=report,
-        overwrite=overwrite,
-        resume=resume,
+    only_with(
+        "--output, and --systems or --strategy", output and (systems or strategy), resume=resume
     )
-    text = str(result)
-    print(printable_lines(text) if form == "text" else text, end="", flush=True)
+    from jaxdial.api import comparing
+
+    with output_to_stderr():
+        result = comparing.compare(flags.pop("replies") or [], **flags)
+    print_result(result)
     # The tables have the warnings below them, so a terminal shows them already.
-    if as_json or form != "text" or not sys.stdout.isatty():
+    if result.format != "text" or not sys.stdout.isatty():
         for warning in result["warnings"]:
             log.warning("%s", warning)

@@ -54,10 +54,14 @@ def output_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
+def terminal_width() -> int | None:
+    """What text is folded to, unless it goes into a file or pipe."""
+    return min(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else None
+
+
 def print_result(result: Result) -> None:
     """Print a command's result in its `format`. Into a file or pipe, no line is folded."""
-    width = min(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else None
-    text = result.render(result.format, width)
+    text = result.render(result.format, terminal_width())
     print(printable_lines(text) if result.format == "text" else text, end="", flush=True)
 
 

@@ -1,88 +1,57 @@
-"""What an unfinished run has computed, kept so that it can be resumed.
+"""The replies of an unfinished run, each saved as it arrives, so that none is asked for twice.
 
-A resumed run takes the same steps from the beginning, and finds the slow ones' results here. So
-it needs no state of its own, and ends with the same file and figures as an unbroken run.
+A reply's key holds all that decides it: the system, its signature and the item's context. A resumed
+run therefore needs no state of its own. It starts from the beginning, and finds its replies here.
 """
 
 import hashlib
 import json
 import logging
-import shutil
 import sqlite3
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
+from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import atomic_write, remove_partial_files
+from jaxdial.support.files import remove_partial_files
 from jaxdial.support.formats import Format
+from jaxdial.support.signatures import without_release
 
 log = logging.getLogger(__name__)
 
-# A journal is resumed only by the release that began it, whose version the signature holds.
-FORMAT: Format[sqlite3.Connection] = Format(upgrades={})
+Settings = Mapping[str, Any]
+
 _AFRESH = "with --overwrite and without --resume"
-_SCHEMA = (
-    "CREATE TABLE run (settings TEXT NOT NULL)",
-    "CREATE TABLE results (key TEXT PRIMARY KEY, value TEXT NOT NULL, replies INTEGER NOT NULL)",
+_BEGUN_AFRESH = "begun afresh"
+_REPLIES = (
+    "CREATE TABLE replies (key TEXT PRIMARY KEY, signature TEXT NOT NULL, reply TEXT NOT NULL)"
+)
+_BATCHES = (
+    "CREATE TABLE batches (step INTEGER PRIMARY KEY, key TEXT NOT NULL, replies TEXT NOT NULL)"
 )
 
 
-class Result(NamedTuple):
-    """A step's `key`, its result as JSON values, and the number of replies in that."""
+def _by_item(database: sqlite3.Connection) -> sqlite3.Connection:
+    """Version 1 had a row per step: `compare`'s were replies, and `decode`'s batches or scores."""
+    database.execute(_REPLIES)
+    database.execute(_BATCHES)
+    for step, key, saved in database.execute("SELECT rowid, key, value FROM results WHERE replies"):
+        value = json.loads(saved)
+        if isinstance(value, dict):
+            row = step, key, json.dumps(value["replies"])
+            database.execute("INSERT INTO batches VALUES (?, ?, ?)", row)
+        else:
+            reply = dict(zip(("text", "candidates", "truncated", "signature"), value, strict=True))
+            row = key, reply["signature"], json.dumps(reply)
+            database.execute("INSERT INTO replies VALUES (?, ?, ?)", row)
+    database.execute("DROP TABLE results")
+    return database
 
-    key: str
-    value: Any
-    replies: int = 0
 
-
-class Journal:
-    """The results of a run's steps. Without a database it keeps nothing."""
-
-    def __init__(self, database: sqlite3.Connection | None = None) -> None:
-        self._database, self._steps = database, 0
-
-    @property
-    def keeps(self) -> bool:
-        """Whether results are saved at all."""
-        return self._database is not None
-
-    def next_key(self, inputs: Any) -> str:
-        """The key of the run's next step, whose result depends on the JSON values `inputs`."""
-        self._steps += 1
-        return digest([self._steps, inputs])
-
-    def get(self, key: str) -> Any:
-        """The value that was saved under `key`, or None."""
-        if self._database is None:
-            return None
-        row = self._database.execute("SELECT value FROM results WHERE key = ?", [key]).fetchone()
-        return json.loads(row[0]) if row else None
-
-    def save(self, results: Iterable[Result]) -> None:
-        """Have all of `results` on disk before this returns."""
-        if self._database is None:
-            return
-        rows = [(key, json.dumps(value), replies) for key, value, replies in results]
-        with self._database:
-            self._database.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
-
-    def numbers(self, inputs: Any, compute: Callable[[], list[float]]) -> list[float]:
-        """One whole step: the numbers that were saved for `inputs`, or else `compute`'s."""
-        key = self.next_key(inputs)
-        found: list[float] | None = self.get(key)
-        if found is None:
-            found = compute()
-            self.save([Result(key, found)])
-        return found
-
-    def count_replies(self) -> int:
-        """How many replies are saved."""
-        if self._database is None:
-            return 0
-        return int(self._database.execute("SELECT total(replies) FROM results").fetchone()[0])
+FORMAT: Format[sqlite3.Connection] = Format(upgrades={2: _by_item})
 
 
 def digest(values: Iterable[Any]) -> str:
@@ -93,92 +62,135 @@ def digest(values: Iterable[Any]) -> str:
     return found.hexdigest()[:24]
 
 
+class Journal:
+    """Systems' replies, by item. Without a database it keeps nothing."""
+
+    def __init__(self, database: sqlite3.Connection | None = None) -> None:
+        self._database = database
+        self._signatures = [row[0] for row in self._rows("SELECT DISTINCT signature FROM replies")]
+        self._used: set[str] = set()
+        self._step = 0
+
+    def __len__(self) -> int:
+        """How many replies it holds."""
+        in_batches = "SELECT total(json_array_length(replies)) FROM batches WHERE step > ?"
+        counts = self._rows("SELECT count(*) FROM replies") + self._rows(in_batches, self._step)
+        return int(sum(count for (count,) in counts))
+
+    def recall(self, system: str, signature: str, items: Sequence[Item]) -> dict[str, SystemReply]:
+        """The replies to `items` that were saved under the same settings, by the items' ids."""
+        found = {}
+        for earlier in self._signatures:
+            if without_release(earlier) != without_release(signature):
+                continue
+            for name, key in keys_of(system, earlier, items).items():
+                for (saved,) in self._rows("SELECT reply FROM replies WHERE key = ?", key):
+                    fields = json.loads(saved)
+                    found[name] = SystemReply(**fields | {"candidates": (*fields["candidates"],)})
+                    self._used.add(key)
+        return found
+
+    def save(self, signature: str, replies: Mapping[str, SystemReply]) -> None:
+        """Have `replies`, under their `keys_of`, on disk before this returns."""
+        if self._database is None:
+            return
+        rows = [(key, signature, json.dumps(reply._asdict())) for key, reply in replies.items()]
+        with self._database:
+            self._database.executemany("REPLACE INTO replies VALUES (?, ?, ?)", rows)
+        self._used.update(replies)
+
+    @property
+    def has_batches(self) -> bool:
+        """Whether `decode` began it in version 1, and not all of that is recalled yet."""
+        return bool(self._rows("SELECT 1 FROM batches WHERE step > ? LIMIT 1", self._step))
+
+    def recall_batches(self, prompts: Sequence[list[int]]) -> list[dict[str, Any]]:
+        """The searches that version 1 saved for the first of `prompts`, which are token ids.
+
+        It keyed a batch by its step and its prompts, so they must come in the order of that run.
+        """
+        found: list[dict[str, Any]] = []
+        query = "SELECT * FROM batches WHERE step > ? ORDER BY step LIMIT 1"
+        while rows := self._rows(query, self._step):
+            step, key, saved = rows[0]
+            replies = json.loads(saved)
+            if key != digest([step, prompts[len(found) : len(found) + len(replies)]]):
+                break
+            found += replies
+            self._step = step
+        return found
+
+    def forget_used(self) -> None:
+        """Remove the replies that this run has recalled or saved, since its output holds them."""
+        assert self._database
+        with self._database:
+            self._database.executemany("DELETE FROM replies WHERE key = ?", zip(self._used))
+            self._database.execute("DELETE FROM batches WHERE step <= ?", [self._step])
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        return self._database.execute(query, values).fetchall() if self._database else []
+
+
+def keys_of(system: str, signature: str, items: Sequence[Item]) -> dict[str, str]:
+    """The key of the reply to each of `items`, by its id.
+
+    The id counts only where it tells equal contexts apart, so items may be renumbered.
+    """
+    repeats = Counter(item.digest for item in items)
+    return {
+        item.id: digest(
+            [system, signature, item.digest, item.id if repeats[item.digest] > 1 else None]
+        )
+        for item in items
+    }
+
+
 def journal_path(output: Path) -> Path:
     """Where the run that is to write `output` keeps its journal."""
     return output.with_name(f"{output.name}.unfinished")
 
 
 @contextmanager
-def resumable_output(
-    output: Path, settings: dict[str, Any], resume: bool, overwrite: bool
-) -> Iterator[tuple[IO[bytes], Journal]]:
-    """Keep a journal beside `output`, until that is complete.
+def journal_beside(
+    output: Path, settings: Settings, overwrite: bool, resume: bool, to_go_on: str
+) -> Iterator[Journal]:
+    """The journal of the run that writes `output` inside this block.
+
+    If the block ends well, the journal is removed, unless it has replies that the run did not use.
 
     Args:
         output: The file that the run is to write.
-        settings: All that decides the results, as JSON values by the names that users know.
-        resume: Whether to go on with an earlier journal, which must have the same `settings`.
-        overwrite: Whether an earlier journal may be discarded otherwise.
-
-    Yields:
-        A file whose content becomes `output` if the block ends well, and the journal.
+        settings: What must be equal to go on with an earlier journal, as JSON values by the names
+            that users know. The release in a signature does not count.
+        overwrite: Whether replies of other runs may be dropped.
+        resume: Whether, in spite of `overwrite`, an earlier journal goes on. One that this very
+            command began always does.
+        to_go_on: What to tell a user whose run has stopped.
     """
-    path = journal_path(output)
-    with _reporting(path, f"Begin again {_AFRESH}."):
-        if path.exists() and not resume:
-            _discard(path, overwrite)
-        with closing(_locked(path)) as database:
-            _begin(
-                database, path, settings, f"Repeat that run's command, or begin again {_AFRESH}."
-            )
-            remove_partial_files(output)
-            journal = Journal(database)
-            if resume:
-                log.info(f"resuming with {journal.count_replies():,} replies")
-            with (
-                _kept_on_failure(journal, database, path, "repeat with --resume"),
-                written_at_the_end(output) as file,
-            ):
-                yield file, journal
-        path.unlink()
-
-
-@contextmanager
-def lasting_journal(output: Path) -> Iterator[Journal]:
-    """A journal beside `output`, for results whose keys hold all that decides them.
-
-    Any later run may therefore go on with it. It is removed once the block ends well.
-    """
-    path = journal_path(output)
-    with _reporting(path, "Delete it to begin again."):
-        with closing(_locked(path)) as database:
-            _begin(database, path, {"the command": "compare"}, "Finish that run, or delete this.")
-            remove_partial_files(output)
-            journal = Journal(database)
-            with _kept_on_failure(journal, database, path, "repeat the command"):
-                yield journal
-        path.unlink()
-
-
-@contextmanager
-def _kept_on_failure(
-    journal: Journal, database: sqlite3.Connection, path: Path, cure: str
-) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        if kept := journal.count_replies():
-            log.info(f"{path} keeps {kept:,} replies. To go on, {cure}.")
-        else:
-            database.close()
+    path, afresh = journal_path(output), overwrite and not resume
+    with _reporting(path):
+        if afresh and path.exists() and not _was_begun_afresh(path, settings):
             path.unlink()
-        raise
-
-
-@contextmanager
-def written_at_the_end(output: Path) -> Iterator[IO[bytes]]:
-    """A file whose content becomes `output` if the block ends well.
-
-    Until then it has no name, so that even a killed process leaves nothing of it.
-    """
-    try:
-        with tempfile.TemporaryFile(dir=output.parent) as unnamed:
-            yield unnamed
-            unnamed.seek(0)
-            with atomic_write(output) as file:
-                shutil.copyfileobj(unnamed, file)
-    except OSError as error:
-        raise JaxdialError(f"{output}: cannot be written ({error.strerror}).") from error
+        with closing(_locked(path)) as database:
+            _begin(database, path, settings, afresh)
+            remove_partial_files(output)
+            journal = Journal(database)
+            try:
+                yield journal
+            except BaseException:
+                if kept := len(Journal(database)):
+                    log.info(f"{path} keeps {kept:,} replies. To go on, {to_go_on}.")
+                else:
+                    path.unlink()
+                raise
+            journal.forget_used()
+            if overwrite or not len(journal):
+                path.unlink()
+            else:
+                log.warning(
+                    f"{path} keeps {len(journal):,} replies of an unfinished run, which are for "
+                    "other settings or items. That run's command goes on with them."
+                )
 
 
 def _locked(path: Path) -> sqlite3.Connection:
@@ -197,47 +209,53 @@ def _locked(path: Path) -> sqlite3.Connection:
     return database
 
 
-def _discard(path: Path, overwrite: bool) -> None:
+def _was_begun_afresh(path: Path, settings: Settings) -> bool:
     # A damaged journal may be discarded, but not one that is in use.
-    with suppress(sqlite3.Error):
-        _locked(path).close()
-    if not overwrite:
-        raise JaxdialError(
-            f"{path}: holds an unfinished run. Pass --resume to go on, --overwrite to begin "
-            "again, or another --output."
-        )
-    path.unlink()
+    with suppress(sqlite3.Error), closing(_locked(path)) as database:
+        begun = _settings_in(database)
+        return begun.get(_BEGUN_AFRESH, True) and not _difference(begun, settings)
+    return False
 
 
-def _begin(database: sqlite3.Connection, path: Path, settings: dict[str, Any], cure: str) -> None:
-    """Record `settings` in a new journal, or check them against an earlier one's."""
-    if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-        with database:
-            database.execute("BEGIN")
-            for statement in (*_SCHEMA, f"PRAGMA user_version={FORMAT.version}"):
+def _begin(database: sqlite3.Connection, path: Path, settings: Settings, afresh: bool) -> None:
+    """Record `settings` in a new journal. Check them against an earlier one's, and upgrade that."""
+    with database:
+        database.execute("BEGIN")
+        if database.execute("SELECT 1 FROM sqlite_master").fetchall():
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            FORMAT.upgrade(database, version, path)
+            if difference := _difference(_settings_in(database), settings):
+                raise JaxdialError(
+                    f"{path}: is from another run, as {difference}. Repeat that run's command, or "
+                    f"begin again {_AFRESH}."
+                )
+        else:
+            for statement in ("CREATE TABLE run (settings TEXT NOT NULL)", _REPLIES, _BATCHES):
                 database.execute(statement)
-            database.execute("INSERT INTO run VALUES (?)", [json.dumps(settings)])
-    FORMAT.require_readable(database.execute("PRAGMA user_version").fetchone()[0], path)
-    begun = json.loads(database.execute("SELECT settings FROM run").fetchone()[0])
+            begun = json.dumps({**settings, _BEGUN_AFRESH: afresh})
+            database.execute("INSERT INTO run VALUES (?)", [begun])
+        database.execute(f"PRAGMA user_version={FORMAT.version}")
+
+
+def _settings_in(database: sqlite3.Connection) -> Settings:
+    return dict(json.loads(database.execute("SELECT settings FROM run").fetchone()[0]))
+
+
+def _difference(begun: Settings, settings: Settings) -> str | None:
+    """The first of `settings` that has changed, in words. Of a signature, the parts that have."""
     for name, value in settings.items():
-        if begun.get(name) != value:
-            was, now = _differing_parts(begun.get(name), value)
-            raise JaxdialError(
-                f"{path}: is from another run, as {name} was {was} and is {now}. {cure}"
-            )
-
-
-def _differing_parts(*values: Any) -> list[str]:
-    """Two values for a message. Of signatures, only the parts that are not in both."""
-    texts = ["not given" if value is None else str(value) for value in values]
-    parts = [text.replace("|", ",").split(",") for text in texts]
-    shared = set.intersection(*map(set, parts))
-    own = [",".join(part for part in one if part not in shared) for one in parts]
-    return own if all(own) else texts
+        texts = [without_release(str(one)) for one in (begun.get(name, "not given"), value)]
+        if texts[0] != texts[1]:
+            parts = [text.replace("|", ",").split(",") for text in texts]
+            shared = set.intersection(*map(set, parts))
+            own = [",".join(part for part in one if part not in shared) for one in parts]
+            was, now = own if all(own) else texts
+            return f"{name} was {was} and is {now}"
+    return None
 
 
 @contextmanager
-def _reporting(path: Path, cure: str) -> Iterator[None]:
+def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
@@ -245,4 +263,4 @@ def _reporting(path: Path, cure: str) -> Iterator[None]:
             f"{path}: cannot be written ({error}). Check the folder and its free space."
         ) from error
     except sqlite3.DatabaseError as error:
-        raise JaxdialError(f"{path}: is damaged ({error}). {cure}") from error
+        raise JaxdialError(f"{path}: is damaged ({error}). Begin again {_AFRESH}.") from error

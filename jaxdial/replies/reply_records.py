@@ -21,6 +21,7 @@ from jaxdial.dialogues.records import (
     spells_messages,
     with_persona,
 )
+from jaxdial.replies.candidate_files import CANDIDATES
 from jaxdial.replies.reply_columns import (
     EPISODE,
     INSTRUCTION,
@@ -33,16 +34,13 @@ from jaxdial.replies.reply_columns import (
 )
 from jaxdial.replies.reply_sets import Item, Row, SystemReply
 from jaxdial.support.errors import JaxdialError, listed
-from jaxdial.support.formats import VERSION_KEY, RecordFormat
+from jaxdial.support.formats import VERSION_KEY
 from jaxdial.tables.columns import Field, FieldFinder, field_named, folded
 from jaxdial.tables.values import MalformedError, is_blank, located, text_of, unpacked
 
 log = logging.getLogger(__name__)
 
 Record = dict[Any, Any]
-
-# Of the files of `decode --output`, which `api/candidates.py` writes.
-CANDIDATES = RecordFormat(upgrades={})
 
 _LONGEST_NAME = 100
 # A sentence, or a text that begins as instructions do. A name such as "GPT 3.5" is neither.

@@ -5,7 +5,8 @@ import io
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,33 +16,40 @@ from jaxdial.replies.reply_files import FORMAT
 from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike, atomic_write, json_line
-from jaxdial.support.formats import VERSION_KEY
+from jaxdial.support.formats import VERSION_KEY, Record
 from jaxdial.tables.formulas import guarded
 
-Record = dict[str, Any]
+Write = Callable[[Iterable[Record]], None]
 # What the user has added to a replies file: by system and item, the cells of other columns.
 AddedCells = Mapping[tuple[str, str], Record]
 
 COLUMNS = (
     *("system", "item", "episode", "prompt", "messages", "reply", "reference", "references"),
-    *("truncated", "candidates", "log_prob", "reasoning", "dropped_turns", "fault", "usage"),
-    *("served_by", "signature", VERSION_KEY),
+    *("truncated", "candidates", "log_prob", "reasoning", "dropped_turns", "message_cut"),
+    *("fault", "usage", "served_by", "signature", VERSION_KEY),
 )
 _SUFFIXES = (".jsonl", ".ndjson", ".csv")
+_NOT_JSON_LINES = (".csv", ".tsv", ".parquet", ".xlsx", ".gz", ".zip")
 
 
-def write_records(path: Path, records: Iterable[Record]) -> None:
-    """Replace `path` atomically. It is CSV if its name ends in `.csv`, or else JSON Lines.
+@contextmanager
+def record_writer(path: Path | None) -> Iterator[Write]:
+    """A function that writes records. They replace `path`, atomically, if the block ends well.
 
-    `records` may take hours to come. Until the last one the new file has no name, so that even a
-    killed process leaves nothing of it.
+    The file is CSV if its name ends in `.csv`, and else JSON Lines. Until the end it has no name,
+    so that even a killed process leaves nothing of it. Without a `path`, nothing is written.
     """
+    if path is None:
+        yield lambda records: None
+        return
     try:
         with tempfile.TemporaryFile(dir=path.parent) as unnamed:
             if path.suffix.lower() == ".csv":
-                _write_csv(unnamed, list(records))
+                rows: list[Record] = []  # the header needs all of them
+                yield rows.extend
+                _write_csv(unnamed, rows)
             else:
-                unnamed.writelines(map(json_line, records))
+                yield lambda records: unnamed.writelines(map(json_line, records))
             unnamed.seek(0)
             with atomic_write(path) as file:
                 shutil.copyfileobj(unnamed, file)
@@ -76,11 +84,18 @@ def require_writable_name(path: Path) -> None:
         )
 
 
+def require_json_lines_name(path: Path) -> None:
+    """Refuse a name for a file of candidates or transcripts that promises another format."""
+    if path.suffix.lower() in _NOT_JSON_LINES:
+        raise JaxdialError(f"{path}: would be JSON Lines. End its name in .jsonl.")
+
+
 def write_replies(path: PathLike, replies: ReplySet, added: AddedCells | None = None) -> None:
     """Write a replies file, as JSON Lines or CSV, with any cells that the user had `added`."""
     path = Path(path).expanduser()
     require_writable_name(path)
-    write_records(path, reply_records(replies, added))
+    with record_writer(path) as write:
+        write(reply_records(replies, added))
 
 
 def reply_records(replies: ReplySet, added: AddedCells | None = None) -> Iterator[Record]:
@@ -92,7 +107,8 @@ def reply_records(replies: ReplySet, added: AddedCells | None = None) -> Iterato
             if item.id in own:
                 record = about | _reply_record(own[item.id]) | {"system": system}
                 filled = {name: record[name] for name in COLUMNS if record.get(name) is not None}
-                yield filled | added.get((system, item.id), {})
+                cells = added.get((system, item.id), {})
+                yield filled | {name: cell for name, cell in cells.items() if name not in filled}
 
 
 def _item_record(item: Item) -> Record:
@@ -115,4 +131,4 @@ def _item_record(item: Item) -> Record:
 
 def _reply_record(reply: SystemReply) -> Record:
     details = {name: value or None for name, value in reply._asdict().items()}
-    return details | {"reply": reply.text}
+    return details | {"reply": reply.text, "log_prob": reply.log_prob}

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, cast, overload
 
 from jaxdial.support.errors import CutOffError, JaxdialError
 
@@ -31,6 +31,15 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 NAME_THE_ENCODING = (
     "Name its encoding with --encoding, such as cp1252 or utf-16, or save it as UTF-8."
 )
+
+
+@overload
+def user_path(path: PathLike) -> Path: ...
+@overload
+def user_path(path: None) -> None: ...
+def user_path(path: PathLike | None) -> Path | None:
+    """A path as a user gave it, with `~` expanded. An unknown `~name` stays a file's name."""
+    return None if path is None else Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_lines(

@@ -1,5 +1,6 @@
 """Settings that are checked when they are made, and their names as flags."""
 
+from numbers import Integral
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -32,6 +33,20 @@ class Checked(BaseModel):
 def flag_name(setting: str) -> str:
     """The flag of a setting: `--beam-size` for `beam_size`."""
     return "--" + setting.replace("_", "-")
+
+
+def one_or_several(given: Any) -> list[Any]:
+    """The values of a keyword whose flag may be repeated."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def require_counts(**flags: object) -> None:
+    """Refuse any of `flags` that is given, and is not a whole number from 1 up."""
+    for name, value in flags.items():
+        if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
+            raise JaxdialError(f"{flag_name(name)} must be at least 1 and whole, not {value!r}.")
 
 
 def only_with(needed: str, present: object, **flags: object) -> None:

@@ -17,8 +17,6 @@ from jaxdial.systems.config import HumanTable, Loaded, Replying
 
 log = logging.getLogger(__name__)
 
-Compared = Replying
-
 # What a `study.toml` may have beside its systems.
 STUDY_KEYS = frozenset(
     {"format_version", "task", "title", "instructions", "consent", "personas", "protocol"}
@@ -29,7 +27,7 @@ STUDY_KEYS = frozenset(
 class _Listing(Checked):
     model_config = ConfigDict(extra="ignore")  # the rest of a study's settings
 
-    systems: list[Annotated[Compared | HumanTable, Field(discriminator="kind")]] = Field(
+    systems: list[Annotated[Replying | HumanTable, Field(discriminator="kind")]] = Field(
         min_length=1, max_length=200
     )
 
@@ -40,7 +38,7 @@ class _Listing(Checked):
         return self
 
 
-def listed_systems(settings: dict[str, Any], place: PathLike) -> list[Compared]:
+def listed_systems(settings: dict[str, Any], place: PathLike) -> list[Replying]:
     """The `systems` among the `settings` of the file `place`, without any that is human."""
     if unknown := [key for key in settings if key not in {"systems", *STUDY_KEYS}]:
         raise JaxdialError(
@@ -57,7 +55,7 @@ def listed_systems(settings: dict[str, Any], place: PathLike) -> list[Compared]:
     return [system for system in listed if not isinstance(system, HumanTable)]
 
 
-def given_systems(given: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> list[Compared]:
+def given_systems(given: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> list[Replying]:
     """The systems that a program passes: a list of tables, or a mapping from their names.
 
     A name stands for a table, a function of messages, a loaded model, or a strategy for the

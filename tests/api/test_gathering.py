@@ -55,8 +55,8 @@ def run(cli, tmp_path, endpoint, monkeypatch):
 
 
 def test_contexts_are_sent_as_they_are(run, endpoint, tmp_path):
-    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "a\n\nb"}]
-    write_json_lines(tmp_path / "prompts.jsonl", [{"messages": messages, "reference": "A B"}] * 2)
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "x\n\ny"}]
+    write_json_lines(tmp_path / "prompts.jsonl", [{"messages": messages, "reference": "X Y"}] * 2)
     endpoint.answer = lambda request: completion(shout(request), "length")
     done, _ = run([endpoint.table("plain"), endpoint.table("told", prompt="Rhyme.")])
     sent = {request.body["model"]: request.messages for request in endpoint.requests}
@@ -138,7 +138,7 @@ def test_a_killed_run_goes_on_and_imports_no_jax(run, endpoint, tmp_path):
     (tmp_path / "other.jsonl.unfinished").write_bytes(journal)
     done, asked = run([table | {"prompt": "Rhyme."}], output="other.jsonl")
     assert len(asked) == 3
-    assert "2 replies of an unfinished run are for other settings" in done.err
+    assert "2 replies of an unfinished run, which are for other settings" in done.err
 
 
 def test_an_endpoint_that_always_fails_is_given_up(run, endpoint, tmp_path, monkeypatch):

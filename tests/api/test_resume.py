@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from jaxdial.api import recorded, systems
 from jaxdial.decoding.decoder import Decoder
+from jaxdial.simulation import corpus
+from jaxdial.systems import model
 from tests.helpers import assert_refused, write_dialogues
 
 RECORDED = ["--limit", 24]
@@ -38,9 +39,8 @@ def searches(monkeypatch):
         return search(decoder, contexts, *more)
 
     monkeypatch.setattr(Decoder, "search", counted)
-    monkeypatch.setattr(recorded, "_CHUNK", 14)
-    # As with a slow model, whose every batch takes longer than this.
-    monkeypatch.setattr(systems, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(corpus, "_CHUNK", 14)
+    monkeypatch.setattr(model, "_BATCHES_AT_ONCE", 2)
     return seen
 
 
@@ -52,7 +52,14 @@ def output(tmp_path):
 
 @pytest.fixture
 def decode(cli, tiny_model, dialogues_file, output):
-    def run(*flags, data=dialogues_file, model=tiny_model):
+    # No context comes twice, or one of the two could be recalled for the other.
+    data = output.parent.with_name("distinct.txt")
+    lines = enumerate(dialogues_file.read_text().splitlines())
+    data.write_text(
+        "".join(line.replace("persona: ", f"persona: {n} ") + "\n" for n, line in lines)
+    )
+
+    def run(*flags, data=data, model=tiny_model):
         usual = ["--strategy", "beam", "--batch-size", 1, "--json", "--output", output]
         return cli("decode", "--model", model, "--data", data, *usual, *flags)
 
@@ -90,7 +97,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_repeats_nothing(decode, search
     assert list(output.parent.iterdir()) == [output]
 
 
-def test_other_data_or_settings_are_refused(decode, journal, tmp_path, dialogues_file):
+def test_other_data_or_settings_are_refused(decode, journal, tmp_path):
     before, other = journal.read_bytes(), write_dialogues(tmp_path / "other.txt", seed=1)
     again = [*RECORDED, "--resume"]
     assert_refused(decode(*again, data=other), "the data's checksum was")
@@ -100,7 +107,7 @@ def test_other_data_or_settings_are_refused(decode, journal, tmp_path, dialogues
     assert_refused(decode("--limit", 3, "--resume"), "examples was 24 and is 3")
     assert_refused(decode(*RECORDED), "--resume", "--overwrite")
     assert journal.read_bytes() == before
-    moved = shutil.copy(dialogues_file, tmp_path / "moved.txt")
+    moved = shutil.copy(tmp_path / "distinct.txt", tmp_path / "moved.txt")
     assert "resuming with 4 replies" in decode(*again, data=moved).err
 
 

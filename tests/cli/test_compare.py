@@ -106,7 +106,6 @@ def test_nothing_is_replaced_unasked(cli, tmp_path, flag):
         ([*EXAMPLES, "--data", ROOT / "examples/dialogues.jsonl"], "no reply to any of the items"),
         ([ROOT / "examples/simulated_ratings.csv"], 'has no "prompt"'),
         ([ROOT / "examples/README.md"], "is not a replies file"),
-        (["replies.xlsx"], "is a workbook"),
     ],
 )
 def test_mistakes_are_explained(cli, flags, message):

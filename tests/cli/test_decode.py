@@ -6,13 +6,13 @@ import pytest
 
 import jaxdial
 from jaxdial import Candidate, Reply
-from jaxdial.api import recorded
-from jaxdial.cli.decode_tables import print_reply
+from jaxdial.cli.terminal import print_result
 from jaxdial.conversation.display import displayed
 from jaxdial.conversation.text import tokenize
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.metrics.f1 import content_words, overlap_f1
 from jaxdial.metrics.paper import distinct_n
+from jaxdial.simulation import corpus
 from tests.helpers import assert_refused, json_lines
 
 BOTH = ["--strategy", "greedy", "--strategy", "beam"]
@@ -44,7 +44,8 @@ def test_a_chat_lists_the_other_candidates_on_request(decode):
 
 def test_a_long_answer_keeps_its_lines_and_cannot_steer_the_terminal(capsys):
     texts = ["Steps:\n\n\t1. Mix \x1b[2J", "[b]No[/b]"]
-    print_reply("beam", Reply(texts[0], tuple(Candidate(text, -1, -1, False) for text in texts)))
+    reply = Reply(texts[0], tuple(Candidate(text, -1, -1, False) for text in texts))
+    print_result(jaxdial.DecodedMessage({"beam": reply}, "", "text"))
     lines = capsys.readouterr().out.splitlines()
     assert lines[:3] == ["beam: Steps:", "", "    1. Mix \\x1b[2J"]
     column = lines[4].index("candidate")
@@ -80,7 +81,7 @@ def test_a_chat_remembers_its_turns_until_reset(decode, monkeypatch):
 
 
 def test_the_report_agrees_with_the_saved_candidates(decode, tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(recorded, "_CHUNK", 3)
+    monkeypatch.setattr(corpus, "_CHUNK", 3)
     data, saved = tmp_path / "data.txt", tmp_path / "saved.jsonl"
     data.write_text("1 your persona: cat lover.\n2 hi !\thello zebra\n3 any pets ?\tcat .\n" * 4)
     report = json.loads(

@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle, groupby, islice
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from jaxdial.api.candidates import candidate_line
-from jaxdial.api.systems import Runner, System, transcript
 from jaxdial.conversation.dialogues import Context, Example
 from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.conversation.text import tokenize
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.metrics.tally import Tally, Turn, comparison, summary, with_intervals
 from jaxdial.models.lstm.scoring import MAX_LOSS
+from jaxdial.models.spelling import UnknownWords
+from jaxdial.replies.candidate_files import SavedSearch, candidate_record
 from jaxdial.replies.journal import Journal
-from jaxdial.support.files import json_line
+from jaxdial.replies.transcripts import transcript
+from jaxdial.replies.writing import Write
+from jaxdial.simulation.runner import Runner
+from jaxdial.support.formats import Record
 from jaxdial.support.progress import progress_bar
+from jaxdial.support.signatures import extended
+from jaxdial.systems.model import ModelSystem
 
 # Candidates are held for about this many examples at a time.
 _CHUNK = 512
@@ -24,14 +29,18 @@ _CHUNK = 512
 Conversations = list[list[Example]]
 
 
-def evaluate(
-    systems: Mapping[str, System],
+def joint_signature(systems: Mapping[str, ModelSystem]) -> str:
+    """That of systems which share one model and one selector."""
+    first = next(iter(systems.values()))
+    return first.decoder.signature([one.strategy for one in systems.values()], first.selector)
+
+
+def answer_corpus(
+    systems: Mapping[str, ModelSystem],
     examples: Sequence[Example],
-    *,
-    replay: bool = False,
-    batch_size: int | None = None,
-    output: IO[bytes] | None = None,
-    journal: Journal | None = None,
+    replay: bool,
+    write: Write,
+    journal: Journal,
 ) -> dict[str, Any]:
     """Let systems answer every example, and compare them.
 
@@ -39,37 +48,36 @@ def evaluate(
         systems: By name. They share one model and one selector.
         examples: The turns to answer, in the order of their corpus.
         replay: Whether a system sees its own earlier replies in place of the recorded ones.
-        batch_size: How many contexts to search at once, or None for the device's default.
-        output: Gets every candidate: by turn, or in replay as transcripts.
-        journal: Keeps what is computed, so that the run can be resumed.
+        write: Gets every candidate: by turn, or in replay as transcripts.
+        journal: Keeps the replies, so that the run can be resumed.
 
     Returns:
         The report of `decode --data`.
     """
-    journal = journal or Journal()
-    decoder, _, selector = next(iter(systems.values()))
-    signature = decoder.signature([system.strategy for system in systems.values()], selector)
-    if replay:
-        signature += "|replay"
-    answer, lines = (_in_replay, _transcripts) if replay else (_as_recorded, _candidates)
-    at_once = len({example.episode for example in examples}) if replay else len(examples)
-    rows = {n: decoder.batch_rows(s.strategy, at_once, batch_size) for n, s in systems.items()}
-    people, fit = Tally(), Tally()
-    total = len(examples) * len(systems)
-    with progress_bar("decoding", total, "replies", journal.count_replies()) as bar:
-        runners = {name: Runner(systems[name], rows[name], journal, bar) for name in systems}
+    decoder = next(iter(systems.values())).decoder
+    signature = extended(joint_signature(systems), {"replay": replay})
+    search = SavedSearch(
+        signature=decoder.signature([one.strategy for one in systems.values()]),
+        model=decoder.model.digest,
+        precision=decoder.precision,
+        thinking=decoder.model.thinking,
+    )
+    answer = _in_replay if replay else _as_recorded
+    people, fit, unknown_words = Tally(), Tally(), UnknownWords(decoder.model)
+    with progress_bar("decoding", len(examples) * len(systems), "replies", len(journal)) as bar:
+        runners = {name: Runner(name, system, journal, bar) for name, system in systems.items()}
         for chunk in _chunks(examples):
-            _score_references(decoder, chunk, journal, people, fit)
+            _score_references(decoder, chunk, unknown_words, people, fit)
             found = {name: answer(runner, chunk) for name, runner in runners.items()}
             for number, conversation in enumerate(chunk):
                 replies = {name: found[name][number] for name in runners}
                 for name, runner in runners.items():
                     answered = zip(replies[name], conversation, strict=True)
-                    runner.tally.add(
-                        [Turn(reply, example.reference) for reply, example in answered]
-                    )
-                if output:
-                    output.writelines(lines(conversation, replies, signature))
+                    runner.count([Turn(reply, example.reference) for reply, example in answered])
+                if replay:
+                    write(_transcripts(conversation, replies, signature))
+                else:
+                    write(_candidates(conversation, replies, search, signature))
     values = fit.resampled()
     for name in ("perplexity", "perplexity_per_word"):
         values[name] = np.exp(np.minimum(values[name], MAX_LOSS))
@@ -103,13 +111,13 @@ def _in_replay(runner: Runner, chunk: Conversations) -> list[list[Reply]]:
 
 
 def _score_references(
-    decoder: Decoder, chunk: Conversations, journal: Journal, people: Tally, fit: Tally
+    decoder: Decoder, chunk: Conversations, unknown_words: UnknownWords, people: Tally, fit: Tally
 ) -> None:
     """`people` gets the recorded replies as a system's, and `fit` the model's loss on them."""
     chunk = [[one for one in conversation if one.reference is not None] for conversation in chunk]
     pairs = [[decoder.pair(e.context, e.reply) for e in conversation] for conversation in chunk]
     all_pairs = [pair for own in pairs for pair in own]
-    scored = iter(journal.numbers(all_pairs, lambda: decoder.score(all_pairs).tolist()))
+    scored = iter(decoder.score(all_pairs).tolist())
     for conversation, own in zip(chunk, pairs, strict=True):
         said = [Candidate(example.reply, next(scored), 0, False) for example in conversation]
         people.add([Turn(Reply(one.text, (one,)), None) for one in said])
@@ -117,11 +125,12 @@ def _score_references(
         unknown = sum(token == decoder.model.unknown for token in tokens)
         loss = -sum(one.log_prob for one in said)
         without_ends = len(tokens) - len(own)
+        spelling = sum(unknown_words.loss(one.text) for one in said)
         words_and_ends = sum(len(tokenize(one.text)) + 1 for one in said)
         fit.add_parts(
             {
                 "perplexity": (loss, len(tokens)),
-                "perplexity_per_word": (loss, words_and_ends),
+                "perplexity_per_word": (loss + spelling, words_and_ends),
                 "unknown_rate": (unknown, without_ends),
             }
         )
@@ -151,21 +160,21 @@ def _chunks(examples: Sequence[Example]) -> Iterator[Conversations]:
 
 
 def _candidates(
-    conversation: list[Example], replies: dict[str, list[Reply]], signature: str
-) -> Iterator[bytes]:
+    conversation: list[Example],
+    replies: dict[str, list[Reply]],
+    search: SavedSearch,
+    signature: str,
+) -> Iterator[Record]:
     for index, example in enumerate(conversation):
-        yield candidate_line(
-            example, {name: own[index] for name, own in replies.items()}, signature
-        )
+        own = {name: all_turns[index] for name, all_turns in replies.items()}
+        yield candidate_record(example, own, search, signature)
 
 
 def _transcripts(
     conversation: list[Example], replies: dict[str, list[Reply]], signature: str
-) -> Iterator[bytes]:
+) -> Iterator[Record]:
     last = conversation[-1]
     for name, own in replies.items():
         said = [*_replayed(last, own[:-1]), own[-1]]
         turns = list(zip(cycle(["annotator", "system"]), said))
-        yield json_line(
-            transcript(name, last.persona, turns, episode=last.episode, signature=signature)
-        )
+        yield transcript(name, last.persona, turns, episode=last.episode, signature=signature)

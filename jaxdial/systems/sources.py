@@ -2,30 +2,30 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jaxdial.api.gathering import Gathered, gather
 from jaxdial.replies.item_files import read_items
 from jaxdial.replies.reply_files import rows_in, rows_of
 from jaxdial.replies.reply_sets import Item, ReplySet, Row, joined
 from jaxdial.replies.writing import require_writable_name, write_replies
-from jaxdial.study.config import FORMAT as STUDY_FORMAT
 from jaxdial.support.errors import JaxdialError, listed
-from jaxdial.support.files import PathLike, require_free
-from jaxdial.systems.answering import Answerer, StoredAnswerer, load_answerers
-from jaxdial.systems.listing import Compared, listed_systems, read_toml
+from jaxdial.support.files import PathLike, require_free, user_path
+from jaxdial.systems.config import Replying
+from jaxdial.systems.gathering import Gathered, gather
+from jaxdial.systems.loading import load_systems
+from jaxdial.systems.stored import StoredSystem
 
 log = logging.getLogger(__name__)
 
-Replies = PathLike | Iterable[PathLike] | Iterable[Mapping[str, Any]] | Any
-Systems = PathLike | Sequence[Mapping[str, Any]]
+GivenReplies = PathLike | Iterable[PathLike] | Iterable[Mapping[str, Any]] | Any
 
 
 @dataclass
-class Sources:
+class ComparisonSources:
     """All input of a comparison, read and checked. Nothing has been asked for yet.
 
     Attributes:
@@ -39,7 +39,7 @@ class Sources:
 
     stored: ReplySet
     items: list[Item]
-    systems: list[Compared]
+    systems: list[Replying]
     folder: Path
     files: list[Path]
     encoding: str | None
@@ -60,62 +60,52 @@ class Sources:
         if output:
             require_writable_name(output)
             self.require_free(output, "--output", overwrite or bool(self.systems))
-        stored = {name: StoredAnswerer(self.stored, name) for name in self.stored.systems}
-        if not self.systems:
-            replies = {name: own.replies_to(self.items) for name, own in stored.items()}
-            found = ReplySet({item.id: item for item in self.items}, replies)
-            if output and any(replies.values()):
-                write_replies(output, found)
-            return Gathered(found, {})
-        answerers: dict[str, Answerer] = {**stored}
-        answerers |= load_answerers(self.systems, self.folder, self.encoding)
-        if not output and any(system.kind == "endpoint" for system in self.systems):
-            log.warning("Without --output no reply is kept, and the next run asks for all again.")
-        return gather(answerers, self.items, output, overwrite, resume)
+        stored = {name: StoredSystem(self.stored, name) for name in self.stored.systems}
+        systems = stored | load_systems(self.systems, self.folder, self.encoding)
+        looked_up = {name: one for name, one in systems.items() if isinstance(one, StoredSystem)}
+        if len(looked_up) < len(systems) or (output and self.systems):
+            return gather(systems, self.items, output, overwrite, resume)
+        replies = {name: own.replies_to(self.items) for name, own in looked_up.items()}
+        found = ReplySet({item.id: item for item in self.items}, replies)
+        if output and any(replies.values()):
+            write_replies(output, found)
+        return Gathered(found, {}, output)
 
 
 def read_sources(
-    replies: Sequence[Replies],
-    data: PathLike | None,
-    systems: Systems | None,
+    replies: Sequence[GivenReplies],
+    data: Path | None,
+    tables: list[Replying] | None,
+    listing: Path | None,
     limit: int | None,
     encoding: str | None,
-) -> Sources:
-    """Read what `compare` was given under these names."""
+) -> ComparisonSources:
+    """Read what `compare` was given. `tables` are the systems to ask, from any file `listing`."""
     files, rows = _files_and_rows(replies)
-    if not (files or rows or (data and systems)):
+    if not (files or rows or (data and tables is not None)):
         raise JaxdialError(
-            "Pass one or more replies files, or --data FILE and --systems FILE.toml."
+            "Pass one or more replies files, or --data FILE with --systems FILE.toml or --strategy."
         )
-    if limit is not None and limit < 1:
-        raise JaxdialError(f"--limit must be at least 1, not {limit}.")
-    listing = Path(systems).expanduser() if isinstance(systems, str | os.PathLike) else systems
-    tables = [] if listing is None else _read_systems(listing)
-    folder = listing.parent if isinstance(listing, Path) else Path()
+    tables, folder = tables or [], listing.parent if listing else Path()
     stored = joined(rows_in(files, encoding) + rows)
-    passed = {name.casefold() for name in stored.systems}
-    if twice := [system.name for system in tables if system.name.casefold() in passed]:
+    times = Counter(name.casefold() for name in (*stored.systems, *(one.name for one in tables)))
+    if twice := dict.fromkeys(one.name for one in tables if times[one.name.casefold()] > 1):
         raise JaxdialError(
-            f"The replies files and --systems both have {listed(twice)}. Rename one of each."
+            f"The replies files, --systems and --strategy have {listed(twice)} twice among them. "
+            "Rename one of each."
         )
     if not (stored.systems or tables):
         raise JaxdialError("--systems lists nothing that can reply. Add a model, endpoint or file.")
     items = list(stored.items.values())
     if data:
-        files.append(Path(data).expanduser())
-        items = read_items(files[-1], encoding)
-        if others := len(stored.items) - len(stored.matching(items)):
+        files.append(data)
+        items = read_items(data, encoding, limit)
+        others = len(stored.items) - len(stored.matching(items))
+        if others and len(items) != limit:
             log.warning("Items of the replies files that %s lacks are left out: %d.", data, others)
     files += [system.file(folder) for system in tables if system.kind == "file"]
-    files += [listing] if isinstance(listing, Path) else []
-    return Sources(stored, items[:limit], tables, folder, files, encoding)
-
-
-def _read_systems(listing: Path | Sequence[Mapping[str, Any]]) -> list[Compared]:
-    if isinstance(listing, Path):
-        # The file is a study's settings or a part of them, so it has their versions.
-        return listed_systems(STUDY_FORMAT.read(read_toml(listing), listing), listing)
-    return listed_systems({"systems": list(listing)}, "systems")
+    files += [listing] if listing else []
+    return ComparisonSources(stored, items[:limit], tables, folder, files, encoding)
 
 
 def _records_of(frame: Any) -> list[dict[str, Any]]:
@@ -132,7 +122,7 @@ def _files_and_rows(replies: Sequence[Any]) -> tuple[list[Path], list[Row]]:
         is_one = isinstance(given, str | Mapping) or not isinstance(given, Iterable)
         parts: list[Any] = [given] if is_one else list(given)
         if parts and all(isinstance(part, str | os.PathLike) for part in parts):
-            files += [Path(part).expanduser() for part in parts]
+            files += [user_path(part) for part in parts]
         elif parts:
             found, _ = rows_of(((f"replies[{n}]", x) for n, x in enumerate(parts)), "replies")
             if not found[0].system:

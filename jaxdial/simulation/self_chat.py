@@ -1,20 +1,22 @@
 """Two systems talking with each other, in many conversations at once."""
 
-import math
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
 
-from jaxdial.api.systems import Runner, System, transcript
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Reply
 from jaxdial.conversation.text import SILENCE
 from jaxdial.dialogues.personas import Persona
 from jaxdial.metrics.tally import Turn, comparison
 from jaxdial.replies.journal import Journal
-from jaxdial.support.files import json_line
+from jaxdial.replies.transcripts import transcript
+from jaxdial.replies.writing import Write
+from jaxdial.simulation.runner import Runner
+from jaxdial.support.formats import Record
 from jaxdial.support.progress import progress_bar
+from jaxdial.systems.model import ModelSystem
 
 _CONVERSATIONS_AT_ONCE = 128
 _SPEAKERS = ("system", "annotator")  # of side 0 and side 1, in transcripts
@@ -40,47 +42,44 @@ class _Chat:
         return Context(history, self.personas[side])
 
 
+def chat_signature(sides: Mapping[str, ModelSystem]) -> str:
+    """The signatures of both sides."""
+    return " || ".join(str(side.signature) for side in sides.values())
+
+
 def let_them_talk(
-    sides: tuple[System, System],
+    sides: Mapping[str, ModelSystem],
     personas: Sequence[Persona],
     conversations: int,
     exchanges: int,
-    batch_size: int | None = None,
-    output: IO[bytes] | None = None,
-    journal: Journal | None = None,
+    write: Write,
+    journal: Journal,
 ) -> dict[str, Any]:
     """Let two systems talk, and compare them.
 
     Args:
-        sides: The two systems, which take turns to open.
+        sides: The two systems by name, which take turns to open.
         personas: Each conversation draws two of these, alike in every run.
         conversations: How many there are.
         exchanges: How often each side replies in one.
-        batch_size: How many contexts to search at once, or None for the device's default.
-        output: Gets a transcript per conversation, in which the first side is the system.
-        journal: Keeps what is computed, so that the run can be resumed.
+        write: Gets a transcript per conversation, in which the first side is the system.
+        journal: Keeps the replies, so that the run can be resumed.
 
     Returns:
         The report of `decode --self-chat`.
     """
-    journal, rng = journal or Journal(), random.Random(0)
-    names = [f"{label}: {side.strategy.name}" for label, side in zip("AB", sides, strict=True)]
-    signature = " || ".join(side.signature for side in sides)
-    due_at_once = math.ceil(conversations / 2)
-    rows = [side.decoder.batch_rows(side.strategy, due_at_once, batch_size) for side in sides]
-    total = 2 * conversations * exchanges
-    with progress_bar("chatting", total, "replies", journal.count_replies()) as bar:
-        runners = [Runner(*own, journal, bar) for own in zip(sides, rows, strict=True)]
+    rng, signature, total = random.Random(0), chat_signature(sides), 2 * conversations * exchanges
+    with progress_bar("chatting", total, "replies", len(journal)) as bar:
+        runners = [Runner(name, system, journal, bar) for name, system in sides.items()]
         for first in range(0, conversations, _CONVERSATIONS_AT_ONCE):
             numbers = range(first, min(first + _CONVERSATIONS_AT_ONCE, conversations))
             chats = [_Chat(rng.sample(personas, 2), opener=number % 2) for number in numbers]
             _talk(runners, chats, exchanges)
             for chat in chats:
                 for side, runner in enumerate(runners):
-                    runner.tally.add([Turn(reply, None) for reply in chat.replies_of(side)])
-                if output:
-                    output.write(_line(chat, names, signature))
-    tallies = {name: runner.tally for name, runner in zip(names, runners, strict=True)}
+                    runner.count([Turn(reply, None) for reply in chat.replies_of(side)])
+            write(_transcript(chat, list(sides), signature) for chat in chats)
+    tallies = {runner.name: runner.tally for runner in runners}
     return {"examples": total, "signature": signature} | comparison(tallies)
 
 
@@ -94,7 +93,7 @@ def _talk(runners: list[Runner], chats: list[_Chat], exchanges: int) -> None:
                 chat.replies.append(reply)
 
 
-def _line(chat: _Chat, names: list[str], signature: str) -> bytes:
+def _transcript(chat: _Chat, names: list[str], signature: str) -> Record:
     turns = [(_SPEAKERS[chat.side_of(n)], reply) for n, reply in enumerate(chat.replies)]
     partner = {"annotator": names[1], "annotator_persona": chat.personas[1]}
-    return json_line(transcript(names[0], chat.personas[0], turns, **partner, signature=signature))
+    return transcript(names[0], chat.personas[0], turns, **partner, signature=signature)

@@ -1,18 +1,18 @@
 """What `jaxdial.compare` returns."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxdial.api.gathering import Failures
 from jaxdial.metrics.measuring import Measurements
 from jaxdial.metrics.warnings import warnings_of
 from jaxdial.replies.reply_sets import ReplySet
 from jaxdial.replies.writing import reply_records
 from jaxdial.reporting import comparison_tables as tables
-from jaxdial.reporting.rendering import Block, MappingResult
+from jaxdial.reporting.rendering import Block, MappingResult, Verbatim
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,17 +25,21 @@ class Comparison(MappingResult):
 
     It is also the mapping that `--json` prints, so `result["systems"][NAME]["bleu"]` is a number.
     Only `compare` makes one.
+
+    Attributes:
+        output: The replies file that was written, if there is one.
     """
 
     def __init__(
         self,
         replies: ReplySet,
-        failures: Failures,
+        failures: Mapping[str, Mapping[str, str]],
+        output: Path | None,
         measured: Measurements,
         baseline: str | None,
         form: str,
     ) -> None:
-        self._replies, self._measured = replies, measured
+        self._replies, self._measured, self.output = replies, measured, output
         self._baseline, self.format = baseline, form
         systems = {
             name: measured.of_system(name) | {"failures": failures.get(name, {})}
@@ -46,6 +50,7 @@ class Comparison(MappingResult):
             "systems": systems,
             "differences": None,  # a thousand pairs take a while, and a table shows only some
             "warnings": warnings_of(replies, systems, measured.conversations),
+            "output": output and str(output),
             "signature": measured.signature,
         }
 
@@ -74,11 +79,11 @@ class Comparison(MappingResult):
         return _frame(list(reply_records(self._replies))).drop(columns="format_version")
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
         return dict(self)
 
     def blocks(self) -> list[Block]:
-        return tables.blocks(self._shown)
+        kept = [Verbatim(f"The replies are in {self.output}.")] if self.output else []
+        return [*tables.blocks(self._shown), *kept]
 
     def csv(self) -> str:
         return tables.as_csv(self)

@@ -1,0 +1,103 @@
+"""`jaxdial.select`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.replies import Reply
+from jaxdial.decoding.loading import Model, decoder_for
+from jaxdial.decoding.selection import Function, Prior, Selector, selector_of
+from jaxdial.metrics.tally import Tally, Turn, comparison
+from jaxdial.replies.candidate_files import SavedSearch, SavedTurn, read_candidates
+from jaxdial.replies.writing import record_writer, require_json_lines_name
+from jaxdial.reporting.decoding import Decoding, require_free_outputs
+from jaxdial.reporting.rendering import chosen_format
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import PathLike, user_path
+from jaxdial.support.settings import one_or_several, only_with
+from jaxdial.support.signatures import extended
+
+
+def select(
+    file: PathLike,
+    *,
+    select: str | Function | Sequence[str | Function] = "score",
+    model: Model = None,
+    output: PathLike | None = None,
+    plots: PathLike | None = None,
+    overwrite: bool = False,
+    format: str = "text",
+    json: bool = False,
+) -> Decoding:
+    """Choose again among saved candidates, as `jaxdial select` does.
+
+    Args:
+        file: The `output` of `decode` on a corpus.
+        select: One selector or several, each as `Responder.reply` takes it. Each is applied to
+            each strategy's candidates.
+        model: For `mmi`, the model that made the file. By default, the bundled model.
+        output: Gets the file again, with the new choices.
+        plots: A folder to draw likelihood against diversity into.
+        overwrite: Whether `output` and `plots` may be replaced.
+        format: What the result prints as: `text`, `csv`, `markdown`, `latex` or `html`.
+        json: Whether it prints as JSON instead.
+
+    Returns:
+        A `Decoding`.
+    """
+    format = chosen_format(format, json)
+    file, output, plots = user_path(file), user_path(output), user_path(plots)
+    selectors = {one.label: one for one in map(selector_of, one_or_several(select) or ["score"])}
+    only_with("--select mmi", any(one.name == "mmi" for one in selectors.values()), model=model)
+    only_with("--output or --plots", output or plots, overwrite=overwrite)
+    if output:
+        require_json_lines_name(output)
+    require_free_outputs(output, plots, overwrite, file)
+    prior_of = cache(lambda search: _prior(search, model, file))
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    with record_writer(output) as write:
+        for _, conversation in groupby(read_candidates(file), lambda saved: saved.episode):
+            turns = list(conversation)
+            signature = extended(turns[0].search.signature, {"select": ",".join(selectors)})
+            found = _selections(turns, list(selectors.values()), prior_of)
+            for name, replies in found.items():
+                answered = zip(replies, turns, strict=True)
+                tallies[name].add([Turn(reply, turn.reference) for reply, turn in answered])
+            write(
+                turn.record({name: replies[n] for name, replies in found.items()}, signature)
+                for n, turn in enumerate(turns)
+            )
+    about = {"examples": next(iter(tallies.values())).turns, "signature": signature}
+    result = Decoding(about | comparison(tallies), format)
+    if plots:
+        result.save_plots(plots)
+    return result
+
+
+def _selections(
+    turns: list[SavedTurn], selectors: list[Selector], prior_of: Callable[[SavedSearch], Prior]
+) -> dict[str, list[Reply]]:
+    def prior(texts: list[str]) -> Sequence[float]:
+        """Only `mmi` calls it, so only that loads a model."""
+        return prior_of(turns[0].search)(texts)
+
+    contexts = [Context(turn.history, turn.persona) for turn in turns]
+    selections = {}
+    for strategy in turns[0].strategies:
+        replies = [turn.strategies[strategy] for turn in turns]
+        for selector in selectors:
+            name = f"{strategy} {selector.label}" if len(selectors) > 1 else strategy
+            selections[name] = selector.select(contexts, replies, prior)
+    return selections
+
+
+def _prior(search: SavedSearch, model: Model, file: Path) -> Prior:
+    decoder = decoder_for(model, search.precision, search.thinking)
+    if decoder.model.digest != search.model:
+        raise JaxdialError(
+            f"{file}: was made by another model, and mmi needs it. Pass its --model."
+        )
+    return decoder.priors

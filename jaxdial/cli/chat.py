@@ -1,0 +1,78 @@
+"""`jaxdial decode --chat`: a conversation in the terminal."""
+
+import logging
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from jaxdial.cli.terminal import output_to_stderr, printable_lines, terminal_width
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.display import displayed
+from jaxdial.conversation.replies import Reply
+from jaxdial.decoding.loading import decoder_for
+from jaxdial.decoding.selection import selector_of
+from jaxdial.decoding.strategies import check_strategies, strategies_for
+from jaxdial.dialogues.messages import persona_lines
+from jaxdial.reporting.decoding import candidates_table
+from jaxdial.reporting.tables import plain
+from jaxdial.support.errors import JaxdialError
+
+log = logging.getLogger(__name__)
+
+_COMMANDS = "/more lists the other candidates, /reset starts again, and /quit or Ctrl-D leaves."
+
+
+def chat_in_terminal(
+    settings: dict[str, Any],
+    model: str | None,
+    strategy: list[str] | None,
+    select: str,
+    persona: list[str] | None,
+    system_prompt: str | None,
+    thinking: bool,
+    precision: str,
+) -> None:
+    """Answer each line of standard input, until it ends. The arguments are `decode`'s flags."""
+    if check_strategies(strategy or [], settings) > 1:
+        raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
+    selector, persona = selector_of(select), [*persona_lines(system_prompt or ""), *(persona or [])]
+    from jaxdial.decoding.single import reply_alone
+
+    decoder = decoder_for(model, precision, thinking)
+    (search,) = strategies_for(decoder.model, strategy or [], settings).values()
+    as_people_write: Callable[[str], str] = displayed if decoder.model.lower_cases else str
+    log.info("Type a message. %s", _COMMANDS)
+    history: list[str] = []
+    reply = Reply("", ())
+    while (message := _ask()) not in (None, "/quit", "/exit"):
+        if message == "/reset":
+            history, reply = [], Reply("", ())
+        elif message == "/more":
+            _print_others(reply, as_people_write)
+        elif message:
+            with output_to_stderr():
+                reply = reply_alone(
+                    decoder, Context([*history, message], persona), search, selector
+                )
+            history += [message, reply.text]
+            text = printable_lines(as_people_write(reply.text)) or "(no reply)"
+            cut_off = " [cut off]" if reply.chosen and reply.chosen.truncated else ""
+            print(f"bot: {text}{cut_off}", flush=True)
+
+
+def _print_others(reply: Reply, spelling: Callable[[str], str]) -> None:
+    others = [
+        replace(one, text=spelling(one.text)) for one in reply.candidates if one.text != reply.text
+    ]
+    if others:
+        print(plain(candidates_table(others), terminal_width()))
+    else:
+        log.info("There are no other candidates.")
+
+
+def _ask() -> str | None:
+    try:
+        return input("you: " if sys.stdin.isatty() else "").strip()
+    except EOFError:
+        return None

@@ -1,0 +1,92 @@
+"""A replies file that a run is about to write again: its replies, and what the user has added."""
+
+import logging
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from jaxdial.replies import reply_columns
+from jaxdial.replies.reply_files import rows_in
+from jaxdial.replies.reply_sets import ReplySet, Row, joined
+from jaxdial.replies.writing import COLUMNS, AddedCells
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.formats import Record
+from jaxdial.tables.files import open_records
+from jaxdial.tables.formulas import unguarded
+
+log = logging.getLogger(__name__)
+
+# A run writes these only if its data has them, so they may be the user's as well.
+_OF_THE_ITEM = ("episode", "reference", "references")
+
+
+@dataclass
+class EarlierOutput:
+    """What the file holds.
+
+    Attributes:
+        replies: Its replies.
+        added: The cells that no run would write again, by system and item.
+        is_cut_off: Whether its last row is damaged, and is left out.
+    """
+
+    replies: ReplySet = field(default_factory=ReplySet)
+    added: AddedCells = field(default_factory=dict)
+    is_cut_off: bool = False
+
+    def added_to(self, now: ReplySet, kept: Mapping[str, Collection[str]]) -> AddedCells:
+        """`added` under the ids of `now`, for the `kept` items of each system.
+
+        A score does not pass to the reply that takes the place of the one it was given for.
+        """
+        ids = self.replies.matching(list(now.items.values()))
+        return {
+            (system, name): self.added[system, ids[name]]
+            for system, names in kept.items()
+            for name in names
+            if (system, ids[name]) in self.added
+        }
+
+
+def read_earlier_output(path: Path, may_drop: bool) -> EarlierOutput:
+    """Read a run's `--output`. With `may_drop`, a last row that is cut off is left out."""
+    cuts: list[JaxdialError] = []
+    try:
+        rows = rows_in([path], cut_off=cuts.append)
+        replies = joined(rows)
+    except JaxdialError as error:
+        raise JaxdialError(
+            f"{error} As this run's --output, the file is left as it is. --overwrite without "
+            "--resume replaces all of it."
+        ) from None
+    if cuts and not may_drop:
+        raise JaxdialError(
+            f"{cuts[0]} Or pass --overwrite --resume, which keeps the {len(rows):,} rows before it "
+            "and asks only for the rest."
+        )
+    if cuts:
+        log.warning(f"{path}: its last row is cut off. The {len(rows):,} before it are kept.")
+    return EarlierOutput(replies, _added_in(path, rows), is_cut_off=bool(cuts))
+
+
+def _added_in(path: Path, rows: list[Row]) -> AddedCells:
+    """`rows` were read from the file's records, one from each."""
+    records = chain.from_iterable(open_records(path, "row", reply_columns.COLUMNS).splits.values())
+    return {
+        (row.system, row.item.id): cells
+        for row, (_, record) in zip(rows, records, strict=False)
+        if (cells := _added_cells(record))
+    }
+
+
+def _added_cells(record: Record) -> Record:
+    own = {name: _without_nan(cell) for name, cell in record.items() if name not in COLUMNS}
+    return own | {name: unguarded(record[name]) for name in _OF_THE_ITEM if record.get(name)}
+
+
+def _without_nan(cell: Any) -> Any:
+    """Python's `json` writes a missing score as NaN, which is not JSON."""
+    return None if isinstance(cell, float) and math.isnan(cell) else cell

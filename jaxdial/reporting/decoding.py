@@ -1,0 +1,180 @@
+"""What `decode` and `select` return."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxdial.conversation.replies import Candidate, Reply, reply_record
+from jaxdial.reporting.decoding_tables import FIGURES, Figure, comparable_figures
+from jaxdial.reporting.rendering import Block, MappingResult, Verbatim
+from jaxdial.reporting.tables import TextTable, csv_text, number
+from jaxdial.support.files import PathLike, require_free, user_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Plot
+    from pandas import DataFrame
+
+Entries = Mapping[str, dict[str, Any]]  # the figures of each column of a table, by its title
+
+_MOST_PAIRS = 3
+
+
+class Decoding(MappingResult):
+    """Strategies' figures over many conversations. It prints as the command's output.
+
+    It is also the mapping that `--json` prints, so `result["strategies"][NAME]["f1"]` is a number.
+    Only `decode` and `select` make one.
+    """
+
+    title = "Strategies compared"
+
+    def __init__(self, report: dict[str, Any], format: str) -> None:
+        self._report, self.format = report, format
+        recorded = {"recorded": report["references"]} if "references" in report else {}
+        self._columns: Entries = report["strategies"] | recorded
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._report
+
+    @property
+    def strategies(self) -> "DataFrame":
+        """A row for each strategy: its `name`, and each FIGURE with FIGURE_low and FIGURE_high."""
+        from pandas import DataFrame  # it takes most of a second
+
+        rows = []
+        for name, entry in self["strategies"].items():
+            row = {"name": name}
+            for figure, value, low, high in _unrounded(entry):
+                row |= {figure: value, f"{figure}_low": low, f"{figure}_high": high}
+            rows.append(row)
+        return DataFrame(rows)
+
+    def plot(self) -> "Plot":
+        """Likelihood against diversity, as a matplotlib figure."""
+        from jaxdial.reporting.decoding_plots import likelihood_and_diversity
+
+        return likelihood_and_diversity(self._columns)
+
+    def save_plots(self, folder: PathLike) -> None:
+        """Write `plot` as PNG and PDF.
+
+        Args:
+            folder: It is made if it is missing.
+        """
+        from jaxdial.reporting.decoding_plots import NAME
+        from jaxdial.reporting.figures import save_figures
+
+        save_figures(user_path(folder), {NAME: self.plot()})
+
+    def blocks(self) -> Iterator[Block]:
+        yield Verbatim(self._headline())
+        yield "Brackets hold 95% intervals over conversations."
+        entries, figures = self._columns.values(), comparable_figures(self["strategies"].values())
+        counts = [
+            ["turns with no reply", *(f"{entry['unanswered']:,}" for entry in entries)],
+            ["replies per second", *(number(entry["replies_per_second"], 1) for entry in entries)],
+        ]
+        yield TextTable(["", *self._columns], _rows(self._columns, figures) + counts)
+        pairs = self["differences"]
+        if len(pairs) > _MOST_PAIRS:  # the JSON has the rest
+            pairs = [pair for pair in pairs if pair["a"] == pairs[0]["a"]]
+        if differences := {f"{pair['b']} − {pair['a']}": pair for pair in pairs}:
+            yield TextTable(["paired differences", *differences], _rows(differences, figures))
+        yield Verbatim(self["signature"])
+
+    def csv(self) -> str:
+        entries = [(name, "", entry) for name, entry in self._columns.items()]
+        entries += [(pair["b"], pair["a"], pair) for pair in self["differences"]]
+        rows = ([name, less, *row] for name, less, entry in entries for row in _unrounded(entry))
+        return csv_text(["strategy", "baseline", "figure", "value", "low", "high"], rows)
+
+    def _headline(self) -> str:
+        report, parts = self._report, [f"{self['examples']:,} replies"]
+        if report.get("perplexity") is not None:
+            unknown = number(report["unknown_rate"] and 100 * report["unknown_rate"])
+            parts += [
+                f"perplexity {Figure('perplexity', 2).text(report)}",
+                f"{unknown}% unknown words",
+            ]
+            if report["perplexity_per_word"] != report["perplexity"]:
+                parts.append(f"perplexity per word {Figure('perplexity_per_word', 2).text(report)}")
+        return ", ".join(parts)
+
+
+def _rows(columns: Entries, figures: dict[str, Figure]) -> list[list[str]]:
+    return [
+        [label, *map(figure.text, columns.values())]
+        for label, figure in figures.items()
+        if any(figure.of(entry) is not None for entry in columns.values())
+    ]
+
+
+def _unrounded(entry: dict[str, Any]) -> Iterator[tuple[str, Any, Any, Any]]:
+    """Each figure's name, value and interval. Those in a list are numbered from 1."""
+    for figure in FIGURES.values():
+        name = figure.key if figure.order is None else f"{figure.key}_{figure.order + 1}"
+        low, high = figure.of(entry["intervals"]) or (None, None)
+        yield name, figure.of(entry), low, high
+
+
+def require_free_outputs(
+    output: Path | None, plots: Path | None, overwrite: bool, source: Path | None
+) -> None:
+    """Refuse an `--output` or `--plots` that would replace `source`, or a result unasked."""
+    if output:
+        require_free(output, "--output", overwrite, source)
+    if plots:
+        from jaxdial.reporting.decoding_plots import NAME
+        from jaxdial.reporting.figures import plot_files
+
+        for path in plot_files(plots, [NAME]):
+            require_free(path, "--plots", overwrite, source, in_new_folder=True)
+
+
+class DecodedMessage(MappingResult):
+    """Each strategy's reply to one conversation. It prints as the command's output.
+
+    It is also the mapping that `--json` prints. Only `decode` makes one.
+
+    Attributes:
+        replies: A `Reply` for each strategy, by name.
+    """
+
+    title = "Replies"
+
+    def __init__(self, replies: dict[str, Reply], signature: str, format: str) -> None:
+        self.replies, self._signature, self.format = replies, signature, format
+
+    def to_dict(self) -> dict[str, Any]:
+        records = {name: reply_record(reply) for name, reply in self.replies.items()}
+        return {"signature": self._signature, "strategies": records}
+
+    def blocks(self) -> Iterator[Block]:
+        for name, reply in self.replies.items():
+            if reply.candidates:
+                yield Verbatim(f"{name}: {reply.text}")
+                yield candidates_table(reply.candidates)
+            else:
+                yield f"{name}: no reply meets these settings."
+
+    def csv(self) -> str:
+        rows = (
+            [name, one.text, one.text == reply.text, one.score, one.log_prob, one.truncated]
+            for name, reply in self.replies.items()
+            for one in reply.candidates
+        )
+        return csv_text(["strategy", "text", "selected", "score", "log_prob", "truncated"], rows)
+
+
+def candidates_table(candidates: Sequence[Candidate]) -> TextTable:
+    """A table in which replies keep their lines. Where one has several, the rows stand apart."""
+    apart = any("\n" in one.text for one in candidates)
+    rows = []
+    for rank, one in enumerate(candidates, start=1):
+        text = f"{one.text} [cut off]" if one.truncated else one.text
+        first, *further = text.expandtabs(4).split("\n")
+        rows.append((str(rank), number(one.score), number(one.log_prob), first))
+        rows += [("", "", "", line) for line in further]
+        if apart and rank < len(candidates):
+            rows.append(("", "", "", ""))
+    return TextTable(["#", "score", "log-prob", "candidate"], rows, text_columns=[3])

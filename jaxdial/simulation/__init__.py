@@ -1,0 +1,1 @@
+"""Models that answer a corpus, or each other, and the figures of what they said."""

@@ -1,0 +1,74 @@
+"""A model at work on many conversations, with its figures so far."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import NoReturn
+
+from pydantic import TypeAdapter
+
+from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.replies import Reply
+from jaxdial.metrics.tally import Tally, Turn
+from jaxdial.models.batching import length_batches
+from jaxdial.replies.journal import Journal
+from jaxdial.replies.reply_sets import Item, excerpt
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.progress import ProgressBar
+from jaxdial.systems.asking import run_together
+from jaxdial.systems.journaled import Assignment
+from jaxdial.systems.model import ModelSystem, reply_of
+from jaxdial.systems.system import ReplyFailedError
+
+_REPLIES = TypeAdapter(list[Reply])
+
+
+@dataclass
+class Runner:
+    """One system of a run.
+
+    Attributes:
+        name: What the report calls it.
+        system: What replies.
+        journal: Keeps each reply, and holds those of an earlier attempt.
+        bar: Advances by each reply that is searched for.
+        tally: Its figures.
+    """
+
+    name: str
+    system: ModelSystem
+    journal: Journal
+    bar: ProgressBar
+    tally: Tally = field(default_factory=Tally)
+    _searched: int = 0
+
+    def answer(self, contexts: Sequence[Context]) -> list[Reply]:
+        """The selected reply to each context."""
+        saved = self._saved_in_batches(contexts) if self.journal.has_batches else {}
+        items = [Item(str(n), context) for n, context in enumerate(contexts) if n not in saved]
+        assignment = Assignment(self.name, self.system, items, self.journal, kept={})
+        self._searched += len(assignment.missing)
+        run_together([partial(assignment.complete, self.bar.update, _refuse)])
+        found = saved | {int(n): reply_of(reply) for n, reply in assignment.replies.items()}
+        return [found[n] for n in range(len(contexts))]
+
+    def count(self, turns: Sequence[Turn]) -> None:
+        """Add one conversation to the tally. Its speed is that of the searches of this attempt."""
+        self.tally.add(turns)
+        if self._searched:
+            self.tally.seconds = self.system.seconds / self._searched * self.tally.turns
+
+    def _saved_in_batches(self, contexts: Sequence[Context]) -> dict[int, Reply]:
+        """What a journal of version 1 has. Its run searched by length, and selected afterwards."""
+        decoder = self.system.decoder
+        prompts = decoder.encode(contexts, self.system.strategy)
+        order = [*chain.from_iterable(length_batches([*map(len, prompts)], 1))]
+        found = _REPLIES.validate_python(self.journal.recall_batches([prompts[n] for n in order]))
+        order = order[: len(found)]
+        chosen = self.system.selector.select([contexts[n] for n in order], found, decoder.priors)
+        return dict(zip(order, chosen, strict=True))
+
+
+def _refuse(item: Item, failure: ReplyFailedError) -> NoReturn:
+    raise JaxdialError(f"There is no reply to {excerpt(item.prompt)!r}: {failure}")

@@ -1,0 +1,169 @@
+"""Systems answering items, so that no reply is asked for twice and none is lost.
+
+Each reply is saved in a journal as it arrives, and in the end the output holds it with its
+signature. A later run takes a reply from either, if its system, signature and context are equal.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxdial.replies.earlier_output import EarlierOutput, read_earlier_output
+from jaxdial.replies.journal import Journal, digest, journal_beside
+from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
+from jaxdial.replies.writing import write_replies
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import make_folder
+from jaxdial.support.progress import progress_bar
+from jaxdial.support.signatures import without_release
+from jaxdial.systems.asking import run_together
+from jaxdial.systems.journaled import Assignment
+from jaxdial.systems.stored import StoredSystem
+from jaxdial.systems.system import ReplyFailedError, System
+
+log = logging.getLogger(__name__)
+
+Failures = dict[str, dict[str, str]]  # the cause, by system and item
+Replies = dict[str, SystemReply]  # by item
+
+_FOLDER = Path("runs")
+
+
+class Gathered(NamedTuple):
+    """The replies that there are, why others failed, and the file that holds them."""
+
+    replies: ReplySet
+    failures: Failures
+    output: Path | None
+
+
+def gather(
+    systems: Mapping[str, System],
+    items: Sequence[Item],
+    output: Path | None,
+    overwrite: bool = False,
+    resume: bool = False,
+) -> Gathered:
+    """Have each system answer each item that it has not answered before.
+
+    Args:
+        systems: By name.
+        items: What they answer.
+        output: The replies file to write or to complete. By default, a new one in `runs/`.
+        overwrite: Whether the replies in `output` are dropped.
+        resume: Whether, in spite of `overwrite`, those of them that fit this run stay.
+    """
+    output = output or _new_output(systems, items)
+    settings = {"the command": "compare"}
+    with journal_beside(output, settings, overwrite, resume, "repeat the command") as journal:
+        earlier = EarlierOutput()
+        if output.exists() and (resume or not overwrite):
+            earlier = read_earlier_output(output, may_drop=overwrite)
+        kept = {
+            name: _kept(name, systems.get(name), earlier.replies, items, output, overwrite)
+            for name in earlier.replies.systems
+        }
+        found, failures = _completed(systems, items, journal, kept)
+        if not any(found.replies.values()):
+            return Gathered(found, failures, None)
+        # A file that lacks nothing stays as the user has saved it.
+        if found != earlier.replies or earlier.is_cut_off:
+            write_replies(output, found, earlier.added_to(found, kept))
+    log.info("The replies are kept in %s. A run with that as its --output adds to them.", output)
+    return Gathered(found, failures, output)
+
+
+def _new_output(systems: Mapping[str, System], items: Sequence[Item]) -> Path:
+    """The same run gets the same name until it has ended, and so finds its journal.
+
+    A finished one is not taken over unasked: another model may answer at the same address by now.
+    """
+    signatures = {name: without_release(one.signature or "") for name, one in systems.items()}
+    stem = f"replies-{digest([signatures, *(item.digest for item in items)])[:8]}"
+    make_folder(_FOLDER)
+    names = (_FOLDER / f"{stem}-{number}.jsonl" for number in count(1))
+    return next(path for path in names if not path.exists())
+
+
+def _kept(
+    name: str,
+    system: System | None,
+    earlier: ReplySet,
+    items: Sequence[Item],
+    output: Path,
+    may_drop: bool,
+) -> Replies:
+    """Those of a system's earlier replies that fit. Losing any is an error, unless `may_drop`."""
+    own = StoredSystem(earlier, name).replies_to(items)
+    fitting = _fitting(system, own, items) if system else {}
+    if may_drop or len(fitting) == len(earlier.replies[name]):
+        return fitting
+    cause = "they were made under other settings, or come from another file"
+    if system is None:
+        cause = "that is not one of its systems"
+    elif len(own) < len(earlier.replies[name]):
+        cause = "some are to other items"
+    raise JaxdialError(
+        f"{output}: holds replies of {name!r} that this run would drop, as {cause}. Pass another "
+        "--output, or --overwrite --resume to replace only what does not fit, or --overwrite to "
+        "ask for everything again."
+    )
+
+
+def _fitting(system: System, replies: Replies, items: Sequence[Item]) -> Replies:
+    if isinstance(system, StoredSystem):
+        stored = system.replies_to(items)
+        return {
+            name: reply
+            for name, reply in replies.items()
+            # CSV does not keep the kind of line ending.
+            if name in stored and stored[name].text.splitlines() == reply.text.splitlines()
+        }
+    settings = without_release(system.signature or "")
+    return {
+        name: reply
+        for name, reply in replies.items()
+        if without_release(reply.signature or "") == settings
+    }
+
+
+def _completed(
+    systems: Mapping[str, System], items: Sequence[Item], journal: Journal, kept: dict[str, Replies]
+) -> tuple[ReplySet, Failures]:
+    """Ask for what is neither `kept` nor in the journal."""
+    failures: Failures = {}
+
+    def on_failure(name: str, item: Item, failure: ReplyFailedError) -> None:
+        if name not in failures:
+            log.warning("%s: a reply failed: %s", name, failure)
+        failures.setdefault(name, {})[item.id] = str(failure)
+
+    asked = {
+        name: Assignment(name, system, items, journal, kept.get(name, {}))
+        for name, system in systems.items()
+        if not isinstance(system, StoredSystem)
+    }
+    if made := sum(len(one.replies) for one in asked.values()):
+        log.info(f"resuming with {made:,} replies that were made before")
+    with progress_bar("answering", len(asked) * len(items) - made, "replies") as bar:
+        run_together(
+            [partial(one.complete, bar.update, partial(on_failure, n)) for n, one in asked.items()]
+        )
+    replies = {
+        name: system.replies_to(items)
+        if isinstance(system, StoredSystem)
+        else _trimmed(asked[name].replies)
+        for name, system in systems.items()
+    }
+    return ReplySet({item.id: item for item in items}, replies), failures
+
+
+def _trimmed(replies: Replies) -> Replies:
+    """A single candidate says nothing new, and would double the file."""
+    return {
+        name: reply._replace(candidates=()) if len(reply.candidates) == 1 else reply
+        for name, reply in replies.items()
+    }
