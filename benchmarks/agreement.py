@@ -80,7 +80,7 @@ def _train(pretrained: bool, settings: dict, chat_model: str) -> Outcome:
         record, state = load_checkpoint(run)
     # After one step, Adam's first moment is a multiple of the gradient.
     gradient = [np.ravel(moment) for _, moment in sorted(state.first_moment.items())]
-    losses = record.best.train_loss, record.best.valid_loss
+    losses = record.history[-1].train_loss, record.history[-1].valid_loss
     return {"losses": np.array(losses), "gradient": np.concatenate(gradient)}
 
 

@@ -11,15 +11,16 @@ from benchmarks.measuring import Report, Result, race
 from benchmarks.torch_model import TorchSeq2Seq
 from benchmarks.workloads import PAPER_VOCABULARY
 from jaxdial.conversation.text import PAD
+from jaxdial.dialogues import read_dialogues
+from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.models.batching import length_batches
 from jaxdial.models.lstm.network import Dropout, Seq2Seq
 from jaxdial.models.lstm.text import Batch, collate
 from jaxdial.models.lstm.weights import assemble, initial_weights
 from jaxdial.support.devices import one_device, replicate
 from jaxdial.support.tuning import fastest_training_precision
-from jaxdial.training.data import load_data
+from jaxdial.training.lstm_data import encode_splits
 from jaxdial.training.settings import PRESETS, Settings
-from jaxdial.training.sources import Sources
 from jaxdial.training.update import TrainState, train_step
 
 # How many batches are timed, and how often.
@@ -45,7 +46,7 @@ def measure(data: Path) -> Report:
 
 def _batches(data: Path, settings: Settings, count: int) -> list[Batch]:
     """Full batches, evenly spread over an epoch's range of lengths."""
-    pairs = load_data(Sources(train=data, valid=data), settings).train
+    pairs = encode_splits(Splits(read_dialogues(data), []), settings).train
     rows = settings.training.batch_size
     groups = length_batches([len(pair.context) for pair in pairs], rows, np.random.default_rng(0))
     batches = [collate([pairs[index] for index in group], rows) for group in groups]

@@ -7,6 +7,7 @@ PETS = ("cat", "dog", "fish", "bird", "horse", "mouse")
 
 # Every feature that a resumed run must restore is on: dropout, a schedule and averaging.
 TINY = [
+    *("--tokenizer", "words"),
     *("--preset", "small", "--embedding-size", "32", "--encoder-size", "24"),
     *("--decoder-size", "32", "--batch-size", "16", "--learning-rate", "0.005"),
     *("--warmup-steps", "30", "--decay-steps", "1000", "--checkpoint-every", "20"),

@@ -10,9 +10,10 @@ from jaxdial.dialogues.dialogue_files import training_name, validation_name
 from jaxdial.dialogues.reading import USUAL, dialogues_of
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
-from jaxdial.training.data import Given
+from jaxdial.training.data import PassedDialogues
 from jaxdial.training.run import run
-from jaxdial.training.sources import Sources
+from jaxdial.training.settings import USUAL_FOLDER
+from jaxdial.training.sources import TrainingSources
 
 Dialogues = PathLike | Iterable[Any]
 
@@ -20,7 +21,7 @@ Dialogues = PathLike | Iterable[Any]
 def train(
     train: Dialogues | None = None,
     *,
-    out: PathLike,
+    out: PathLike = USUAL_FOLDER,
     init: PathLike | None = None,
     valid: Dialogues | None = None,
     dataset: str | None = None,
@@ -36,7 +37,8 @@ def train(
 ) -> Path:
     """Fine-tune a model or train a new LSTM, as `jaxdial train` does.
 
-    Progress shows when the `jaxdial` logger is set to `logging.INFO`.
+    Progress shows when the `jaxdial` logger is set to `logging.INFO`. With no data named, this is
+    the paper's run. To use several hosts, call `jax.distributed.initialize` first.
 
     Args:
         train: A dialogue file, a `datasets.Dataset` or `DatasetDict`, or a list of conversations.
@@ -62,32 +64,35 @@ def train(
     Returns:
         The folder `out`, which `load` takes.
     """
-    if train is None and not (dataset or resume):
-        raise JaxdialError("There are no dialogues to learn from. Pass `train` or `dataset`.")
     if isinstance(train, Mapping) and train:
         splits, name = train, validation_name(train)
         train = splits[training_name(splits, "train", "Pass one of them.")]
         if valid is None and name and "train" in splits:
             valid = splits[name]
-    given = Given(_in_memory(train, "train"), _in_memory(valid, "valid"))
+    passed = PassedDialogues(_in_memory(train, "train"), _in_memory(valid, "valid"))
     if isinstance(init, os.PathLike):  # which is never a name on the Hub
         init = Path(init).expanduser().absolute()
-    sources = Sources(
-        dataset=dataset,
+    sources = TrainingSources(
+        dataset=dataset and _expanded(dataset),
         train=_file(train),
         valid=_file(valid),
-        glove=None if glove is None else str(glove),
+        glove=None if glove is None else _expanded(glove),
         dataset_config=dataset_config,
         split=split,
         valid_split=valid_split,
         encoding=encoding,
         init=str(init) if init else None,
-        in_memory=bool(given.train),
+        in_memory=bool(passed.train),
     ).checked(preset, resume)
     flags = {name: value for name, value in settings.items() if value is not None}
     folder = Path(out).expanduser()
-    run(folder, sources, preset, flags, given, resume=resume, overwrite=overwrite)
+    run(folder, sources, preset, flags, passed, resume=resume, overwrite=overwrite)
     return folder
+
+
+def _expanded(name: PathLike) -> str:
+    """A path with its `~` expanded, or a name as it is."""
+    return str(Path(name).expanduser()) if str(name).startswith("~") else str(name)
 
 
 def _file(data: Dialogues | None) -> Path | None:

@@ -7,14 +7,29 @@ from typing import Annotated, Any
 from typer import Option
 
 from jaxdial.cli import dialogue_flags, hosts
-from jaxdial.cli.options import Setting, given, with_settings
+from jaxdial.cli.options import Setting, with_settings
 from jaxdial.support.cache import keep_compiled_programs
-from jaxdial.training.settings import FULL, PAPER, PRESETS, TUNING_PRESETS, usable_settings
+from jaxdial.training.settings import (
+    FULL,
+    PAPER,
+    PRESETS,
+    TUNING_PRESETS,
+    USUAL_FOLDER,
+    WITH_SUBWORDS,
+    usable_settings,
+)
 
 _FITTED_TO_THE_RUN = {
     "decay_steps": "the rest",
     "max_epochs": "1 without --max-steps",
     "precision": "the faster one on this device",
+    "rematerialize": "where memory is short",
+    "thinking": "where a reply has them",
+    "checkpoint_every": "up to 4 an epoch",
+}
+_FITTED_TO_THE_DATA = {
+    "tokenizer": "words on convai2 or with --glove, else subwords",
+    "checkpoint_every": "one an epoch",
 }
 
 
@@ -39,6 +54,10 @@ def _shown(name: str) -> str:
             value = str(settings.as_flags()[name])
             if settings.is_pretrained:
                 value = _FITTED_TO_THE_RUN.get(name, value)
+            elif name in WITH_SUBWORDS.get(preset, {}):
+                value = f"{WITH_SUBWORDS[preset][name]}, or {value} with words"
+            else:
+                value = _FITTED_TO_THE_DATA.get(name, value)
             by_value.setdefault(value, []).append(labels.get(preset, preset))
     if len(by_value) == 1:
         return next(iter(by_value))
@@ -65,7 +84,7 @@ def train(
     train: Annotated[Path | None, Option(help="A dialogue file to train on instead.")] = None,
     valid: Annotated[Path | None, Option(help="A dialogue file to validate on.")] = None,
     encoding: dialogue_flags.Encoding = None,
-    out: Annotated[Path, Option(help="The model folder to write.")] = Path("runs/model"),
+    out: Annotated[Path, Option(help="The model folder to write.")] = USUAL_FOLDER,
     preset: Annotated[
         str | None, Option(help="paper, or small for a laptop.", show_default="paper")
     ] = None,
@@ -85,14 +104,26 @@ def train(
     **settings: Any,
 ) -> None:
     """Train the LSTM, or fine-tune a model with --init. With no flags this is the paper's run."""
-    from jaxdial.training.run import run
-    from jaxdial.training.sources import Sources
+    from jaxdial.api import training
+    from jaxdial.training.checkpoint import finished_record
 
     keep_compiled_programs()
-    sources = Sources(
-        dataset, train, valid, glove, dataset_config, split, valid_split, encoding, init
-    ).checked(preset, resume)
     with hosts.joined_hosts(distributed, coordinator, num_processes, process_id) as reports:
-        best = run(out, sources, preset, given(settings), resume=resume, overwrite=overwrite).best
+        folder = training.train(
+            train,
+            out=out,
+            init=init,
+            valid=valid,
+            dataset=dataset,
+            dataset_config=dataset_config,
+            split=split,
+            valid_split=valid_split,
+            encoding=encoding,
+            preset=preset,
+            glove=glove,
+            resume=resume,
+            overwrite=overwrite,
+            **settings,
+        )
     if reports:
-        print(f"{out} holds the model of step {best.step}: perplexity {best.valid_perplexity:.5g}")
+        print(f"{out} holds {finished_record(folder).outcome()}")

@@ -22,6 +22,9 @@ def tokenize(text: str) -> list[str]:
 class Vocabulary:
     """The reserved tokens, then the words; a token's id is its position."""
 
+    unknown: int | None = UNKNOWN
+    never_in_a_reply: tuple[int, ...] = NEVER_IN_A_REPLY
+
     def __init__(self, tokens: Sequence[str]) -> None:
         self.tokens = tuple(tokens)
         self.ids = {token: index for index, token in enumerate(self.tokens)}
@@ -43,3 +46,15 @@ class Vocabulary:
     def decode(self, ids: Iterable[int]) -> str:
         """Join tokens with spaces, so that `encode` gives the same ids back."""
         return " ".join(self.tokens[index] for index in ids)
+
+    def spellings(self) -> list[bytes]:
+        """The bytes that each token adds to a reply."""
+        return [b""] * len(RESERVED) + [f" {w}".encode() for w in self.tokens[len(RESERVED) :]]
+
+    def as_written(self, text: str) -> str:
+        """`text` as a model with this vocabulary writes it."""
+        return " ".join(tokenize(text)) or text
+
+    def stored(self) -> str:
+        """The content of its file in a model folder."""
+        return "".join(f"{token}\n" for token in self.tokens)

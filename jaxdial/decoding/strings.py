@@ -1,19 +1,22 @@
 """Stop strings and banned words, as the patterns that the search checks in each step."""
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
+import regex
 
 from jaxdial.search.constraints import NO_TOKEN
 from jaxdial.search.patterns import ANY_BYTE, Patterns
 
 # Banned words are looked for in text in which this stands on both sides of every space and mark.
 _EDGE = b"\0"
-_NOT_A_LETTER = re.compile(r"[^\w\udc80-\udcff]|_")
+# A vowel sign or an accent belongs to its word. The selector that follows an emoji does not.
+_NOT_A_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}\udc80-\udcff]|\p{Variation_Selector}")
+# Chinese, Japanese and Korean, and Thai with its neighbours.
+_UNSPACED = regex.compile(r"[\p{East_Asian_Width=W}\p{East_Asian_Width=F}\p{Line_Break=SA}]")
 
 # Each string, and whether an edge or the token's end must follow it.
 Wanted = dict[bytes, bool]
@@ -72,8 +75,8 @@ def _with_capitals(word: str) -> list[bytes]:
 
 
 def _is_spaced(character: str) -> bool:
-    """Whether an edge shows where a word begins or ends, which in Chinese or Japanese none does."""
-    return character.isalnum() and unicodedata.east_asian_width(character) not in "WF"
+    """Whether an edge shows where a word begins or ends, which in Chinese or Thai none does."""
+    return not (_NOT_A_LETTER.match(character) or _UNSPACED.match(character))
 
 
 def _finder(wanted: Wanted) -> Callable[[bytes], object]:

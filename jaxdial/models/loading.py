@@ -1,7 +1,6 @@
 """Any model by its name: the bundled one, a folder, or one on the Hugging Face Hub."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -90,11 +89,6 @@ def open_model(
         if thinking:
             raise JaxdialError("Only chat models have a switch for thinking. Leave --thinking out.")
         return load_model(folder)
-    if not find_spec("tokenizers"):
-        what = (
-            "is not a model folder here, and one from the Hub" if remote else "is pretrained, which"
-        )
-        raise JaxdialError(f'{name}: {what} needs an extra: pip install ".[pretrained]"')
     from jaxdial.models.transformers.language_model import LanguageModel
 
     if remote:

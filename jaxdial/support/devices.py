@@ -34,6 +34,11 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
+def on_any_process(true_here: bool) -> bool:
+    """Whether something holds on any host. All of them must ask."""
+    return bool(multihost_utils.process_allgather(np.array(true_here)).any())
+
+
 def wait_for_all_processes(where: str) -> None:
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices(where)

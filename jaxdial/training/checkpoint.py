@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from pydantic import BaseModel, ValidationError
+from safetensors import safe_open
 
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.formats import Format
 from jaxdial.support.tensors import Tensors, read_tensors, write_tensors
 from jaxdial.training.settings import Settings
-from jaxdial.training.sources import Sources
+from jaxdial.training.sources import TrainingSources
 from jaxdial.training.update import TrainState
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -24,30 +25,51 @@ class StoredRun(NamedTuple):
     tensors: Tensors  # named `part/weight`, for each part of a `TrainState`
 
 
+def _name_the_best(stored: StoredRun) -> StoredRun:
+    best = min(stored.record["history"], key=lambda line: line["valid_loss"], default=None)
+    return stored._replace(record=stored.record | {"best": best})
+
+
 # Version 2 can also hold a run that began with `--init`. All that it adds has a default.
-FORMAT: Format[StoredRun] = Format(upgrades={2: lambda stored: stored})
+FORMAT: Format[StoredRun] = Format(upgrades={2: lambda stored: stored, 3: _name_the_best})
 
 
 class Metrics(BaseModel):
-    """One line of `metrics.jsonl`. Training figures cover the steps since the line before."""
+    """One line of `metrics.jsonl`. Training figures cover the steps since the line before.
+
+    A run with `--init` begins with a line of step 0, which has none.
+    """
 
     step: int
     epoch: float
-    train_loss: float
+    train_loss: float | None = None
     valid_loss: float
     valid_perplexity: float
-    tokens_per_second: float
+    tokens_per_second: float | None = None
 
 
 class RunRecord(BaseModel):
-    """What a run was asked to do, and how it has gone."""
+    """What a run was asked to do, and how it has gone.
+
+    Attributes:
+        preset: The name of the settings that the flags changed.
+        settings: All of them.
+        sources: Where the data is.
+        data_digest: Of the encoded data.
+        init_digest: Of the model that the run began with, if there is one.
+        release: The version of jaxdial that encoded the data. The first ones did not say.
+        history: A line for each validation.
+        best: The line of the weights that the model folder holds.
+    """
 
     preset: str
     settings: Settings
-    sources: Sources
+    sources: TrainingSources
     data_digest: str
     init_digest: str | None = None
+    release: str | None = None
     history: list[Metrics] = []
+    best: Metrics | None = None
 
     @property
     def step(self) -> int:
@@ -57,12 +79,33 @@ class RunRecord(BaseModel):
     @property
     def best_step(self) -> int:
         """The step whose weights the model folder holds."""
-        return self.best.step if self.history else 0
+        return self.best.step if self.best else 0
 
     @property
-    def best(self) -> Metrics:
-        """The checkpoint with the lowest validation loss. There must be one."""
-        return min(self.history, key=lambda metrics: metrics.valid_loss)
+    def start(self) -> Metrics | None:
+        """The line of the model that the run began with, once it is validated."""
+        return next((line for line in self.history[:1] if line.step == 0), None)
+
+    def outcome(self) -> str:
+        """In words, which model the folder holds. There must have been a validation."""
+        assert self.best
+        fit = f"perplexity {self.best.valid_perplexity:.5g}"
+        if not self.best.step:
+            return f"the model that it began with, as training did not help: {fit}"
+        before = f", from {self.start.valid_perplexity:.5g}" if self.start else ""
+        return f"the model of step {self.best.step}: {fit}{before}"
+
+    def add(self, metrics: Metrics) -> None:
+        """Append a line, which becomes the best if its validation loss is the lowest."""
+        self.history.append(metrics)
+        if not self.best or metrics.valid_loss < self.best.valid_loss:
+            self.best = metrics
+
+
+def finished_record(folder: Path) -> RunRecord:
+    """The record of the run that has just ended in `folder`, without reading its weights."""
+    with safe_open(folder / CHECKPOINT, "numpy") as file:
+        return RunRecord.model_validate_json(file.metadata()["run"])
 
 
 def save_checkpoint(folder: Path, record: RunRecord, state: TrainState) -> None:

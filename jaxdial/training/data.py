@@ -1,149 +1,130 @@
-"""A run's dialogues: their split, and their token ids."""
+"""A run's dialogues, split so that validation asks for nothing that is trained on."""
 
-import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxdial.conversation.dialogues import Dialogue, examples_of, texts_of
-from jaxdial.conversation.text import Vocabulary
+from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.dialogues import CONVAI2, Reading, read_dataset, read_dialogues, read_splits
 from jaxdial.dialogues.dialogue_files import Splits
-from jaxdial.models.batching import Pair
-from jaxdial.models.lstm.text import encode_examples
 from jaxdial.support.errors import JaxdialError
-from jaxdial.training.settings import Settings
-from jaxdial.training.sources import Sources
+from jaxdial.training.chats import chats_of, each_reply_once
+from jaxdial.training.settings import TrainingSettings
+from jaxdial.training.sources import TrainingSources
 
 log = logging.getLogger(__name__)
 
 
-class Given(NamedTuple):
-    """Dialogues that were passed from Python. They take the place of the `Sources`' own."""
+class PassedDialogues(NamedTuple):
+    """Dialogues that were passed from Python. They take the place of the sources' own."""
 
     train: list[Dialogue] | None = None
     valid: list[Dialogue] | None = None
 
 
-NOT_GIVEN = Given()
+NONE_PASSED = PassedDialogues()
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """The vocabulary of the training dialogues, and both splits as token ids."""
-
-    vocabulary: Vocabulary
-    train: list[Pair]
-    valid: list[Pair]
-
-    def digest(self) -> str:
-        """Changes with anything in the data that a resumed run would notice."""
-        return hashlib.sha256(
-            repr((self.vocabulary.tokens, self.train, self.valid)).encode()
-        ).hexdigest()
-
-
-def load_data(
-    sources: Sources,
-    settings: Settings,
-    digest: str | None = None,
-    given: Given = NOT_GIVEN,
-    vocabulary: Vocabulary | None = None,
-) -> TrainingData:
-    """Read a run's dialogues, and encode them for the LSTM.
+def load_splits(
+    sources: TrainingSources, settings: TrainingSettings, passed: PassedDialogues = NONE_PASSED
+) -> Splits:
+    """Read a run's dialogues, with each reply once and each chat on one side.
 
     Args:
-        sources: Where they are. Without validation data, some episodes are set aside.
-        settings: The run's limits on the vocabulary and on lengths, and its seed.
-        digest: That of the data that a resumed run began with. If jaxdial then read the same
-            files otherwise, they are read in that way again.
-        given: Dialogues that were passed from Python.
-        vocabulary: That of the model to start from. By default it is made from the dialogues.
-
-    Returns:
-        The same data whenever the arguments and the files are the same.
+        sources: Where they are. ConvAI2 stays as it is, since the paper trained on it so.
+        settings: Their seed and share decide what is set aside if there is no validation data.
+        passed: Dialogues that were passed from Python.
     """
-
-    def load(as_first_read: bool) -> TrainingData:
-        splits = read_dialogues_of(sources, settings, given, as_first_read)
-        return _encoded(splits, settings, vocabulary)
-
-    try:
-        data = load(as_first_read=False)
-    except JaxdialError:
-        if digest and (earlier := _as_first_read(load, digest)):
-            return earlier
-        raise
-    if digest and data.digest() != digest:
-        return _as_first_read(load, digest) or data
-    return data
+    train, valid = _read(sources, passed)
+    if sources.is_convai2 and valid and not (sources.valid or passed.valid):
+        return Splits(train, valid)
+    return split_apart(train, valid, settings.valid_fraction, settings.seed)
 
 
-def _as_first_read(load: Callable[[bool], TrainingData], digest: str) -> TrainingData | None:
-    with suppress(JaxdialError):
-        data = load(True)
-        if data.digest() == digest:
-            log.warning(
-                'This run began when jaxdial trained on reasoning and on "weight": 0, and dropped '
-                'a persona beside "messages". It goes on so. A new run reads them rightly.'
-            )
-            return data
-    return None
-
-
-def read_dialogues_of(
-    sources: Sources, settings: Settings, given: Given, as_first_read: bool = False
-) -> Splits:
-    """A run's training and validation dialogues. The arguments are those of `load_data`."""
-    reading = Reading(sources.encoding, as_first_read=as_first_read)
-    if given.train:
-        train, valid = Splits(given.train, [])
+def _read(sources: TrainingSources, passed: PassedDialogues) -> Splits:
+    reading = Reading(sources.encoding)
+    if passed.train:
+        train, valid = Splits(passed.train, [])
     elif sources.train:
         train, valid = read_splits(sources.train, reading)
     else:
         name, config = sources.dataset or CONVAI2, sources.dataset_config
         train, valid = read_dataset(name, config, sources.split, sources.valid_split, reading)
-    if given.valid:
-        valid = given.valid
+    if passed.valid:
+        valid = passed.valid
     elif sources.valid:
         valid = read_dialogues(sources.valid, reading)
-    if not valid:
-        train, valid = set_aside(train, settings.training.valid_fraction, settings.training.seed)
-        log.info("no validation data: set aside %d of the episodes", len(valid))
     return Splits(train, valid)
 
 
-def _encoded(splits: Splits, settings: Settings, vocabulary: Vocabulary | None) -> TrainingData:
-    train, valid = splits
-    if vocabulary is None:
-        vocabulary = Vocabulary.from_texts(texts_of(train), settings.training.max_vocabulary)
-    max_context = settings.model.max_context
-    # A reply that is cut loses its end token too, so the model is not taught to stop there.
-    cut = [
-        Pair(context, reply[: settings.training.max_reply + 1])
-        for context, reply in encode_examples(vocabulary, examples_of(train), max_context)
-    ]
-    return TrainingData(
-        vocabulary, cut, encode_examples(vocabulary, examples_of(valid), max_context)
-    )
+def split_apart(rows: list[Dialogue], valid: list[Dialogue], fraction: float, seed: int) -> Splits:
+    """The dialogues to train and to validate on, which share no chat and no reply.
 
-
-def set_aside(
-    dialogues: list[Dialogue], fraction: float, seed: int
-) -> tuple[list[Dialogue], list[Dialogue]]:
-    """Split whole episodes into (training, validation), with at least one in each."""
-    if len(dialogues) < 2:
+    Args:
+        rows: The training data.
+        valid: The validation data, if there is any. Chats that `rows` has too are left out of it.
+            If it is the training data itself, that is what was asked for, and it stays.
+        fraction: The share of the chats to set aside where no validation data is left.
+        seed: Chooses them.
+    """
+    if len(rows) < 2 and not valid:
         raise JaxdialError(
             "The training data holds one dialogue, so none can be set aside for validation. "
             "Add dialogues, or pass --valid FILE."
         )
-    count = min(max(1, round(fraction * len(dialogues))), len(dialogues) - 1)
-    held = set(np.random.default_rng(seed).permutation(len(dialogues))[:count].tolist())
-    return (
-        [dialogue for index, dialogue in enumerate(dialogues) if index not in held],
-        [dialogue for index, dialogue in enumerate(dialogues) if index in held],
+    train = each_reply_once(rows)
+    if repeats := _count_replies(rows) - _count_replies(train):
+        log.info(f"each reply is learnt once: {repeats:,} repeats are left out")
+    if valid != rows:
+        if valid := _unseen(valid, train):
+            return Splits(train, valid)
+        kept, held = _set_aside(rows, fraction, seed)
+        kept = each_reply_once(kept)
+        if held := each_reply_once(held, learnt=kept):
+            log.info(f"set aside for validation: {len(held):,} of the dialogues")
+            return Splits(kept, held)
+    log.warning("Validation is on the training data, so it shows only what the model remembers.")
+    return Splits(train, train)
+
+
+def _unseen(valid: list[Dialogue], train: list[Dialogue]) -> list[Dialogue]:
+    """`valid` without the chats of `train`, and without its replies."""
+    if not valid:
+        return []
+    valid = each_reply_once(valid)
+    own = (chat for chat in chats_of([*train, *valid]) if min(chat) >= len(train))
+    indices = sorted(index - len(train) for chat in own for index in chat)
+    unseen = each_reply_once([valid[index] for index in indices], learnt=train)
+    before, after = _count_replies(valid), _count_replies(unseen)
+    if after < before:
+        log.info(
+            f"{before - after:,} of {before:,} validation replies are left out, as the training "
+            "data has them or their chats"
+        )
+    return unseen
+
+
+def _set_aside(rows: list[Dialogue], fraction: float, seed: int) -> Splits:
+    """Hold out whole chats: at least one, unless that is all."""
+    chats = chats_of(rows)
+    if len(chats) == 1:  # as when all rows answer one conversation
+        chats = [[index] for index, _ in enumerate(rows)] if _equally_long(rows) else chats
+    count = min(max(1, round(fraction * len(chats))), len(chats) - 1)
+    order = np.random.default_rng(seed).permutation(len(chats)).tolist()
+    # A chat that is most of the data must be trained on.
+    order.sort(key=lambda chat: 2 * len(chats[chat]) > len(rows))
+    held = {index for chat in order[:count] for index in chats[chat]}
+    return Splits(
+        [row for index, row in enumerate(rows) if index not in held],
+        [row for index, row in enumerate(rows) if index in held],
     )
+
+
+def _equally_long(rows: Sequence[Dialogue]) -> bool:
+    return len({len(row.turns) for row in rows}) == 1
+
+
+def _count_replies(dialogues: Sequence[Dialogue]) -> int:
+    return sum(len(dialogue.reply_turns) for dialogue in dialogues)

@@ -12,7 +12,7 @@ from jaxdial.training.settings import Settings
 from jaxdial.training.update import TrainState, Weights
 
 
-class Batch(NamedTuple):
+class StepInput(NamedTuple):
     """The input of one step."""
 
     arrays: Any
@@ -47,10 +47,13 @@ class Learner(Protocol):
     def initial_weights(self) -> Weights:
         """The weights to be trained, before the first step."""
 
+    def saved_weights(self, folder: Path) -> Weights:
+        """The model that `save` wrote into `folder`, as `validation_loss` takes it."""
+
     def prepare(self, state: TrainState) -> None:
         """Get ready to train from `state`, or refuse if there is too little memory for that."""
 
-    def batches(self, rng: np.random.Generator, done: int) -> Iterator[Batch]:
+    def batches(self, rng: np.random.Generator, done: int) -> Iterator[StepInput]:
         """An epoch's batches after the first `done`. `rng` alone decides them."""
 
     def step(self, state: TrainState, step: Array, arrays: Any) -> tuple[TrainState, Array]:

@@ -5,7 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,23 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from jaxdial import __version__
 from jaxdial.models.lstm.scoring import perplexity
 from jaxdial.support.devices import is_writer, prefetched, replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.progress import ProgressBar, progress_bar
 from jaxdial.training.checkpoint import Metrics, RunRecord, save_checkpoint
-from jaxdial.training.learner import Batch, Learner
-from jaxdial.training.run_folder import publish
-from jaxdial.training.update import TrainState
+from jaxdial.training.learner import Learner, StepInput
+from jaxdial.training.loss_plot import plot_losses
+from jaxdial.training.run_folder import PLOT, publish
+from jaxdial.training.update import TrainState, Weights
 
 log = logging.getLogger(__name__)
 
-_SHORTEST_DEFAULT_INTERVAL = 50
+# An epoch gets several checkpoints only if they are at least so many steps apart.
+_SHORTEST_PART = 50
+# Drawing can take longer than a small epoch.
+_SECONDS_BETWEEN_PLOTS = 10
 
 
 @dataclass
@@ -42,6 +47,7 @@ class Trainer:
     learner: Learner
     record: RunRecord
     state: TrainState
+    _plotted_at: float = field(default=-math.inf, init=False)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -49,26 +55,47 @@ class Trainer:
 
     def run(self) -> None:
         """Train from the record's step until a limit is reached."""
-        self._save()
         self.state = replicate(self.state, self.learner.mesh)
-        if self.record.init_digest and self.record.step == 0:
-            before = perplexity(self.learner.validation_loss(self.state.model_weights))
-            log.info("before training: validation perplexity %.5g", before)
+        self._validate_what_competes()
+        self._save()
         batches = self._batches(self.record.step)
         with progress_bar("training", self._last_step(), "step", self.record.step) as bar:
             while (stop := self._last_step()) > self.record.step:
                 bar.total = stop
                 stop = min(stop, self._next_checkpoint(self.record.step + 1))
                 loss, speed = self._advance(islice(batches, stop - self.record.step), bar)
-                self.record.history.append(self._validate(stop, loss, speed))
+                self.record.add(self._validated(self.state.model_weights, stop, loss, speed))
                 self._save()
+        self._plot()
+
+    def _validate_what_competes(self) -> None:
+        """Before any step, the start and the best model must have a loss on this very data."""
+        record, learner = self.record, self.learner
+        read_anew = record.data_digest != learner.data_digest
+        if read_anew and record.best:
+            best = self.state.model_weights
+            if record.best_step != record.step:
+                best = replicate(learner.saved_weights(self.folder), learner.mesh)
+            record.best = self._validated(best, record.best_step)
+        if record.init_digest and (read_anew or not record.start):
+            weights = self.state.model_weights
+            if record.step:
+                weights = replicate(learner.initial_weights(), learner.mesh)
+            start = self._validated(weights, 0)
+            record.history = [start, *(line for line in record.history if line.step)]
+            if not record.best or start.valid_loss <= record.best.valid_loss:
+                record.best = start
+                if record.step and is_writer():
+                    learner.save(self.folder, weights)
+        record.data_digest, record.release = learner.data_digest, __version__
 
     def _next_checkpoint(self, step: int) -> int:
-        """The first regular checkpoint at or after `step`."""
-        usual = math.ceil(self.steps_per_epoch / self.learner.checkpoints_per_epoch)
-        default = max(usual, _SHORTEST_DEFAULT_INTERVAL)
-        every = self.record.settings.limits.checkpoint_every or default
-        return math.ceil(step / every) * every
+        """The first regular checkpoint at or after `step`. Every epoch ends with one."""
+        if every := self.record.settings.limits.checkpoint_every:
+            return math.ceil(step / every) * every
+        epoch = self.steps_per_epoch
+        parts = max(1, min(self.learner.checkpoints_per_epoch, epoch // _SHORTEST_PART))
+        return math.ceil(((step - 1) * parts // epoch + 1) * epoch / parts)
 
     def _last_step(self) -> int:
         """Where the run ends unless the validation loss improves again."""
@@ -79,7 +106,7 @@ class Trainer:
         ]
         return min(end for end in ends if end)
 
-    def _batches(self, step: int) -> Iterator[Batch]:
+    def _batches(self, step: int) -> Iterator[StepInput]:
         """The batches from `step` on. The seed and the step number alone decide each."""
         first_epoch, done = divmod(step, self.steps_per_epoch)
         for epoch in count(first_epoch):
@@ -87,7 +114,7 @@ class Trainer:
             yield from self.learner.batches(rng, done)
             done = 0
 
-    def _advance(self, batches: Iterator[Batch], bar: ProgressBar) -> tuple[float, float]:
+    def _advance(self, batches: Iterator[StepInput], bar: ProgressBar) -> tuple[float, float]:
         """Train on `batches`; return their loss per token, and tokens per second."""
         total_loss, total_tokens, speed, began = 0.0, 0, 0.0, time.perf_counter()
         for step, device_loss, tokens in self._steps(batches):
@@ -102,7 +129,7 @@ class Trainer:
             bar.update()
         return total_loss / total_tokens, speed
 
-    def _steps(self, batches: Iterator[Batch]) -> Iterator[tuple[int, Array, int]]:
+    def _steps(self, batches: Iterator[StepInput]) -> Iterator[tuple[int, Array, int]]:
         """Yield (step, loss, tokens) one step late, so that the device always has work queued."""
         queued: deque[tuple[int, Array, int]] = deque()
         on_devices: Iterator[tuple[int, Any, int]] = (
@@ -116,8 +143,10 @@ class Trainer:
                 yield queued.popleft()
         yield from queued
 
-    def _validate(self, step: int, train_loss: float, speed: float) -> Metrics:
-        loss = self.learner.validation_loss(self.state.model_weights)
+    def _validated(
+        self, weights: Weights, step: int, train_loss: float | None = None, speed: float = 0
+    ) -> Metrics:
+        loss = self.learner.validation_loss(weights)
         self._require_finite(loss, "validation loss", step)
         metrics = Metrics(
             step=step,
@@ -125,15 +154,13 @@ class Trainer:
             train_loss=train_loss,
             valid_loss=loss,
             valid_perplexity=perplexity(loss),
-            tokens_per_second=round(speed, 1),
+            tokens_per_second=round(speed, 1) or None,
         )
-        log.info(
-            "step %d, epoch %.2f: loss %.3f, validation perplexity %.5g",
-            step,
-            metrics.epoch,
-            train_loss,
-            metrics.valid_perplexity,
-        )
+        if train_loss is not None:
+            subject = f"step {step}, epoch {metrics.epoch:.2f}: loss {train_loss:.3f},"
+        else:
+            subject = f"the model of step {step}:" if step else "before training:"
+        log.info("%s validation perplexity %.5g", subject, metrics.valid_perplexity)
         return metrics
 
     def _require_finite(self, loss: float, name: str, step: int) -> None:
@@ -148,3 +175,10 @@ class Trainer:
         if is_writer():
             save_checkpoint(self.folder, self.record, self.state)
             publish(self.folder, self.record, self.state, self.learner)
+        if time.monotonic() - self._plotted_at > _SECONDS_BETWEEN_PLOTS:
+            self._plot()
+
+    def _plot(self) -> None:
+        if is_writer() and self.record.step:
+            plot_losses(self.record, self.folder / PLOT)
+            self._plotted_at = time.monotonic()

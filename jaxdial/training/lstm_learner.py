@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxdial.conversation.text import PAD, UNKNOWN
+from jaxdial.conversation.text import PAD, Vocabulary
+from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.dialogues.glove import load_glove
 from jaxdial.models.batching import length_batches
 from jaxdial.models.lstm import folder as model_folder
@@ -20,24 +21,24 @@ from jaxdial.models.lstm.text import collate
 from jaxdial.models.lstm.weights import assemble, initial_weights, named_weights
 from jaxdial.support.devices import all_devices
 from jaxdial.support.errors import JaxdialError
-from jaxdial.training.data import Given, load_data
-from jaxdial.training.learner import Batch
+from jaxdial.training.learner import StepInput
+from jaxdial.training.lstm_data import encode_splits
 from jaxdial.training.settings import Settings
-from jaxdial.training.sources import Sources
+from jaxdial.training.sources import TrainingSources
 from jaxdial.training.update import TrainState, Weights, train_step
 
 log = logging.getLogger(__name__)
 
 
 class LstmLearner:
-    """Reads the dialogues, and any model to start from.
+    """Encodes the dialogues, and reads any model to start from.
 
     Args:
-        sources: Where they are.
+        sources: Where that model and any GloVe vectors are.
+        splits: The training and validation dialogues.
         settings: The run's. A model to start from keeps its own shape and vocabulary.
-        given: Dialogues that were passed from Python.
         flags: The settings that were asked for by name.
-        digest: That of the data with which a resumed run began.
+        vocabulary: That of a resumed run. By default it is learnt from the training dialogues.
     """
 
     checkpoints_per_epoch = 1
@@ -45,11 +46,11 @@ class LstmLearner:
 
     def __init__(
         self,
-        sources: Sources,
+        sources: TrainingSources,
+        splits: Splits,
         settings: Settings,
-        given: Given,
         flags: dict[str, Any],
-        digest: str | None = None,
+        vocabulary: Vocabulary | None = None,
     ) -> None:
         self._glove, self._flags, self._start = sources.glove, flags, None
         self.source_folders: list[Path] = []
@@ -57,23 +58,20 @@ class LstmLearner:
             folder = Path(sources.model or model_folder.BUNDLED).expanduser()
             self._start, self.source_folders = model_folder.load_model(folder), [folder]
             settings = replace(settings, model=self._start.settings)
+            vocabulary = self._start.vocabulary
         self.init_digest = self._start.digest if self._start else None
         self.settings, self.mesh = settings, all_devices()
-        vocabulary = self._start.vocabulary if self._start else None
-        self._data = data = load_data(sources, settings, digest, given, vocabulary)
+        self._data = data = encode_splits(splits, settings, vocabulary)
         require_scorable(data.valid)
         self.steps_per_epoch = math.ceil(len(data.train) / settings.training.batch_size)
         self.data_digest = data.digest()
         self.summary = (
             f"{len(data.train):,} training and {len(data.valid):,} validation replies, "
-            f"{len(data.vocabulary):,} tokens"
+            f"a vocabulary of {len(data.vocabulary):,} {settings.lstm.tokenizer}"
         )
 
     def initial_weights(self) -> Weights:
         if self._start:
-            words = np.array([word for pair in self._data.train for word in pair.reply[:-1]])
-            unknown = np.sum(words == UNKNOWN) / max(1, len(words))
-            log.info(f"the model keeps its vocabulary, which lacks {unknown:.1%} of the words")
             return named_weights(self._start.network)
         vocabulary = self._data.vocabulary
         glove = load_glove(self._glove, vocabulary) if self._glove else None
@@ -83,6 +81,9 @@ class LstmLearner:
         if glove:
             weights["embedding"] = weights["embedding"].at[glove.ids].set(glove.vectors)
         return weights
+
+    def saved_weights(self, folder: Path) -> Weights:
+        return named_weights(model_folder.load_model(folder).network)
 
     def _fit_embedding(self, width: int) -> None:
         if width == self.settings.lstm.embedding_size:
@@ -98,12 +99,12 @@ class LstmLearner:
     def prepare(self, state: TrainState) -> None:
         """Each shape is compiled when its first batch comes."""
 
-    def batches(self, rng: np.random.Generator, done: int) -> Iterator[Batch]:
+    def batches(self, rng: np.random.Generator, done: int) -> Iterator[StepInput]:
         pairs = self._data.train
         rows = min(self.settings.training.batch_size, len(pairs))
         for indices in length_batches([len(pair.context) for pair in pairs], rows, rng)[done:]:
             arrays = collate([pairs[index] for index in indices], rows)
-            yield Batch(arrays, int(np.sum(arrays.targets != PAD)))
+            yield StepInput(arrays, int(np.sum(arrays.targets != PAD)))
 
     def step(self, state: TrainState, step: Array, arrays: Any) -> tuple[TrainState, Array]:
         settings = self.settings
@@ -115,4 +116,7 @@ class LstmLearner:
 
     def save(self, folder: Path, weights: Weights) -> None:
         shape, training = self.settings.lstm, self.settings.training.model_dump()
-        model_folder.save_model(folder, weights, self._data.vocabulary, shape, training)
+        longest = max(len(pair.reply) - 1 for pair in self._data.train)
+        if self._start:
+            longest = max(longest, self._start.longest_reply)
+        model_folder.save_model(folder, weights, self._data.vocabulary, shape, training, longest)

@@ -6,20 +6,29 @@ from typing import TYPE_CHECKING, Any, cast
 
 import jax
 
+from jaxdial import __version__
+from jaxdial.conversation.text import Vocabulary
 from jaxdial.models.loading import is_pretrained, open_model
 from jaxdial.support.devices import is_writer, wait_for_all_processes
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.settings import flag_name
+from jaxdial.support.settings import flag_name, only_with
 from jaxdial.support.tuning import fastest_training_precision
 from jaxdial.training import run_folder
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord, load_checkpoint
-from jaxdial.training.data import NOT_GIVEN, Given, read_dialogues_of
+from jaxdial.training.data import NONE_PASSED, PassedDialogues, load_splits
 from jaxdial.training.learner import Learner
 from jaxdial.training.loop import Trainer
 from jaxdial.training.lstm_learner import LstmLearner
 from jaxdial.training.pretrained.learner import PretrainedLearner
-from jaxdial.training.settings import PRESETS, Limits, Settings, settings_of
-from jaxdial.training.sources import Sources
+from jaxdial.training.settings import (
+    PRESETS,
+    TUNING_PRESETS,
+    WITH_SUBWORDS,
+    RunLimits,
+    Settings,
+    settings_of,
+)
+from jaxdial.training.sources import TrainingSources
 from jaxdial.training.update import TrainState
 
 if TYPE_CHECKING:
@@ -30,10 +39,10 @@ log = logging.getLogger(__name__)
 
 def run(
     folder: Path,
-    sources: Sources,
+    sources: TrainingSources,
     preset: str | None,
     flags: dict[str, Any],
-    given: Given = NOT_GIVEN,
+    passed: PassedDialogues = NONE_PASSED,
     *,
     resume: bool = False,
     overwrite: bool = False,
@@ -46,7 +55,7 @@ def run(
             resumed run leaves out is its own.
         preset: For a new LSTM a name in `PRESETS`, or None for the paper's.
         flags: Settings by name. In a resumed run only the limits may differ from its own.
-        given: Dialogues that were passed from Python.
+        passed: Dialogues that were passed from Python.
         resume: Whether to go on from the checkpoint in `folder`.
         overwrite: Whether a model in `folder` may be replaced.
 
@@ -60,8 +69,8 @@ def run(
     if resume and overwrite:
         raise JaxdialError("--resume keeps a run and --overwrite replaces it. Pass one of them.")
     if resume and (folder / CHECKPOINT).exists():
-        return _resume(folder, sources, preset, flags, given)
-    data_named = sources.dataset or sources.train or given.train
+        return _resume(folder, sources, preset, flags, passed)
+    data_named = sources.dataset or sources.train or passed.train
     if resume and not data_named:
         raise JaxdialError(
             f"{folder}: has no checkpoint to resume from. Check --out, or repeat the run's flags, "
@@ -71,10 +80,12 @@ def run(
         raise JaxdialError("--init needs dialogues to learn from. Pass --train or --dataset.")
     if resume:
         log.info("%s has no checkpoint yet: resuming from step 0", folder)
-    return _start(folder, sources, preset or _usual_preset(sources, flags), flags, given, overwrite)
+    return _start(
+        folder, sources, preset or _usual_preset(sources, flags), flags, passed, overwrite
+    )
 
 
-def _usual_preset(sources: Sources, flags: dict[str, Any]) -> str:
+def _usual_preset(sources: TrainingSources, flags: dict[str, Any]) -> str:
     if not sources.init:
         return "paper"
     if not is_pretrained(sources.model):
@@ -84,21 +95,22 @@ def _usual_preset(sources: Sources, flags: dict[str, Any]) -> str:
 
 def _start(
     folder: Path,
-    sources: Sources,
+    sources: TrainingSources,
     preset: str,
     flags: dict[str, Any],
-    given: Given,
+    passed: PassedDialogues,
     overwrite: bool,
 ) -> RunRecord:
-    settings = settings_of(preset, flags)
-    if settings.is_pretrained and "precision" not in flags:
-        settings = settings.changed({"precision": fastest_training_precision()})
+    settings = _settings_for(sources, preset, flags)
+    run_folder.refuse_if_under_way(folder)
     if not overwrite:
         run_folder.refuse_to_overwrite(folder, settings)
-    learner = _learner(sources, settings, flags, given)
+    learner = _learner(sources, settings, flags, passed)
     run_folder.refuse_to_write_into(folder, learner.source_folders)
     if isinstance(learner, PretrainedLearner):
         learner.fit_schedule(flags)
+    elif "decay_steps" not in flags:
+        _lengthen_decay(learner)
     state = TrainState.fresh(learner.initial_weights(), settings.training.average_decay > 0)
     learner.prepare(state)
     record = RunRecord(
@@ -118,8 +130,42 @@ def _start(
         return _train(folder, learner, record, state)
 
 
+def _settings_for(sources: TrainingSources, preset: str, flags: dict[str, Any]) -> Settings:
+    """The preset, with the defaults that depend on the data and the devices, and with `flags`."""
+    usual: dict[str, Any] = {}
+    if preset in PRESETS:
+        usual["tokenizer"] = "words" if sources.is_convai2 or sources.glove else "subwords"
+        if (usual | flags)["tokenizer"] == "subwords":
+            only_with("--tokenizer words", False, glove=sources.glove)
+            usual |= WITH_SUBWORDS[preset]
+    elif TUNING_PRESETS[preset].is_pretrained:
+        usual["precision"] = fastest_training_precision()
+        usual["batch_size"] = max(TUNING_PRESETS[preset].training.batch_size, jax.device_count())
+    return settings_of(preset, usual | flags)
+
+
+def _lengthen_decay(learner: Learner) -> None:
+    """Let the learning rate fall until the run's end, if it would stop falling before."""
+    settings = learner.settings
+    last = _last_step(learner, settings)
+    if settings.training.decay_steps and last > _end_of_decay(settings):
+        learner.settings = settings.decaying_until(last)
+
+
+def _last_step(learner: Learner, settings: Settings) -> int:
+    return settings.limits.last_step(learner.steps_per_epoch, learner.usual_epochs) or 0
+
+
+def _end_of_decay(settings: Settings) -> int:
+    return settings.training.warmup_steps + settings.training.decay_steps
+
+
 def _resume(
-    folder: Path, sources: Sources, preset: str | None, flags: dict[str, Any], given: Given
+    folder: Path,
+    sources: TrainingSources,
+    preset: str | None,
+    flags: dict[str, Any],
+    passed: PassedDialogues,
 ) -> RunRecord:
     with run_folder.sole_writer(folder):
         record, state = load_checkpoint(folder)
@@ -128,39 +174,62 @@ def _resume(
         if sources.init and not record.sources.init:
             raise _other_model(folder, record)
         run_folder.require_best_model(folder, record)
-        record.settings = record.settings.changed(flags)
-        record.sources = record.sources.with_dialogues_of(sources.absolute())
-        if record.sources.in_memory and not given.train:
+        sources = record.sources.with_dialogues_of(sources.absolute())
+        if sources.in_memory and not passed.train:
             raise JaxdialError(
                 f"{folder}: was trained on dialogues that were passed from Python. Pass them "
                 "again, or as a file with --train."
             )
-        learner = _learner(record.sources, record.settings, flags, given, record.data_digest)
+        vocabulary = run_folder.stored_vocabulary(folder, record)
+        learner = _learner(sources, record.settings.changed(flags), flags, passed, vocabulary)
         if learner.init_digest != record.init_digest:
             raise _other_model(folder, record)
         if learner.data_digest != record.data_digest:
-            raise JaxdialError(
-                f"{folder}: was trained on other dialogues than these. "
-                "Pass the same data, or begin a new run with another --out."
-            )
+            _accept_other_reading(folder, record, sources, bool(vocabulary or sources.init))
         run_folder.refuse_to_write_into(folder, learner.source_folders)
+        if "decay_steps" not in flags and _has_usual_decay(learner, record):
+            _lengthen_decay(learner)
         learner.prepare(state)
+        record.settings, record.sources = learner.settings, sources
         wait_for_all_processes("read the checkpoint")
         log.info("resuming from step %d", record.step)
         return _train(folder, learner, record, state)
 
 
+def _accept_other_reading(
+    folder: Path, record: RunRecord, sources: TrainingSources, same_tokens: bool
+) -> None:
+    """Data that encodes otherwise is other data, unless another release has read the same names."""
+    if record.release == __version__ or sources.names != record.sources.names or not same_tokens:
+        raise JaxdialError(
+            f"{folder}: was trained on other dialogues than these. "
+            "Pass the same data, or begin a new run with another --out."
+        )
+    log.warning(
+        "This run began with another release, which read or split its dialogues otherwise. It "
+        "goes on with them as they are read now. Its validation can be too kind, since the "
+        "earlier steps may have learnt replies that it asks for."
+    )
+
+
+def _has_usual_decay(learner: Learner, record: RunRecord) -> bool:
+    """Whether a run's decay is its preset's or ends with the run, and so was not chosen."""
+    usual = settings_of(record.preset, {}).training.decay_steps
+    ends_with_run = _end_of_decay(record.settings) == _last_step(learner, record.settings)
+    return ends_with_run or record.settings.training.decay_steps == usual
+
+
 def _learner(
-    sources: Sources,
+    sources: TrainingSources,
     settings: Settings,
     flags: dict[str, Any],
-    given: Given,
-    digest: str | None = None,
+    passed: PassedDialogues,
+    vocabulary: Vocabulary | None = None,
 ) -> Learner:
+    # The dialogues first, so that bad ones are refused before a model is downloaded.
+    splits = load_splits(sources, settings.training, passed)
     if not settings.is_pretrained:
-        return LstmLearner(sources, settings, given, flags, digest)
-    # The dialogues first, so that bad ones are refused before the model is downloaded.
-    splits = read_dialogues_of(sources, settings, given)
+        return LstmLearner(sources, splits, settings, flags, vocabulary)
     name = str(sources.absolute().init)
     if not is_pretrained(name):
         raise JaxdialError(f"{name}: is no pretrained model. Pass the run's own with --init.")
@@ -174,6 +243,11 @@ def _train(folder: Path, learner: Learner, record: RunRecord, state: TrainState)
         f"on {jax.device_count()} × {jax.devices()[0].device_kind}"
     )
     Trainer(folder, learner, record, state).run()
+    if record.start and not record.best_step:
+        log.warning(
+            f"Training did not help: no checkpoint beat the start on the validation data, so "
+            f"{folder} holds the model that it began with."
+        )
     return record
 
 
@@ -188,7 +262,7 @@ def _other_model(folder: Path, record: RunRecord) -> JaxdialError:
 def _require_same(folder: Path, record: RunRecord, flags: dict[str, Any]) -> None:
     begun = {"preset": record.preset, **record.settings.as_flags()}
     for name, value in flags.items():
-        if value is not None and name not in Limits.model_fields and value != begun[name]:
+        if value is not None and name not in RunLimits.model_fields and value != begun[name]:
             raise JaxdialError(
                 f"{folder}: was begun with {flag_name(name)} {begun[name]}, not {value}. "
                 "Leave the flag out, or begin a new run with another --out."

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from jaxdial.conversation.text import Vocabulary
 from jaxdial.models.loading import is_pretrained
-from jaxdial.models.lstm.folder import CONFIG, VOCABULARY, WEIGHTS
+from jaxdial.models.lstm.folder import CONFIG, VOCABULARY_FILES, WEIGHTS, load_vocabulary
 from jaxdial.models.transformers import hub
 from jaxdial.support.devices import is_writer
 from jaxdial.support.errors import JaxdialError
@@ -19,13 +20,13 @@ from jaxdial.support.files import remove_partial_files, write_bytes
 from jaxdial.support.tensors import read_tensors
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord
 from jaxdial.training.learner import Learner
-from jaxdial.training.loss_plot import plot_losses
 from jaxdial.training.settings import Settings
 from jaxdial.training.update import TrainState
 
 METRICS, PLOT, ADAPTER = "metrics.jsonl", "loss.png", "adapter"
+_LOCK = ".lock"
 # The checkpoint is deleted first, so that a half-cleared folder cannot be resumed.
-_RUN_FILES = (CHECKPOINT, CONFIG, WEIGHTS, VOCABULARY, METRICS, PLOT)
+_RUN_FILES = (CHECKPOINT, CONFIG, WEIGHTS, *VOCABULARY_FILES.values(), METRICS, PLOT)
 # What another model left of these would be read as part of a new one.
 _PRETRAINED_FILES = (
     *(f"{ADAPTER}/{name}" for name in (hub.ADAPTER_CONFIG, hub.ADAPTER_WEIGHTS)),
@@ -60,6 +61,13 @@ def refuse_to_overwrite(folder: Path, settings: Settings) -> None:
         )
 
 
+def refuse_if_under_way(folder: Path) -> None:
+    """Raise `JaxdialError` if another run is training in `folder`."""
+    if (folder / _LOCK).exists():
+        with sole_writer(folder):
+            pass
+
+
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Create `folder` and keep other runs out. The system frees the lock of a killed run."""
@@ -69,10 +77,10 @@ def sole_writer(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            stack.enter_context(FileLock(folder / _LOCK, timeout=0))
         except Timeout as error:
             raise JaxdialError(
-                f"{folder}: another run is training here. Stop it, or pass another --out."
+                f"{folder}: a run is under way here. Wait for it, or pass another --out."
             ) from error
         except OSError as error:
             raise JaxdialError(
@@ -85,12 +93,22 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 def require_best_model(folder: Path, record: RunRecord) -> None:
     """The checkpoint holds the latest weights, so better earlier ones must still be whole."""
-    files = [WEIGHTS, CONFIG] if record.settings.is_pretrained else [WEIGHTS, VOCABULARY, CONFIG]
+    files = [WEIGHTS, CONFIG]
+    if not record.settings.is_pretrained:
+        files.append(VOCABULARY_FILES[record.settings.lstm.tokenizer])
     missing = [name for name in files if not (folder / name).exists()]
     if missing and record.best_step != record.step:
         raise JaxdialError(f"{folder}: has lost its {missing[0]}. Restore it, then resume.")
     if record.best_step != record.step:
         read_tensors(folder / WEIGHTS)
+
+
+def stored_vocabulary(folder: Path, record: RunRecord) -> Vocabulary | None:
+    """That of an LSTM's run, unless it was killed before it wrote one."""
+    if record.settings.is_pretrained:
+        return None
+    written = (folder / VOCABULARY_FILES[record.settings.lstm.tokenizer]).exists()
+    return load_vocabulary(folder, record.settings.lstm) if written else None
 
 
 def clear(folder: Path, settings: Settings) -> None:
@@ -100,10 +118,8 @@ def clear(folder: Path, settings: Settings) -> None:
 
 
 def publish(folder: Path, record: RunRecord, state: TrainState, learner: Learner) -> None:
-    """Bring the model, the metrics and the plot up to date with the checkpoint."""
+    """Bring the model and the metrics up to date with the checkpoint."""
     if record.best_step == record.step:
         learner.save(folder, state.model_weights)
     lines = "".join(f"{metrics.model_dump_json()}\n" for metrics in record.history)
     write_bytes(folder / METRICS, lines.encode())
-    if record.history:
-        plot_losses(record, folder / PLOT)

@@ -1,6 +1,7 @@
 """Everything that decides a training run, and the presets."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -8,6 +9,8 @@ from pydantic import Field
 from jaxdial.models.lstm.settings import ModelSettings
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import Checked, Count, Fraction, Size, Steps, flag_name
+
+USUAL_FOLDER = Path("runs/model")
 
 
 class TrainingSettings(Checked):
@@ -38,7 +41,7 @@ class TrainingSettings(Checked):
         default=0.0, description="Validate and keep a moving average of the weights; 0 is off."
     )
     valid_fraction: float = Field(
-        default=0.05, gt=0, lt=1, description="Episodes set aside when there is no validation data."
+        default=0.05, gt=0, lt=1, description="Chats set aside when there is no validation data."
     )
     precision: Literal["bfloat16", "float32"] = Field(
         default="float32", description="Of the products. Weights and sums are always float32."
@@ -56,12 +59,15 @@ class TuningSettings(Checked):
     rematerialize: bool = Field(
         default=False, description="Compute each layer twice, to hold less in memory."
     )
+    thinking: bool | None = Field(
+        default=None, description="Learn each reply after thoughts, even empty ones, or after none."
+    )
     max_context: int = Field(
-        default=2048, ge=64, le=16_384, description="Tokens of a reply and its context."
+        default=8192, ge=64, le=16_384, description="Tokens of a reply and its context."
     )
 
 
-class Limits(Checked):
+class RunLimits(Checked):
     """When to save and when to stop. These leave the weights at each step as they are."""
 
     max_steps: Count | None = Field(default=None, description="Stop after this many steps in all.")
@@ -73,8 +79,7 @@ class Limits(Checked):
     )
     checkpoint_every: Count | None = Field(
         default=None,
-        description="Steps between checkpoints; one epoch (a quarter for a pretrained model), "
-        "or 50 if that is more.",
+        description="Steps between validations, each with a checkpoint.",
     )
 
     def last_step(self, steps_per_epoch: int, usual_epochs: int | None) -> int | None:
@@ -91,7 +96,7 @@ class Settings:
 
     model: ModelSettings | TuningSettings
     training: TrainingSettings
-    limits: Limits
+    limits: RunLimits
 
     @property
     def is_pretrained(self) -> bool:
@@ -108,12 +113,16 @@ class Settings:
         """A checked copy with the values of `flags`, each in the part that has that field."""
         return replace(self, **{name: part.changed(flags) for name, part in vars(self).items()})
 
+    def decaying_until(self, last_step: int) -> Self:
+        """A copy whose learning rate falls until `last_step`."""
+        return self.changed({"decay_steps": max(0, last_step - self.training.warmup_steps)})
+
     def as_flags(self) -> dict[str, Any]:
         """Every setting's value by name."""
         return self.model.model_dump() | self.training.model_dump() | self.limits.model_dump()
 
 
-PAPER = Settings(ModelSettings(), TrainingSettings(), Limits())
+PAPER = Settings(ModelSettings(), TrainingSettings(), RunLimits())
 SMALL = PAPER.changed(
     {
         "embedding_size": 256,
@@ -136,6 +145,11 @@ SMALL = PAPER.changed(
     }
 )
 PRESETS = {"paper": PAPER, "small": SMALL}
+# The presets' sizes are made for the words of ConvAI2, whose replies are short.
+WITH_SUBWORDS: dict[str, dict[str, Any]] = {
+    "paper": {"max_vocabulary": 16_384},
+    "small": {"max_context": 128, "max_reply": 255},
+}
 
 # With `--init`, the kind of model chooses among these. An LSTM keeps the shape that it has.
 TUNED_LSTM = SMALL.changed(
@@ -150,7 +164,7 @@ TUNED_LSTM = SMALL.changed(
         "patience": 2,
     }
 )
-FULL = Settings(TuningSettings(), TrainingSettings(), Limits()).changed(
+FULL = Settings(TuningSettings(), TrainingSettings(), RunLimits()).changed(
     {"batch_size": 4, "learning_rate": 2e-4, "warmup_steps": 10, "clip_norm": 1.0, "patience": 1}
 )
 LORA = FULL.changed({"learning_rate": 1e-3})

@@ -12,7 +12,7 @@ BUNDLED = "bundled"
 
 
 @dataclass(frozen=True)
-class Sources:
+class TrainingSources:
     """Where a run's data is. A checkpoint stores it, so every field needs a default.
 
     Attributes:
@@ -44,7 +44,20 @@ class Sources:
         """`init` as `load` takes it."""
         return None if self.init == BUNDLED and not Path(BUNDLED).is_dir() else self.init
 
-    def checked(self, preset: str | None, resume: bool) -> "Sources":
+    @property
+    def is_convai2(self) -> bool:
+        """Whether the training data is the paper's."""
+        return not (self.train or self.in_memory) and self.dataset in (None, CONVAI2)
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        """What the data is called, wherever it has been moved."""
+        files = (
+            Path(name).name if name else None for name in (self.train or self.dataset, self.valid)
+        )
+        return *files, self.dataset_config, self.split, self.valid_split
+
+    def checked(self, preset: str | None, resume: bool) -> "TrainingSources":
         """These sources as a user gave them, checked, and with the GloVe vectors that they mean.
 
         Args:
@@ -64,11 +77,10 @@ class Sources:
         if self.glove is not None:
             named = {"none": None, "840b": "840B"}
             return replace(self, glove=named.get(self.glove.lower(), self.glove))
-        papers_data = not train and self.dataset in (None, CONVAI2)
-        papers_run = papers_data and not self.init and preset in (None, "paper")
+        papers_run = self.is_convai2 and not self.init and preset in (None, "paper")
         return replace(self, glove="840B" if papers_run else None)
 
-    def absolute(self) -> "Sources":
+    def absolute(self) -> "TrainingSources":
         """The same sources, as a resumed run finds them from any working directory."""
         local = self.dataset and self.dataset != CONVAI2 and Path(self.dataset).exists()
         return replace(
@@ -79,7 +91,7 @@ class Sources:
             init=_absolute(self.model) if self.model else self.init,
         )
 
-    def with_dialogues_of(self, given: "Sources") -> "Sources":
+    def with_dialogues_of(self, given: "TrainingSources") -> "TrainingSources":
         """These sources, with whatever `given` says of the training and validation data."""
         kept = self
         if given.dataset or given.train:

@@ -12,9 +12,9 @@ from jaxdial.conversation.dialogues import Dialogue, chat_messages, examples_of
 from jaxdial.conversation.text import SILENCE
 from jaxdial.dialogues import Reading, read_dialogues, read_splits
 from jaxdial.dialogues.personas import read_personas
-from jaxdial.training.data import load_data
+from jaxdial.training.data import load_splits
 from jaxdial.training.settings import PRESETS
-from jaxdial.training.sources import Sources
+from jaxdial.training.sources import TrainingSources
 from tests.helpers import assert_refused, json_lines
 
 AUTO = Reading(prompts="auto")
@@ -144,8 +144,8 @@ def test_another_encoding_is_asked_for(cli, tiny_model, tmp_path):
     assert_refused(cli(*command), "--encoding")
     assert cli(*command, "--encoding", "utf-16", "--output", tmp_path / "out.jsonl").code == 0
     assert "zoë" in (tmp_path / "out.jsonl").read_text("utf-8")
-    data = load_data(Sources(train=path, valid=path, encoding="utf-16"), PRESETS["small"])
-    assert "café" in data.vocabulary.ids
+    sources = TrainingSources(train=path, valid=path, encoding="utf-16")
+    assert load_splits(sources, PRESETS["small"].training).valid[0].turns == ("café", "zoë")
 
 
 MARKDOWN = 'Fix THIS, "now":\n\n```python\n    x = 1\n```'
@@ -182,10 +182,14 @@ def test_real_prompts(reference_data):
 
 
 def test_a_resumed_run_keeps_what_it_is_not_told_again(tmp_path):
-    begun = Sources("old", dataset_config="en", split="train[:9]", valid_split="test", glove="g")
-    assert begun.with_dialogues_of(Sources(glove="840B")) == begun
-    assert begun.with_dialogues_of(Sources("moved")) == replace(begun, dataset="moved")
-    assert begun.with_dialogues_of(Sources(train=tmp_path)) == Sources(train=tmp_path, glove="g")
+    begun = TrainingSources(
+        "old", dataset_config="en", split="train[:9]", valid_split="test", glove="g"
+    )
+    assert begun.with_dialogues_of(TrainingSources(glove="840B")) == begun
+    assert begun.with_dialogues_of(TrainingSources("moved")) == replace(begun, dataset="moved")
+    assert begun.with_dialogues_of(TrainingSources(train=tmp_path)) == TrainingSources(
+        train=tmp_path, glove="g"
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from jaxdial.support.devices import one_device, prefetched
 from jaxdial.support.tuning import ACCELERATOR, tuned_as
 from jaxdial.training.pretrained import weights as tuned_weights
 from jaxdial.training.pretrained.packing import conversation_of, pack
-from jaxdial.training.pretrained.step import Plan, tuning_step
+from jaxdial.training.pretrained.step import TuningPlan, tuning_step
 from jaxdial.training.settings import FULL, SMALL
 from jaxdial.training.update import TrainState, train_step
 
@@ -90,7 +90,7 @@ def test_the_fine_tuning_step_lowers(tiny, rank):
     else:
         trained, frozen = {name: weight.astype("float32") for name, weight in stored.items()}, {}
     batch = pack(conversation_of([model.pair(CONTEXT, "two dogs.")], 128), 128, 1)
-    plan = Plan(model.shape, settings.model, settings.training, one_device())
+    plan = TuningPlan(model.shape, settings.model, settings.training, one_device())
     state = TrainState.fresh(trained, averaged=False)
     program = lowered(tuning_step, state, frozen, np.int32(0), batch, plan)
     assert "xbf16>) -> tensor<" in program

@@ -61,6 +61,7 @@ def losses(folder):
     ]
 
 
+@pytest.mark.slow
 def test_a_job_that_loses_a_process_ends_and_resumes_on_other_devices(
     launch, dialogues_file, tiny_model, tmp_path
 ):
@@ -85,6 +86,7 @@ def test_a_job_that_loses_a_process_ends_and_resumes_on_other_devices(
     np.testing.assert_allclose(found, losses(tiny_model)[: len(found)], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_find_the_same_candidates(
     launch, cli, dialogues_file, tiny_model, tmp_path
 ):

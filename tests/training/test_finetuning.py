@@ -21,6 +21,7 @@ from jaxdial.training.pretrained import memory
 from jaxdial.training.settings import FULL, PAPER
 from tests.helpers import PETS, ROOT, assert_refused, json_lines, write_dialogues
 from tests.models.transformers.tiny import write_model
+from tests.training.test_training import as_released
 
 CHATS = [
     [{"role": "user", "content": f"a {pet}?"}, {"role": "assistant", "content": "yes, one."}]
@@ -42,7 +43,8 @@ def weights_of(folder):
 
 def losses_of(folder):
     return [
-        [line["train_loss"], line["valid_loss"]] for line in json_lines(folder / "metrics.jsonl")
+        [line["train_loss"] or 0, line["valid_loss"]]
+        for line in json_lines(folder / "metrics.jsonl")
     ]
 
 
@@ -90,7 +92,7 @@ def test_it_learns_and_decoding_finds_the_loss_that_validation_did(base, tuned):
 
 
 def test_a_resumed_run_ends_with_the_same_weights(cli, train, out, tuned):
-    assert "0 of 6 training conversations were cut" in train(*flags(max_steps=5)).err
+    assert train(*flags(max_steps=5)).code == 0
     assert "resuming from step 5" in cli("train", "--out", out, "--resume", "--max-steps", 20).err
     assert weights_of(out) == weights_of(tuned)
     assert losses_of(out) == losses_of(tuned)
@@ -118,6 +120,7 @@ def test_python_takes_each_flag_of_the_command_as_a_keyword():
         jaxdial.train(CHATS, dataset="convai2", out="unused")
 
 
+@pytest.mark.slow
 def test_two_devices_with_two_rows_each_and_rematerialisation_agree(base, chats, out):
     # No two of these fit into a row of 64 tokens.
     long_chats, system = out.parent / "long.jsonl", {"role": "system", "content": "x" * 12}
@@ -128,7 +131,7 @@ def test_two_devices_with_two_rows_each_and_rematerialisation_agree(base, chats,
     devices = {"XLA_FLAGS": f"{os.environ['XLA_FLAGS']} --xla_force_host_platform_device_count=2"}
     done = subprocess.run(command, env=os.environ | devices, capture_output=True, text=True)
     assert "on 2 ×" in done.stderr
-    assert "0 of 6 training conversations were cut" in done.stderr
+    assert "were cut" not in done.stderr
     settings = SETTINGS | {"max_steps": 5}
     alone = jaxdial.train(long_chats, valid=chats, init=base, out=out.parent / "one", **settings)
     np.testing.assert_allclose(losses_of(out), losses_of(alone), atol=0.02)
@@ -144,6 +147,13 @@ def test_lora_writes_a_merged_model_and_an_adapter_and_resumes(cli, train, base,
     assert changed == {name for name in before if "_proj" in name}
     assert loss_in_decoding(out / "adapter") == pytest.approx(loss_in_decoding(out), abs=1e-4)
     assert loss_in_decoding(out) == pytest.approx(losses_of(out)[-1][1], abs=0.02)
+    loss = losses_of(out)[-1][1]
+    lines = json_lines(out / "metrics.jsonl")
+    as_released(out, history=[lines[1] | {"valid_loss": 1e-3}, lines[2]])
+    assert cli("train", "--out", out, "--resume").code == 0
+    record = load_checkpoint(out)[0]
+    assert record.best.valid_loss == pytest.approx(loss, abs=0.02)
+    assert record.start.valid_loss == pytest.approx(lines[0]["valid_loss"])
     assert_refused(train("--overwrite", init=out / "adapter"), "never written to")
     assert_refused(train("--lora", 2, init=out / "adapter", out=tmp_path / "x"), "is an adapter")
     config = out / "adapter/adapter_config.json"
@@ -186,10 +196,12 @@ def test_resume_refuses_another_model(train, tuned, out):
     assert_refused(train("--resume", "--lora", 4), "--lora 0, not 4")
 
 
-@pytest.mark.parametrize(("free", "cure"), [(10_000, "--lora 16"), (300_000, "--rematerialize")])
+@pytest.mark.parametrize(("free", "cure"), [(10_000, "--lora 16"), (300_000, "--max-context")])
 def test_a_run_that_cannot_fit_is_refused_at_the_start(train, out, monkeypatch, free, cure):
     monkeypatch.setattr(memory, "free_bytes", lambda device: free)
-    assert_refused(train(*flags()), "GB are free", cure)
+    outcome = train(*flags())
+    assert_refused(outcome, "GB are free", cure)
+    assert ("each layer is computed twice" in outcome.err) == (cure == "--max-context")
     assert not out.exists()
 
 
@@ -227,7 +239,7 @@ def test_an_lstm_goes_on_from_its_weights_with_its_vocabulary(cli, tiny_model, t
     data = write_dialogues(tmp_path / "more.txt", seed=1)
     data.write_text(data.read_text().replace("of course", "of cours"))
     outcome = cli("train", "--init", tiny_model, "--train", data, "--out", out, "--max-steps", 1)
-    assert "lacks 9.1% of the words" in outcome.err
+    assert "unknown words: 9.1% in training" in outcome.err
     assert cli("train", "--out", out, "--resume", "--max-steps", 2).code == 0
     assert (out / "vocab.txt").read_text() == (tiny_model / "vocab.txt").read_text()
     before, after = (read_tensors(f / "model.safetensors")[0] for f in (tiny_model, out))

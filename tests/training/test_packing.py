@@ -63,18 +63,14 @@ def test_a_conversation_goes_through_once(tmp_path):
     assert tree.tokens.tolist() == pairs[-1].context + pairs[-1].reply[:-1]
 
 
-def test_long_conversations_are_cut_and_counted(tmp_path, monkeypatch):
+def test_long_conversations_are_cut_and_counted(tmp_path, caplog):
     model = open_model(write_model(tmp_path))
     many_turns, long_reply = (
         Dialogue((), ("question", "answer") * 9),
         Dialogue((), ("a", "b" * 999)),
     )
-    warnings = []
-    monkeypatch.setattr(
-        "jaxdial.training.pretrained.learner.log.log", lambda _, text: warnings.append(text)
-    )
     found = lessons(only_batch(model, [many_turns, long_reply, DIALOGUES[2]], max_context=64))
-    assert warnings[0] == "2 of 3 training conversations were cut to 64 tokens"
+    assert caplog.messages[0] == "2 of 3 training conversations were cut to 64 tokens"
     assert max(len(seen) for seen, _ in found) == 63
     # The reply that was cut has no end token.
     assert sum(target == model.special.eos[0] for _, target in found) == 9 + 1

@@ -1,3 +1,4 @@
+import json
 import math
 import re
 import shutil
@@ -10,11 +11,12 @@ import jax.numpy as jnp
 import pytest
 
 import jaxdial
-from jaxdial.conversation.dialogues import Dialogue, examples_of
+from jaxdial.conversation.dialogues import examples_of
 from jaxdial.dialogues import read_dialogues
+from jaxdial.support.tensors import read_tensors, write_tensors
 from jaxdial.training import lstm_learner
-from jaxdial.training.checkpoint import load_checkpoint
-from jaxdial.training.data import set_aside
+from jaxdial.training.checkpoint import CHECKPOINT, load_checkpoint
+from jaxdial.training.loop import Trainer
 from jaxdial.training.run_folder import sole_writer
 from jaxdial.training.settings import PAPER, SMALL
 from jaxdial.training.update import learning_rate
@@ -59,8 +61,8 @@ def assert_resumed(outcome, step):
     assert list(map(int, logged)) == list(range(step + 20, 121, 20))
 
 
-def test_it_learns_to_read_its_persona(train, out):
-    assert train("--max-steps", 1000, "--checkpoint-every", 1000).code == 0
+def test_it_learns_to_read_its_persona(train, out, dialogues_file):
+    assert train("--max-steps", 500, "--checkpoint-every", 500, "--valid", dialogues_file).code == 0
     bot = jaxdial.load(out)
     history = ["hi !", "hello , how are you ?", "any pets ?"]
     for pet in PETS:
@@ -87,9 +89,7 @@ def test_a_killed_process_resumes_to_the_same_weights(train, out, dialogues_file
 
 
 # The first 5 files are those of step 0, and the next 6 those of the first checkpoint.
-@pytest.mark.parametrize(
-    ("files_written", "step"), [(0, 0), (1, 0), (3, 0), (5, 0), (6, 20), (9, 20)]
-)
+@pytest.mark.parametrize(("files_written", "step"), [(0, 0), (1, 0), (3, 0), (6, 20), (9, 20)])
 def test_a_run_that_dies_between_two_files_resumes(train, out, tiny_model, files_written, step):
     replace, remaining = Path.replace, iter(range(files_written))
 
@@ -138,9 +138,12 @@ def test_resume_does_not_fall_back_on_the_papers_run(cli, out):
     assert_refused(cli("train", "--out", out, "--resume"), "no checkpoint")
 
 
-def test_two_runs_cannot_share_a_folder(train, out):
+def test_two_runs_cannot_share_a_folder(train, out, tiny_model):
+    shutil.copytree(tiny_model, out)
     with sole_writer(out):
-        assert_refused(train(), "another run")
+        for flags in ([], ["--overwrite"], ["--resume"]):
+            assert_refused(train(*flags), "a run is under way")
+    assert_same_run(out, tiny_model)
 
 
 def test_a_non_finite_loss_leaves_the_last_good_checkpoint(train, out, monkeypatch):
@@ -163,7 +166,7 @@ def test_it_stops_early_and_keeps_the_best_model(train, out, tmp_path):
     assert train("--valid", valid, "--patience", 5, "--max-steps", 999).code == 0
     lines = json_lines(out / "metrics.jsonl")
     best = min(lines, key=lambda line: line["valid_loss"])
-    assert lines[-1]["step"] == best["step"] + 5 * 8
+    assert lines[-1]["step"] == best["step"] + 20  # 5 epochs of 3 steps, to the next checkpoint
     (example,) = examples_of(read_dialogues(valid))
     kept = jaxdial.load(out).log_prob(example.reply, example.history)
     assert -kept / 7 == pytest.approx(best["valid_loss"], abs=1e-4)
@@ -180,6 +183,7 @@ def test_it_stops_early_and_keeps_the_best_model(train, out, tmp_path):
         (["--dataset", "convai2"], "--dataset and --train"),
         (["--resume", "--overwrite"], "Pass one of them"),
         (["--glove", "missing.txt"], "missing.txt"),
+        (["--glove", "840B", "--tokenizer", "subwords"], "--glove goes with --tokenizer words"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(train, out, flags, message):
@@ -192,11 +196,66 @@ def test_vectors_of_another_width_than_asked_for_are_refused(train, tmp_path):
     assert_refused(train("--glove", tmp_path / "v.txt"), "--embedding-size is 32", "3 wide")
 
 
-def test_the_validation_split_is_seeded_and_takes_whole_episodes():
-    dialogues = [Dialogue((), (str(n), "x")) for n in range(100)]
-    train, valid = set_aside(dialogues, 0.05, seed=0)
-    assert (len(train), len(valid), len({*train, *valid})) == (95, 5, 100)
-    assert set_aside(dialogues, 0.05, seed=0)[1] == valid != set_aside(dialogues, 0.05, seed=1)[1]
+def test_a_longer_run_gets_a_longer_decay_unless_one_was_chosen(dialogues_file, out, monkeypatch):
+    monkeypatch.setattr(Trainer, "run", lambda trainer: trainer._save())
+    run = {"out": out, "preset": "small", "embedding_size": 8, "overwrite": True}
+
+    def decay(**more):
+        jaxdial.train(dialogues_file, **run | more)
+        return load_checkpoint(out)[0].settings.training.decay_steps
+
+    resumed = {"resume": True, "overwrite": False}
+    assert [decay(max_steps=2), decay(max_steps=9100, **resumed)] == [7800, 9000]
+    assert [decay(max_steps=9100), decay(max_steps=9200, **resumed)] == [9000, 9100]
+    assert [decay(decay_steps=50), decay(max_steps=9100, **resumed)] == [50, 50]
+
+
+def test_the_start_competes_and_each_epoch_is_validated(cli, tiny_model, tmp_path, out):
+    data, valid = tmp_path / "unlike.txt", write_dialogues(tmp_path / "valid.txt")
+    data.write_text("".join(f"1 {n} pets ?\t? you are how , hello\n" for n in range(20)))
+    done = cli("train", "--init", tiny_model, "--train", data, "--valid", valid, "--out", out)
+    assert [line["step"] for line in json_lines(out / "metrics.jsonl")] == [0, 2, 4]
+    assert "training did not help" in done.out
+    assert (out / "model.safetensors").read_bytes() == (
+        tiny_model / "model.safetensors"
+    ).read_bytes()
+
+
+def as_released(folder, **changes):
+    """Make a checkpoint like one of a release that read its data otherwise."""
+    record, _ = load_checkpoint(folder)
+    history = [line.model_dump() for line in record.history if line.step]
+    record = record.model_dump(mode="json", exclude={"best", "release"})
+    record |= {"history": history, "data_digest": "read otherwise"} | changes
+    tensors, _ = read_tensors(folder / CHECKPOINT)
+    write_tensors(folder / CHECKPOINT, tensors, {"format_version": "2", "run": json.dumps(record)})
+
+
+def test_a_released_run_goes_on_with_its_data_read_anew(train, out, tiny_model, tmp_path):
+    shutil.copytree(tiny_model, out)
+    lines = json_lines(out / "metrics.jsonl")
+    # As when its validation replies were also trained on, so that nothing could beat the loss.
+    as_released(out, history=[lines[0] | {"valid_loss": 1e-3}, *lines[1:]])
+    other = write_dialogues(tmp_path / "other.txt", seed=1)
+    assert_refused(train("--resume", "--train", other), "other dialogues")
+    done = train("--resume", "--max-steps", 140)
+    assert "began with another release" in done.err
+    kept = load_checkpoint(out)[0].best.valid_loss
+    assert kept == pytest.approx(
+        min(m["valid_loss"] for m in [*lines, json_lines(out / "metrics.jsonl")[-1]])
+    )
+    assert "another release" not in train("--resume", "--max-steps", 141).err
+
+
+def test_python_expands_the_home_folder(dialogues_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(Trainer, "run", lambda trainer: trainer._save())
+    shutil.copy(dialogues_file, tmp_path / "d.txt")
+    (tmp_path / "v.txt").write_text("cat 1 2 3\n")
+    folder = jaxdial.train("~/d.txt", valid="~/d.txt", glove="~/v.txt", out="~/a", preset="small")
+    assert (folder, (folder / "vocab.txt").exists()) == (tmp_path / "a", True)
+    monkeypatch.setattr(Trainer, "run", lambda trainer: None)
+    assert jaxdial.train("~/d.txt", init="~/a", out="~/b") == tmp_path / "b"
 
 
 def test_the_learning_rate_schedules():

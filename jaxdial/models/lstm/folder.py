@@ -1,4 +1,4 @@
-"""A trained model on disk: `config.json`, `vocab.txt` and `model.safetensors`."""
+"""A trained model on disk: `config.json`, `model.safetensors`, and its vocabulary's file."""
 
 import hashlib
 import json
@@ -11,52 +11,52 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.conversation.text import (
-    END,
-    NEVER_IN_A_REPLY,
-    PAD,
-    RESERVED,
-    START,
-    UNKNOWN,
-    Vocabulary,
-    tokenize,
-)
+from jaxdial.conversation.text import END, PAD, RESERVED, START, Vocabulary
 from jaxdial.models.batching import Pair, padded_size
 from jaxdial.models.lstm.inference import Stepper
 from jaxdial.models.lstm.network import Seq2Seq
 from jaxdial.models.lstm.scoring import reply_log_probs
 from jaxdial.models.lstm.settings import ModelSettings
+from jaxdial.models.lstm.subwords import Subwords
 from jaxdial.models.lstm.text import encode_context
 from jaxdial.models.lstm.weights import Weights, assemble, weight_shapes
+from jaxdial.models.settings import SHORT_REPLY
 from jaxdial.search import IterativeBeam, Strategy
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.rules import Rules
+from jaxdial.search.settings import MAX_LENGTH
 from jaxdial.support.devices import replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import read_lines, write_bytes
 from jaxdial.support.formats import Format
 from jaxdial.support.tensors import Tensors, read_tensors, write_tensors
 
-CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocab.txt", "model.safetensors"
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+VOCABULARY_FILES = {"words": "vocab.txt", "subwords": "tokenizer.json"}
 BUNDLED = Path(__file__).parents[2] / "bundled"
 
 # Short contexts share one width, as compiling costs more than padding.
 _SMALLEST_WIDTH = 128
 _LARGEST_BATCH = 64
+# About as much text as the three words that the paper's searches do not repeat.
+_BLOCKED_SUBWORDS = 6
 
 
 class StoredModel(NamedTuple):
-    """The content of the three files, as an upgrade step takes and returns it."""
+    """The config and the weights, as an upgrade step takes and returns it."""
 
     config: dict[str, Any]
-    tokens: list[str]
     tensors: Tensors
 
 
-FORMAT: Format[StoredModel] = Format(upgrades={})
+def _name_the_tokenizer(stored: StoredModel) -> StoredModel:
+    model = {**stored.config["model"], "tokenizer": "words"}
+    return stored._replace(config=stored.config | {"model": model, "longest_reply": SHORT_REPLY})
+
+
+FORMAT: Format[StoredModel] = Format(upgrades={2: _name_the_tokenizer})
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,21 @@ class TrainedModel:
     vocabulary: Vocabulary
     settings: ModelSettings
     digest: str  # a short name for the weights, for signatures
+    longest_reply: int = SHORT_REPLY  # of those that it has learnt, in tokens
 
-    special = SpecialTokens(START, (END,), NEVER_IN_A_REPLY)
-    padding, unknown, window = PAD, UNKNOWN, None
-    thinking, lower_cases = False, True
+    padding, window, thinking = PAD, None, False
+
+    @property
+    def special(self) -> SpecialTokens:
+        return SpecialTokens(START, (END,), self.vocabulary.never_in_a_reply)
+
+    @property
+    def unknown(self) -> int | None:
+        return self.vocabulary.unknown
+
+    @property
+    def lower_cases(self) -> bool:
+        return not isinstance(self.vocabulary, Subwords)
 
     @property
     def max_context(self) -> int:
@@ -84,7 +95,12 @@ class TrainedModel:
         return [IterativeBeam()]
 
     def search_defaults(self, strategy: Strategy) -> dict[str, Any]:
-        return {}
+        """The strategies' own settings count words, of which a subword can be a part."""
+        if self.lower_cases:
+            return {}
+        length = min(padded_size(self.longest_reply + 1, SHORT_REPLY), MAX_LENGTH)
+        blocked = _BLOCKED_SUBWORDS if strategy.to_rules().no_repeat_ngram_size else 0
+        return {"max_length": length, "min_length": 1, "no_repeat_ngram_size": blocked}
 
     def largest_batch(self, rules: Rules) -> int:
         return _LARGEST_BATCH
@@ -100,11 +116,10 @@ class TrainedModel:
         return self.vocabulary.encode(text)
 
     def spellings(self) -> list[bytes]:
-        words = self.vocabulary.tokens[len(RESERVED) :]
-        return [b""] * len(RESERVED) + [f" {word}".encode() for word in words]
+        return self.vocabulary.spellings()
 
     def as_written(self, text: str) -> str:
-        return " ".join(tokenize(text)) or text
+        return self.vocabulary.as_written(text)
 
     def decode(self, tokens: list[int]) -> str:
         return self.vocabulary.decode(tokens)
@@ -125,6 +140,7 @@ def save_model(
     vocabulary: Vocabulary,
     settings: ModelSettings,
     training: Mapping[str, Any],
+    longest_reply: int,
 ) -> None:
     """Write the three files, the config last: a folder that has one is complete.
 
@@ -134,14 +150,16 @@ def save_model(
         vocabulary: The tokens, in the order of the embedding's rows.
         settings: The network's shape.
         training: The settings of the run, which the config keeps as a record.
+        longest_reply: The most tokens in a reply that the model has learnt.
     """
     stored = np.float16 if training["store_float16"] else np.float32
     write_tensors(folder / WEIGHTS, {name: np.asarray(w, stored) for name, w in weights.items()})
-    write_bytes(folder / VOCABULARY, "".join(f"{token}\n" for token in vocabulary.tokens).encode())
+    write_bytes(folder / VOCABULARY_FILES[settings.tokenizer], vocabulary.stored().encode())
     config = {
         "format_version": FORMAT.version,
         "architecture": "lstm-seq2seq",
         "model": settings.model_dump(),
+        "longest_reply": longest_reply,
         "training": dict(training),
     }
     write_bytes(folder / CONFIG, json.dumps(config, indent=2).encode() + b"\n")
@@ -155,28 +173,40 @@ def load_model(folder: Path) -> TrainedModel:
             "training run, no model for the bundled one, or a Hub name that starts with no folder."
         )
     config = _read_config(folder / CONFIG)
-    tokens = [line for _, line in read_lines(folder / VOCABULARY)]
     tensors, _ = read_tensors(folder / WEIGHTS)
     # Studies pin the digest, so it is that of the stored weights, before any upgrade.
     digest = _digest(tensors)
     try:
-        stored = StoredModel(config, tokens, tensors)
-        config, tokens, tensors = FORMAT.upgrade(stored, config["format_version"], folder / CONFIG)
+        stored = StoredModel(config, tensors)
+        config, tensors = FORMAT.upgrade(stored, config["format_version"], folder / CONFIG)
         settings = ModelSettings.model_validate(config["model"])
-    except (KeyError, ValidationError) as error:
+        longest_reply = int(config["longest_reply"])
+    except (KeyError, TypeError, ValueError) as error:
         raise _damaged(folder / CONFIG) from error
-    vocabulary = Vocabulary(tokens)
+    vocabulary = load_vocabulary(folder, settings)
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
     if vocabulary.tokens[: len(RESERVED)] != RESERVED or shapes != weight_shapes(
         settings, len(vocabulary)
     ):
         raise JaxdialError(
-            f"{folder}: {WEIGHTS}, {VOCABULARY} and {CONFIG} do not fit together. "
-            "Take all three from one training run."
+            f"{folder}: {WEIGHTS}, {VOCABULARY_FILES[settings.tokenizer]} and {CONFIG} do not fit "
+            "together. Take all three from one training run."
         )
     # `jnp.asarray` would compile a program for each shape.
     weights = jax.device_put({name: tensor.astype(np.float32) for name, tensor in tensors.items()})
-    return TrainedModel(assemble(settings, weights), vocabulary, settings, digest)
+    return TrainedModel(assemble(settings, weights), vocabulary, settings, digest, longest_reply)
+
+
+def load_vocabulary(folder: Path, settings: ModelSettings) -> Vocabulary:
+    """Read the vocabulary in `folder`, of the kind that `settings` name."""
+    path = folder / VOCABULARY_FILES[settings.tokenizer]
+    lines = [line for _, line in read_lines(path)]
+    if settings.tokenizer == "words":
+        return Vocabulary(lines)
+    try:
+        return Subwords("\n".join(lines))
+    except Exception as error:  # the library raises nothing narrower
+        raise JaxdialError(f"{path}: is damaged. Restore it from the training run.") from error
 
 
 def _digest(tensors: Tensors) -> str:

@@ -1,6 +1,6 @@
 """The sizes of the encoder-decoder."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,6 +12,10 @@ Layers = Annotated[int, Field(ge=1, le=32)]
 class ModelSettings(Checked):
     """The encoder-decoder's shape. The defaults are the paper's."""
 
+    tokenizer: Literal["words", "subwords"] = Field(
+        default="words",
+        description="The paper's lower-cased words, or learnt subwords.",
+    )
     embedding_size: Size = Field(default=300, description="Width of the word embedding.")
     encoder_size: Size = Field(default=512, description="Encoder units per direction.")
     decoder_size: Size = Field(default=512, description="Decoder units.")

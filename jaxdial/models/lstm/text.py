@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdial.conversation.dialogues import Example
+from jaxdial.conversation.dialogues import Example, instructions_in
 from jaxdial.conversation.text import END, PAD, PARTNER, PERSONA, SELF, SILENT, START, Vocabulary
 from jaxdial.models.batching import Pair, Tokens, pad, padded_size
 
@@ -30,9 +30,10 @@ def encode_context(
 
     The last turn is the partner's, and an empty or missing one counts as silence. If it does
     not fit it loses its beginning. The persona is cut only to leave it a quarter of the room.
+    System messages from mid-chat join the persona, from the turn at which they were given.
     """
     newest = vocabulary.encode(history[-1] if history else "") or [SILENT]
-    lines = filter(None, map(vocabulary.encode, persona))
+    lines = filter(None, map(vocabulary.encode, [*persona, *instructions_in(history)]))
     opening = [token for line in lines for token in (PERSONA, *line)]
     del opening[max_tokens - min(len(newest) + 1, max_tokens // 4) :]
     room = max_tokens - len(opening)

@@ -5,19 +5,19 @@ import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from jax import Array
 
 from jaxdial.conversation.dialogues import Dialogue, examples_of
 from jaxdial.dialogues.dialogue_files import Splits
-from jaxdial.models.loading import is_remote
+from jaxdial.models.loading import is_remote, open_model
 from jaxdial.models.precision import as_numbers
-from jaxdial.support.devices import all_devices, replicate
+from jaxdial.support.devices import all_devices, on_any_process, replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.progress import elapsed, progress_bar
-from jaxdial.training.learner import Batch
+from jaxdial.training.learner import StepInput
 from jaxdial.training.pretrained import export, memory
 from jaxdial.training.pretrained.packing import (
     Conversation,
@@ -27,7 +27,7 @@ from jaxdial.training.pretrained.packing import (
     deal,
     pack,
 )
-from jaxdial.training.pretrained.step import Plan, summed_loss, tuning_step
+from jaxdial.training.pretrained.step import TuningPlan, summed_loss, tuning_step
 from jaxdial.training.pretrained.weights import initial_factors, named_weights
 from jaxdial.training.run_folder import ADAPTER
 from jaxdial.training.settings import Settings, TuningSettings
@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 # A run that is shorter than twice the usual warm-up spends this share of its steps on it.
 _WARMUP_SHARE = 0.5
+# A row decides the memory, so conversations share one only up to so many tokens.
+_USUAL_ROW = 2048
 
 
 class PretrainedLearner:
@@ -58,8 +60,7 @@ class PretrainedLearner:
     def __init__(
         self, model: "LanguageModel", name: str, splits: Splits, settings: Settings
     ) -> None:
-        assert isinstance(settings.model, TuningSettings)
-        self._model, self._tuning, self.settings = model, settings.model, settings
+        self._model, self.settings = model, settings
         if model.adapter and self._tuning.lora:
             raise JaxdialError(
                 f"{name}: is an adapter, and a second one cannot be put on it. Leave --lora out, "
@@ -83,6 +84,15 @@ class PretrainedLearner:
         self._frozen: Weights = {}
         self._programs: dict[tuple[int, ...], Any] = {}
 
+    @property
+    def _tuning(self) -> TuningSettings:
+        assert isinstance(self.settings.model, TuningSettings)
+        return self.settings.model
+
+    def _row_for(self, longest: int) -> int:
+        """The most tokens in a row that must have room for a text of `longest`."""
+        return max(longest, min(_USUAL_ROW, self._tuning.max_context))
+
     def _encode(self, dialogues: list[Dialogue], split: str) -> list[Conversation]:
         most = min(self._tuning.max_context, self._model.shape.max_positions)
         conversations, cut = [], 0
@@ -90,44 +100,53 @@ class PretrainedLearner:
             for dialogue in dialogues:
                 examples = examples_of([dialogue])
                 found = [self._model.pair_within(e.context, e.reply, most) for e in examples]
-                conversations.append(conversation_of([pair for pair, _ in found], most))
+                pairs = [pair for pair, _ in found]
+                row = self._row_for(max(len(pair.context) + len(pair.reply) for pair in pairs))
+                conversations.append(conversation_of(pairs, min(row, most)))
                 cut += any(was_cut for _, was_cut in found)
                 bar.update()
-        level = logging.WARNING if cut else logging.INFO
-        total = len(dialogues)
-        log.log(level, f"{cut:,} of {total:,} {split} conversations were cut to {most:,} tokens")
+        if cut:
+            total = len(dialogues)
+            log.warning(f"{cut:,} of {total:,} {split} conversations were cut to {most:,} tokens")
         return conversations
 
     def fit_schedule(self, flags: dict[str, Any]) -> None:
         """Let the learning rate rise and fall within a new run, unless `flags` say otherwise."""
         steps = self.settings.limits.last_step(self.steps_per_epoch, self.usual_epochs) or 0
         usual = min(self.settings.training.warmup_steps, int(_WARMUP_SHARE * steps))
-        warmup = flags.get("warmup_steps", usual)
-        decay = flags.get("decay_steps", max(0, steps - warmup))
-        self.settings = self.settings.changed({"warmup_steps": warmup, "decay_steps": decay})
+        fitted = self.settings.changed({"warmup_steps": usual} | flags).decaying_until(steps)
+        self.settings = fitted.changed(flags)
 
     @property
-    def _plan(self) -> Plan:
-        return Plan(self._model.shape, self._tuning, self.settings.training, self.mesh)
+    def _plan(self) -> TuningPlan:
+        return TuningPlan(self._model.shape, self._tuning, self.settings.training, self.mesh)
 
     def initial_weights(self) -> Weights:
         memory.require_room_for_weights(self._model, self._plan)
         if self._tuning.lora:
             shape, seed = self._model.shape, self.settings.training.seed
             return initial_factors(shape, self._tuning.lora, seed)
-        stored = named_weights(self._model.network("float32"))
-        return {name: as_numbers(stored.pop(name), "float32") for name in list(stored)}
+        return _in_float32(self._model)
+
+    def saved_weights(self, folder: Path) -> Weights:
+        saved = _in_float32(cast("LanguageModel", open_model(folder)))
+        if self._tuning.lora:  # the folder holds the merged model, to which new factors add nothing
+            saved |= initial_factors(self._model.shape, self._tuning.lora, seed=0)
+        return saved
 
     def prepare(self, state: TrainState) -> None:
         if self._tuning.lora:
             self._frozen = replicate(named_weights(self._model.network("float32")), self.mesh)
-        if self.settings.training.batch_size < self.mesh.size:
-            log.warning(f"Some devices are idle. Raise --batch-size to {self.mesh.size} or more.")
         first_epoch = self.batches(np.random.default_rng([self.settings.training.seed, 0]), 0)
         # The widest row decides the memory.
         widest = max((batch.arrays for batch in first_epoch), key=lambda b: b.tokens.shape[::-1])
-        program = self._program(*replicate((state, np.int32(0), widest), self.mesh))
-        memory.require_room_for_steps(program, self._plan)
+        arguments = replicate((state, np.int32(0), widest), self.mesh)
+        # Every host must run the same program, so one that is short of memory decides for all.
+        short = on_any_process(not memory.has_room_for_steps(self._program(*arguments), self._plan))
+        if short and not self._tuning.rematerialize:
+            log.info("memory is short, so each layer is computed twice")
+            self.settings, self._programs = self.settings.changed({"rematerialize": True}), {}
+        memory.require_room_for_steps(self._program(*arguments), self._plan)
 
     def _program(self, state: TrainState, step: Any, batch: Packed) -> Any:
         if batch.tokens.shape not in self._programs:
@@ -136,15 +155,15 @@ class PretrainedLearner:
                 self._programs[batch.tokens.shape] = lowered.compile()
         return self._programs[batch.tokens.shape]
 
-    def batches(self, rng: np.random.Generator, done: int) -> Iterator[Batch]:
+    def batches(self, rng: np.random.Generator, done: int) -> Iterator[StepInput]:
         return self._batches(self._train, rng, done)
 
     def _batches(
         self, conversations: list[Conversation], rng: np.random.Generator, done: int = 0
-    ) -> Iterator[Batch]:
+    ) -> Iterator[StepInput]:
         for trees in deal(conversations, self.settings.training.batch_size, rng)[done:]:
-            arrays = pack(trees, self._tuning.max_context, self.mesh.size)
-            yield Batch(arrays, count_targets(arrays))
+            arrays = pack(trees, self._row_for(max(tree.size for tree in trees)), self.mesh.size)
+            yield StepInput(arrays, count_targets(arrays))
 
     def step(self, state: TrainState, step: Array, arrays: Any) -> tuple[TrainState, Array]:
         return self._program(state, step, arrays)(state, self._frozen, step, arrays)
@@ -163,6 +182,11 @@ class PretrainedLearner:
             export.save_adapter(folder / ADAPTER, self._model.shape, weights, self._base)
         dtype = "float16" if self.settings.training.store_float16 else "float32"
         export.save_model(folder, self._model, self._frozen | weights, dtype)
+
+
+def _in_float32(model: "LanguageModel") -> Weights:
+    stored = named_weights(model.network("float32"))
+    return {name: as_numbers(stored.pop(name), "float32") for name in list(stored)}
 
 
 def _digest(conversations: list[Conversation]) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxdial.models.transformers.checkpoint import stored_shapes, weight_files
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.memory import free_bytes
-from jaxdial.training.pretrained.step import Plan
+from jaxdial.training.pretrained.step import TuningPlan
 
 if TYPE_CHECKING:
     from jaxdial.models.transformers.language_model import LanguageModel
@@ -16,7 +16,7 @@ _FLOAT32 = 4
 _COPIES_OF_A_FILE = 2
 
 
-def require_room_for_weights(model: "LanguageModel", plan: Plan) -> None:
+def require_room_for_weights(model: "LanguageModel", plan: TuningPlan) -> None:
     """Before any weight is read: what the run needs however short its conversations are."""
     one_copy = _FLOAT32 * sum(map(math.prod, stored_shapes(model.folder).values()))
     if plan.tuning.lora:
@@ -34,29 +34,34 @@ def require_room_for_weights(model: "LanguageModel", plan: Plan) -> None:
     _require(needed, plan, f"Fine-tuning {model.name} would need at least", cure)
 
 
-def require_room_for_steps(program: Any, plan: Plan) -> None:
-    """With the weights in memory: what the compiled step takes beside them."""
+def has_room_for_steps(program: Any, plan: TuningPlan) -> bool:
+    """With the weights in memory: whether what the compiled step takes beside them is free."""
+    return _bytes_of_a_step(program, plan) <= free_bytes(plan.mesh.local_devices[0])
+
+
+def require_room_for_steps(program: Any, plan: TuningPlan) -> None:
+    """Raise `JaxdialError` unless `has_room_for_steps`."""
+    cure = f"Lower --max-context (now {plan.tuning.max_context:,})"
+    cure += "." if plan.tuning.lora else ", or pass --lora 16."
+    _require(_bytes_of_a_step(program, plan), plan, "A step would need another", cure)
+
+
+def _bytes_of_a_step(program: Any, plan: TuningPlan) -> int:
     analysis = program.memory_analysis()
-    cures = [f"lower --max-context (now {plan.tuning.max_context:,})"]
-    if not plan.tuning.rematerialize:
-        cures.insert(0, "pass --rematerialize")
-    if not plan.tuning.lora:
-        cures.append("pass --lora 16")
     # Its results take the place of its arguments.
-    needed = _on_all_devices(analysis.temp_size_in_bytes if analysis else 0, plan)
-    _require(needed, plan, "A step would need another", f"{', or '.join(cures).capitalize()}.")
+    return _on_all_devices(analysis.temp_size_in_bytes if analysis else 0, plan)
 
 
-def _is_cpu(plan: Plan) -> bool:
+def _is_cpu(plan: TuningPlan) -> bool:
     return plan.mesh.local_devices[0].platform == "cpu"
 
 
-def _on_all_devices(each: int, plan: Plan) -> int:
+def _on_all_devices(each: int, plan: TuningPlan) -> int:
     """A CPU's devices share one memory."""
     return each * len(plan.mesh.local_devices) if _is_cpu(plan) else each
 
 
-def _require(needed: int, plan: Plan, subject: str, cure: str) -> None:
+def _require(needed: int, plan: TuningPlan, subject: str, cure: str) -> None:
     free = free_bytes(plan.mesh.local_devices[0])
     if needed > free:
         raise JaxdialError(

@@ -22,7 +22,7 @@ from jaxdial.training.settings import TrainingSettings, TuningSettings
 from jaxdial.training.update import TrainState, Weights, apply_gradient
 
 
-class Plan(NamedTuple):
+class TuningPlan(NamedTuple):
     """What the programs are compiled for."""
 
     shape: Architecture
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 
 @partial(jax.jit, static_argnames="plan", donate_argnames="state")
 def tuning_step(
-    state: TrainState, frozen: Weights, step: Array, batch: Packed, plan: Plan
+    state: TrainState, frozen: Weights, step: Array, batch: Packed, plan: TuningPlan
 ) -> tuple[TrainState, Array]:
     """Update the trained weights on one batch.
 
@@ -59,7 +59,7 @@ def tuning_step(
 
 
 def loss_and_gradient(
-    weights: Weights, frozen: Weights, batch: Packed, plan: Plan
+    weights: Weights, frozen: Weights, batch: Packed, plan: TuningPlan
 ) -> tuple[Array, Weights]:
     """The loss per target of `batch`, and its gradient with respect to `weights`."""
 
@@ -76,7 +76,7 @@ def loss_and_gradient(
 
 
 @partial(jax.jit, static_argnames="plan")
-def summed_loss(weights: Weights, batch: Packed, plan: Plan) -> Array:
+def summed_loss(weights: Weights, batch: Packed, plan: TuningPlan) -> Array:
     """The loss of all targets in `batch`, float32 []. `weights` holds the frozen ones too."""
 
     def of_row(weights: Weights, row: Packed) -> Array:

@@ -30,8 +30,8 @@ def test_bfloat16_is_read_as_published_models_store_it(tmp_path):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("config.json", lambda b: b.replace(b'version": 1', b'version": 2'), "Upgrade jaxdial"),
-        ("config.json", lambda b: b.replace(b'version": 1', b'version": "1"'), "number.*not '1'"),
+        ("config.json", lambda b: b.replace(b'version": 2', b'version": 9'), "Upgrade jaxdial"),
+        ("config.json", lambda b: b.replace(b'version": 2', b'version": "1"'), "number.*not '1'"),
         ("config.json", lambda b: b[:-9], "config.json: is damaged"),
         ("config.json", lambda b: b"[]", "config.json: is damaged"),
         ("config.json", lambda b: b.replace(b'"layers": 1', b'"layers": 2'), "do not fit"),
