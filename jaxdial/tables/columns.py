@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from jaxdial.support.errors import listed
@@ -68,25 +69,31 @@ class FieldFinder:
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self._found: dict[tuple[tuple[Any, ...], Field], list[Any]] = {}
+        # Most records have the same keys, so each field is looked for once.
+        self._by_header: dict[tuple[Any, ...], dict[Field, list[Any]]] = {}
+        self._record: Record | None = None
+        self._found: dict[Field, list[Any]] = {}
 
     def keys(self, record: Record, field: Field) -> list[Any]:
         """The keys that hold `field`. There are none if the record lacks it."""
-        question = tuple(record), field
-        if question not in self._found:
-            self._found[question] = _choose(*question)
-        return self._found[question]
+        if record is not self._record:
+            self._record, self._found = record, self._by_header.setdefault(tuple(record), {})
+        if field not in self._found:
+            self._found[field] = _choose(tuple(record), field)
+        return self._found[field]
 
     def value(self, record: Record, field: Field) -> Any:
         """The first of the field's values that is filled, or None."""
-        values = (record[key] for key in self.keys(record, field))
-        return next((value for value in values if not is_blank(value)), None)
+        for key in self.keys(record, field):
+            if not is_blank(record[key]):
+                return record[key]
+        return None
 
     def log(self) -> None:
         """Say in one line which keys were taken, if any were."""
-        taken = [(field.role, key) for (_, field), keys in self._found.items() for key in keys]
-        if taken:
-            log_columns(self.source, taken, (key for keys, _ in self._found for key in keys))
+        found = (pair for fields in self._by_header.values() for pair in fields.items())
+        if taken := [(field.role, key) for field, keys in found for key in keys]:
+            log_columns(self.source, taken, chain.from_iterable(self._by_header))
 
 
 def _choose(keys: tuple[Any, ...], field: Field) -> list[Any]:

@@ -204,12 +204,9 @@ def _frame_table(frame: Any, wanted: Wanted) -> Table:
 
 def _json_table(lines: Iterator[Line], path: Path, wanted: Wanted) -> Table:
     """One pass finds the keys, since a record may leave some out, and a second gives the rows."""
-
-    def records(lines: Iterator[Line]) -> Iterator[Located]:
-        return chain.from_iterable(read_json(lines, path, wanted.noun).values())
-
+    splits = read_json(lines, path, wanted.noun)
     keys: dict[str, Any] = {}
-    for count, (place, record) in enumerate(records(lines), start=1):
+    for count, (place, record) in enumerate(chain(*splits.values()), start=1):
         if not isinstance(record, dict):
             raise JaxdialError(f"{path}, {place}: is not an object. Write one per {wanted.noun}.")
         keys |= record
@@ -218,5 +215,7 @@ def _json_table(lines: Iterator[Line], path: Path, wanted: Wanted) -> Table:
             raise JaxdialError(f"{path}: has more than {MAX_COLUMNS:,} different keys. Drop some.")
     if not keys:
         raise JaxdialError(f"{path}: is empty. It needs an object for each {wanted.noun}.")
-    again = records(chain(*_lines(path, wanted.encoding)))
-    return _text_table(path, keys, ((at, map(one.get, keys)) for at, one in again), wanted)
+    if isinstance(splits.get(WHOLE_FILE), Iterator):  # lines are not held, so read them again
+        splits = read_json(chain(*_lines(path, wanted.encoding)), path, wanted.noun)
+    rows = ((place, map(record.get, keys)) for place, record in chain(*splits.values()))
+    return _text_table(path, keys, rows, wanted)

@@ -1,9 +1,9 @@
 """The records in JSON Lines, or in one JSON document."""
 
-import io
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -46,19 +46,17 @@ def read_json(lines: Iterator[Line], path: Path, noun: str) -> dict[str, Iterabl
         if len(top) > 1 or not is_whole:
             return {WHOLE_FILE: _of_lines(chain(top, filled), path)}
     else:
-        with io.StringIO() as text:
-            text.writelines(f"{line}\n" for _, line in chain(top, lines))
-            first = text.getvalue()
+        first = "\n".join(line for _, line in chain(top, lines))
     value = parse_json(first, path, number, _sharing_names)
     if isinstance(value, list):
-        return {WHOLE_FILE: _numbered(value, noun)}
+        return {WHOLE_FILE: _Numbered(value, noun)}
     if not (isinstance(value, dict) and any(isinstance(value.get(x), list) for x in _SPLITS)):
         return {WHOLE_FILE: [(f"line {number}", value)]}
     for name in _SPLITS:
         if not isinstance(value.get(name, []), list):
             raise JaxdialError(f'{path}: "{name}" must be a list of {noun}s.')
     lists = {name: records for name, records in value.items() if isinstance(records, list)}
-    return {name: _numbered(records, f"{name} {noun}") for name, records in lists.items()}
+    return {name: _Numbered(records, f"{name} {noun}") for name, records in lists.items()}
 
 
 def _of_lines(lines: Iterator[Line], path: Path) -> Iterator[Located]:
@@ -78,5 +76,12 @@ def _sharing_names(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _numbered(records: list[Any], noun: str) -> Iterator[Located]:
-    return ((f"{noun} {number}", record) for number, record in enumerate(records, start=1))
+@dataclass
+class _Numbered:
+    """The records of a list, with their places. Unlike lines, they can be gone through again."""
+
+    records: list[Any]
+    noun: str
+
+    def __iter__(self) -> Iterator[Located]:
+        return ((f"{self.noun} {n}", record) for n, record in enumerate(self.records, start=1))
