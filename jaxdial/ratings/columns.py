@@ -1,6 +1,5 @@
 """Which column of a table holds what. None or several fitting is an error; a guess is stated."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,8 +7,9 @@ from typing import NamedTuple
 from jaxdial.ratings import marks
 from jaxdial.ratings.request import Request
 from jaxdial.ratings.scores import is_blank, is_score
-from jaxdial.ratings.table import Table
 from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.tables.columns import folded, matching
+from jaxdial.tables.table import Table
 
 _USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "system": ("system", "model", "bot", "strategy"),
@@ -225,12 +225,10 @@ def is_qualtrics(header: Sequence[str]) -> bool:
 def fitting(header: Sequence[str], role: str, requested: str | None) -> list[int]:
     """The columns that have the `requested` name, or without one a usual name of `role`."""
     if requested is None:
-        names = {name + ending for name in _USUAL_NAMES[role] for ending in ("", "id", "name")}
-    elif requested in header:
+        return matching(header, (x + end for x in _USUAL_NAMES[role] for end in ("", "id", "name")))
+    if requested in header:
         return [index for index, cell in enumerate(header) if cell == requested]
-    else:
-        names = {folded(requested)}
-    return [index for index, cell in enumerate(header) if folded(cell) in names]
+    return matching(header, [requested])
 
 
 def only_column(table: Table, role: str, requested: str | None) -> int:
@@ -320,8 +318,3 @@ def column_error(table: Table, problem: str, cure: str) -> JaxdialError:
     """An error about the header, which lists the columns that there are."""
     columns = listed(table.header.cells, 50)
     return table.error(table.header.place, f"{problem}. The columns are {columns}. {cure}.")
-
-
-def folded(name: str) -> str:
-    """A name without letter case, spaces and joining marks: `Worker ID` gives `workerid`."""
-    return re.sub(r"[\s_.-]+", "", name).casefold()

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from jaxdial.ratings.columns import folded
 from jaxdial.ratings.judged_values import Judged
 from jaxdial.ratings.values import Preferences, Ratings
 from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.tables.columns import folded
 
 Answered = TypeVar("Answered", bound=Ratings | Preferences | Judged)
 # True for every question, or the names of some.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdial.ratings import winners
-from jaxdial.ratings.columns import fitting, folded
+from jaxdial.ratings.columns import fitting
 from jaxdial.ratings.findings import Finding
 from jaxdial.ratings.judged_rows import ANSWERS, JudgedColumns, find_columns, outcomes, read_rows
 from jaxdial.ratings.judged_values import Answers, Judged
@@ -17,9 +17,10 @@ from jaxdial.ratings.names import Names, numbered
 from jaxdial.ratings.reader import opened
 from jaxdial.ratings.request import Request, Scale, comparable
 from jaxdial.ratings.scores import BINARY, parse_scores
-from jaxdial.ratings.table import Table
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import PathLike
+from jaxdial.tables.columns import folded
+from jaxdial.tables.table import Table
 
 
 class _Part(NamedTuple):
@@ -67,10 +68,10 @@ def _check(request: Request) -> None:
 
 def _read_question(source: PathLike | pd.DataFrame, request: Request, judge: str) -> Judged:
     names, apart = Names("rating"), request.judge_file
-    with opened(source, request) as table:
-        pairwise = _is_pairwise(table, request)
-        columns = find_columns(table, request, pairwise, judge if apart is None else None, True)
-        parts = [_Part(table, columns, read_rows(table, request, columns, names))]
+    table = opened(source, request)
+    pairwise = _is_pairwise(table, request)
+    columns = find_columns(table, request, pairwise, judge if apart is None else None, True)
+    parts = [_Part(table, columns, read_rows(table, request, columns, names))]
     if apart is not None:
         parts.append(_read_verdicts(apart, parts[0], request, judge, names))
     if not parts[-1].rows[["judge", "swapped"]].astype(bool).any(axis=None):
@@ -186,11 +187,11 @@ def _read_verdicts(
         raise people.table.error("", problem)
     item = people.table.header.cells[people.columns.item]
     request = replace(request, item=[item], sheet=None)
-    with opened(source, request) as table:
-        header, pairwise = table.header.cells, len(people.columns.systems) == 2
-        where = [one for one in request.where if fitting(header, "where", one.column)]
-        columns = find_columns(table, request, pairwise, judge, with_people=False)
-        rows = read_rows(table, replace(request, where=where), columns, names)
+    table = opened(source, request)
+    header, pairwise = table.header.cells, len(people.columns.systems) == 2
+    where = [one for one in request.where if fitting(header, "where", one.column)]
+    columns = find_columns(table, request, pairwise, judge, with_people=False)
+    rows = read_rows(table, replace(request, where=where), columns, names)
     if columns.turn is None or people.columns.turn is None:
         rows["turn"] = people.rows["turn"] = ""  # Only what both tables have can be matched.
     table.warnings[:] = [Finding("In the judge's table: ", warning) for warning in table.warnings]

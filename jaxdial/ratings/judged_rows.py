@@ -21,9 +21,9 @@ from jaxdial.ratings.names import Names
 from jaxdial.ratings.request import Labels, Request, comparable
 from jaxdial.ratings.scores import is_blank, is_score
 from jaxdial.ratings.screening import RoleColumns, present, screened
-from jaxdial.ratings.table import Cases, Row, Table
 from jaxdial.ratings.values import NOBODY
 from jaxdial.ratings.winners import Vote
+from jaxdial.tables.table import Cases, Row, Table
 
 ANSWERS = ("people", "judge", "swapped")
 _PEOPLE = ("people", "human", "human_score", "human_rating", "human_winner")
@@ -168,6 +168,12 @@ def _answer_rows(table: Table, request: Request, columns: JudgedColumns) -> Iter
         there = [one for one in answers if max(one, *systems) < len(cells)]
         return any(is_score(cells[one].strip(' "'), labels) for one in there)
 
+    table.log_columns(
+        *({"system": column} for column in systems),
+        *({f"answer ({who})": one} for who, own in columns.answers.items() for one in own),
+        {"annotator": columns.annotator, "item": columns.item, "turn": columns.turn},
+        *({"length": column} for column in columns.lengths),
+    )
     rows.require_none_above(table, is_answer)
     table.rows = rows.watch_for_swallowed_rows(table.rows, table, is_answer, max(answers))
     if len(systems) == 2:

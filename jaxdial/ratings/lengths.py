@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdial.ratings.judged_values import Floats
 from jaxdial.ratings.scores import is_blank, score_of
-from jaxdial.ratings.table import Cases, Table
+from jaxdial.tables.table import Cases, Table
 
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*")
 

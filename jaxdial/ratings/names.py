@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from jaxdial.ratings.table import Row, Table
 from jaxdial.ratings.values import Attrition, Indices
+from jaxdial.tables.table import Row, Table
 
 LIMITS = {"system": 200, "annotator": 200_000, "item": 2_000_000}
 

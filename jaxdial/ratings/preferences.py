@@ -10,7 +10,6 @@ import numpy as np
 from jaxdial.ratings import rows, winners
 from jaxdial.ratings.columns import (
     fitting,
-    folded,
     one_hot_winner,
     only_column,
     or_usual,
@@ -21,10 +20,11 @@ from jaxdial.ratings.names import Names, attrition, numbered, tells_prompts
 from jaxdial.ratings.request import Labels, Request
 from jaxdial.ratings.scores import is_blank, is_score, score_of
 from jaxdial.ratings.screening import RoleColumns, present, screened
-from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
 from jaxdial.ratings.values import NOBODY, Preferences
 from jaxdial.ratings.winners import Vote
 from jaxdial.support.errors import listed
+from jaxdial.tables.columns import folded
+from jaxdial.tables.table import Cases, Row, Table, require_few_rows
 
 _ROWS_TO_TELL_JUDGES = 100
 
@@ -87,6 +87,11 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
     shared = [columns.left, columns.right, columns.annotator]
     shared += [columns.item] if columns.item_is_named else []
     require_one_role_each(table, asked + [column for column in shared if column is not None])
+    table.log_columns(
+        {"left system": columns.left, "right system": columns.right},
+        *({"winner": column} for column in asked),
+        {"annotator": columns.annotator, "item": columns.item, "turn": columns.turn},
+    )
 
     def has_a_vote(cells: list[str]) -> bool:
         return is_vote(cells, table, (columns.left, columns.right), asked[0], request.label)

@@ -1,8 +1,6 @@
 """A table of text to each question's ratings, on a known scale."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,11 +19,11 @@ from jaxdial.ratings.preferences import preferences_in
 from jaxdial.ratings.request import Labels, Request
 from jaxdial.ratings.scores import is_blank, is_score, parse_scores
 from jaxdial.ratings.screening import RoleColumns, present, screened
-from jaxdial.ratings.sources import open_table
-from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
+from jaxdial.ratings.sources import table_of
 from jaxdial.ratings.values import NOBODY, Preferences, Question, Ratings
 from jaxdial.support.errors import listed
 from jaxdial.support.files import PathLike
+from jaxdial.tables.table import Cases, Row, Table, require_few_rows
 
 
 @dataclass
@@ -81,36 +79,34 @@ def read_table(source: PathLike | pd.DataFrame, request: Request) -> list[Questi
     Returns:
         The answers to each question that `request` names, or to the only one.
     """
-    with opened(source, request) as table:
-        if holds_preferences(table.header.cells, request):
-            return [*preferences_in(table, request)]
-        return [*_ratings_in(table, request)]
+    table = opened(source, request)
+    if holds_preferences(table.header.cells, request):
+        return [*preferences_in(table, request)]
+    return [*_ratings_in(table, request)]
 
 
 def read_ratings(source: PathLike | pd.DataFrame, request: Request) -> list[Ratings]:
     """`read_table`, for a table that must hold scores."""
-    with opened(source, request) as table:
-        return _ratings_in(table, request)
+    return _ratings_in(opened(source, request), request)
 
 
 def read_preferences(source: PathLike | pd.DataFrame, request: Request) -> list[Preferences]:
     """`read_table`, for a table that must hold preferences."""
-    with opened(source, request) as table:
-        return preferences_in(table, request)
+    return preferences_in(opened(source, request), request)
 
 
-@contextmanager
-def opened(source: PathLike | pd.DataFrame, request: Request) -> Iterator[Table]:
+def opened(source: PathLike | pd.DataFrame, request: Request) -> Table:
     """Open a table of ratings of any kind, with a limit on its rows."""
-    with open_table(source, request) as table:
-        table.rows = rows.counted(table.rows, table)
-        rows.skip_question_texts(table)
-        yield table
+    table = table_of(source, request)
+    table.rows = rows.counted(table.rows, table)
+    rows.skip_question_texts(table)
+    return table
 
 
 def _ratings_in(table: Table, request: Request) -> list[Ratings]:
     layout = find_layout(table, request)
     slots, labels = layout.slots, request.label
+    table.log_columns(*(slot._asdict() for slot in slots))
 
     def has_a_score(cells: list[str]) -> bool:
         return any(is_score(cells[slot.score], labels) for slot in slots if slot.score < len(cells))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
 
-from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout, folded
-from jaxdial.ratings.table import Cases, Row, Table, require_few_rows
-from jaxdial.tables.delimited import DELIMITERS
+from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout
+from jaxdial.tables.columns import folded
+from jaxdial.tables.table import Cases, Row, Table, require_few_rows
 
 # These could be an annotator too, so they count only straight after a surer one.
 _MAYBE_SUMMARIES = {"sd", "se", "n", "min", "max"}
@@ -55,7 +55,8 @@ def watch_for_swallowed_rows(
     """
     swallowing = Cases()
     for row in rows:
-        if "\n" in "".join(row.cells) and _holds_ratings(row, is_rating, last_answer):
+        spans_lines = table.delimiter and "\n" in "".join(row.cells)
+        if spans_lines and _holds_ratings(row, table.delimiter, is_rating, last_answer):
             swallowing.add(row.place)
         yield row
     if swallowing:
@@ -66,18 +67,17 @@ def watch_for_swallowed_rows(
         )
 
 
-def _holds_ratings(row: Row, is_rating: IsRating, last_answer: int) -> bool:
+def _holds_ratings(row: Row, delimiter: str, is_rating: IsRating, last_answer: int) -> bool:
     for column, cell in enumerate(row.cells):
         first, *others = cell.split("\n")
         if not others:
             continue
-        for delimiter in DELIMITERS:
-            lines = [line.split(delimiter) for line in others]
-            # The row in which the quote opens is lost too, if its score comes after the quote.
-            if last_answer > column:
-                lines.append(row.cells[:column] + first.split(delimiter))
-            if any(map(is_rating, lines)):
-                return True
+        lines = [line.split(delimiter) for line in others]
+        # The row in which the quote opens is lost too, if its score comes after the quote.
+        if last_answer > column:
+            lines.append(row.cells[:column] + first.split(delimiter))
+        if any(map(is_rating, lines)):
+            return True
     return False
 
 

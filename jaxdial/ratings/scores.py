@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from jaxdial.ratings.request import Labels, Request, Scale, comparable
-from jaxdial.ratings.table import Table
 from jaxdial.support.errors import listed
+from jaxdial.tables.table import Table
 
 STARS, BINARY = (1.0, 4.0), (0.0, 1.0)
 

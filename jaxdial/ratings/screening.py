@@ -12,11 +12,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from jaxdial.ratings import findings, marks
-from jaxdial.ratings.columns import folded, only_column
+from jaxdial.ratings.columns import only_column
 from jaxdial.ratings.findings import Finding, Part, Private
 from jaxdial.ratings.request import Condition, Request, comparable
-from jaxdial.ratings.table import Cases, Row, Table
 from jaxdial.support.errors import listed
+from jaxdial.tables.columns import folded
+from jaxdial.tables.table import Cases, Row, Table
 
 _MOST_VALUES_SHOWN = 8
 # The id of one submission, which tells ratings apart as a conversation or an item does.

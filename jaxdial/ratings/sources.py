@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -13,14 +12,10 @@ from jaxdial.ratings.columns import fitting, header_likeness, holds_preferences,
 from jaxdial.ratings.request import Request
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike, content_suffix
-from jaxdial.tables import files
+from jaxdial.tables.files import open_table
 from jaxdial.tables.table import Row, Table, Wanted, require_few_rows
 
 _AUTHORS_COLUMNS, _AUTHORS_SCALE = ["system", "annotator", "score"], (0.0, 3.0)
-
-
-def open_table(source: PathLike | pd.DataFrame, request: Request) -> "nullcontext[Table]":
-    return nullcontext(table_of(source, request))
 
 
 def table_of(source: PathLike | pd.DataFrame, request: Request) -> Table:
@@ -35,7 +30,7 @@ def table_of(source: PathLike | pd.DataFrame, request: Request) -> Table:
         sheet=request.sheet,
         no_header=request.no_header,
     )
-    return files.open_table(source, wanted)
+    return open_table(source, wanted)
 
 
 def _may_hold_ratings(header: Sequence[str], request: Request) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from jaxdial.ratings.columns import folded
 from jaxdial.ratings.request import Labels, comparable, plain
-from jaxdial.ratings.table import Table
 from jaxdial.ratings.values import LEFT, RIGHT, TIE
 from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.tables.columns import folded
+from jaxdial.tables.table import Table
 
 _NOUN = "(?:model|system|response|reply|answer|output|assistant|option)"
 _SIDES = {

@@ -16,7 +16,6 @@ Line = tuple[int, str]  # its number and its text
 # Tried in this order, since a name such as "Worker ID" may hold a single space.
 _GAPS = (r"\s{2,}|\t", r"\s+")
 _QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*+" *')
-DELIMITERS = ",;\t|"
 _LONGEST_HEADER = 2**16
 
 

@@ -1,11 +1,12 @@
 """A table of text, and what a reader tells about the one that it wants."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import NamedTuple
 
 from jaxdial.support.errors import JaxdialError
+from jaxdial.tables.columns import log_columns
 
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 2048
@@ -61,6 +62,12 @@ class Table:
     def error(self, place: str, problem: str) -> JaxdialError:
         """An error that names the table and, unless it is empty, the `place` in it."""
         return JaxdialError(f"{self.name}{', ' if place else ''}{place}: {problem}")
+
+    def log_columns(self, *taken: Mapping[str, int | None]) -> None:
+        """Say which columns were `taken`. Each mapping has roles, with their columns or None."""
+        names = self.header.cells
+        roles = ((role, column) for some in taken for role, column in some.items())
+        log_columns(self.name, [(role, names[n]) for role, n in roles if n is not None], names)
 
     def peek(self, count: int) -> list[Row]:
         """The next `count` rows, which stay in `rows`."""
