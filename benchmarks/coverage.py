@@ -7,19 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit
 
-from benchmarks import judged_misfits, judged_ratings, simulated_items
+from benchmarks import simulated_items
 from benchmarks import simulated_ratings as simulate
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.contrasts import find_contrasts
-from jaxdial.calibration.models.evidence import Spreads
-from jaxdial.calibration.models.pairwise import fit_pairwise
-from jaxdial.calibration.planning import pilots
-from jaxdial.calibration.planning.power import Design, Prompts, plan_preferences, plan_study
 from jaxdial.calibration.sampling.sampler import SamplerSettings
-from jaxdial.ratings import Preferences, Ratings
+from jaxdial.ratings import Ratings
 from jaxdial.reporting.tables import TextTable, markdown
 
 STUDIES = 200
@@ -101,86 +95,6 @@ def errors(loyalty: float | None) -> list[float]:
     return np.sqrt(np.mean(np.square(misses), axis=(0, 2))).tolist()
 
 
-def power(method: str, design: Design, studies: int = STUDIES) -> tuple[int, float, float]:
-    """Annotators for a difference of 0.3 at 80%, the power promised, and the power simulated."""
-    true, rng = Spreads(0.7, 0.65), np.random.default_rng(0)
-    plan = plan_study(design, true, Spreads(1, 1) if method == "paper" else None, 0.3, 0.8)
-    annotator, found = np.repeat(np.arange(plan.annotators), design.per_annotator), []
-    for seed in range(studies):
-        orders = rng.random((plan.annotators, design.systems)).argsort(axis=1)
-        system = orders[:, np.arange(design.per_annotator) % design.systems].ravel()
-        rated = simulate.Design(system, annotator)
-        scores = rng.normal(2.5 + 0.3 * (system == 0) + rated.effects(rng, true.bias), true.noise)
-        found.append(_detects(draws(rated.ratings(scores), method, seed)))
-    return plan.annotators, plan.power, float(np.mean(found))
-
-
-def flag_power(design: Design, studies: int) -> tuple[int, float, float]:
-    """As `power`, for 65% of yes against 50%, planned from a large pilot with biases of 1 logit."""
-    rng, systems, each = np.random.default_rng(0), *design
-    crowd = rng.normal(size=10_000)
-    lead = brentq(lambda lead: expit(lead + crowd).mean() - 0.65, 0, 5)
-
-    def flags(annotators: int) -> Ratings:
-        count = annotators * each
-        rated = simulate.Design(np.arange(count) % systems, np.arange(count) // each)
-        felt = rng.logistic(lead * (rated.system == 0) + rated.effects(rng, 1))
-        return rated.ratings(felt > 0, (0.0, 1.0))
-
-    plan = plan_study(design, Spreads(*pilots.measure(flags(2000))[:2]), None, 0.15, 0.8)
-    found = [_detects(draws(flags(plan.annotators), "fitted", seed)) for seed in range(studies)]
-    return plan.annotators, plan.power, float(np.mean(found))
-
-
-def preference_power(
-    design: Design, interaction: float, most_prompts: int | None, studies: int
-) -> tuple[int, float, float]:
-    """As `power`, for a lead of 0.4 in strength, planned from a large pilot."""
-    rng, systems, each = np.random.default_rng(0), *design
-    first = np.arange(systems)[:, None] == 0
-    pilot = simulated_items.every_pair(rng, systems, 1000, 12, 300)
-    crowd, new = simulated_items.DavidsonCrowd(rng, 1000), rng.normal(size=(systems, 20_000))
-
-    def strengths(lead: float) -> np.ndarray:
-        return simulated_items.true_strengths(pilot, crowd, lead * first + interaction * new)
-
-    lead = brentq(lambda lead: strengths(lead)[0] - strengths(lead)[1] - 0.4, 0, 5)
-
-    def choices(pairings: simulated_items.Pairings) -> Preferences:
-        left, right, annotator, item = pairings
-        quality = lead * first + rng.normal(0, interaction, (systems, item.max() + 1))
-        these = simulated_items.DavidsonCrowd(rng, annotator.max() + 1)
-        made = simulated_items.choose(
-            pairings, these, quality[left, item] - quality[right, item], rng
-        )
-        return made if interaction else replace(made, item=None)
-
-    spreads = pilots.measure(choices(pilot))
-    prompts = Prompts(spreads.interaction or 0, most_prompts)
-    plan = plan_preferences(design, spreads.noise, 0.4, 0.8, prompts)
-    pairings = simulated_items.every_pair(rng, systems, plan.annotators, each, plan.prompts)
-    fits = (fit_pairwise(choices(pairings), SHORT, seed) for seed in range(studies))
-    return plan.annotators, plan.power, float(np.mean([_detects(one.strengths) for one in fits]))
-
-
-def _detects(scores: np.ndarray) -> bool:
-    """Whether the interval of the first system's lead over the second lies above 0."""
-    return bool(np.quantile(scores[:, 0] - scores[:, 1], 0.025) > 0)
-
-
-def preference_coverage(
-    unruly: bool, interaction: float, tastes: float, use_items: bool, studies: int
-) -> np.ndarray:
-    """[studies] the share of differences covered: 8 systems, 30 annotators and 15 prompts."""
-    rng = np.random.default_rng(0)
-    pairings, shares = simulated_items.pair_at_random(rng, 8, 30, 15, 600), []
-    for seed in range(studies):
-        choices, truth = simulated_items.prefer(pairings, unruly, interaction, tastes, rng)
-        posterior = fit_pairwise(choices if use_items else replace(choices, item=None), SHORT, seed)
-        shares.append(simulate.covered(posterior.strengths, truth))
-    return np.array(shares)
-
-
 def item_coverage(kind: str, uneven: bool, use_items: bool, studies: int) -> np.ndarray:
     """[studies, 2] the share of differences and of scores covered: 8 systems and 15 prompts."""
     rng = np.random.default_rng(0)
@@ -235,47 +149,6 @@ def _error_table() -> TextTable:
     return TextTable(["an annotator's ratings", "raw", "paper", "fitted"], rows)
 
 
-def _power_table() -> TextTable:
-    rows = []
-    for method in ("fitted", "paper"):
-        for design in (Design(3, 6), Design(4, 2)):
-            annotators, planned, simulated = power(method, design)
-            sizes = map(str, (*design, annotators))
-            rows.append((method, *sizes, f"{planned:.0%}", f"{simulated:.0%}"))
-    headers = ["method", "systems", "per annotator", "annotators", "planned", "simulated"]
-    return TextTable(headers, rows)
-
-
-def _other_power_table(studies: int = 80) -> TextTable:
-    runs = {
-        ("flags", 3, 12): partial(flag_power, Design(3, 12)),
-        ("preferences", 3, 20): partial(preference_power, Design(3, 20), 0, None),
-        ("preferences on 60 prompts", 3, 20): partial(preference_power, Design(3, 20), 0.8, 60),
-    }
-    rows = []
-    for words, run in runs.items():
-        annotators, planned, simulated = run(studies)
-        rows.append((*map(str, (*words, annotators)), f"{planned:.0%}", f"{simulated:.0%}"))
-    headers = ["ratings", "systems", "per annotator", "annotators", "planned", "simulated"]
-    return TextTable(headers, rows)
-
-
-def _preference_table(studies: int = 60) -> TextTable:
-    designs = {
-        ("as in the model", "do not matter", "no"): (False, 0, 0, False),
-        ("unruly", "do not matter", "no"): (True, 0, 0, False),
-        ("as in the model", "matter", "yes"): (False, 0.8, 0, True),
-        ("unruly", "matter unevenly", "yes"): (True, 0.8, 0, True),
-        ("as in the model", "matter", "no"): (False, 0.8, 0, False),
-        ("with favourites", "do not matter", "no"): (False, 0, 0.5, False),
-    }
-    rows = [
-        (*words, _with_error(preference_coverage(*design, studies)))
-        for words, design in designs.items()
-    ]
-    return TextTable(["annotators", "prompts", "--item", "coverage"], rows, (0, 1, 2))
-
-
 def _item_table(studies: int = 40) -> TextTable:
     designs = [(kind, uneven, True) for kind in METHODS for uneven in (False, True)]
     rows = []
@@ -291,12 +164,6 @@ PARTS = {
     "audit": _alarm_table,
     "models": _model_table,
     "errors": _error_table,
-    "power": _power_table,
-    "judge": judged_ratings.judge_table,
-    "misfits": judged_misfits.misfit_table,
-    "hanna": judged_ratings.hanna_table,
-    "other-power": _other_power_table,
-    "preferences": _preference_table,
     "items": _item_table,
 }
 

@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from jaxdial.api.comparing import compare
     from jaxdial.api.decoding import decode
     from jaxdial.api.judging import judge
+    from jaxdial.api.planning import plan
     from jaxdial.api.selecting import select
     from jaxdial.api.training import train
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
     from jaxdial.reporting.comparison import Comparison
     from jaxdial.reporting.decoding import DecodedMessage, Decoding
+    from jaxdial.reporting.study_plan import StudyPlan
 
 __version__ = "0.3.0"
 __all__ = [
@@ -35,11 +37,13 @@ __all__ = [
     "Reply",
     "Responder",
     "Sample",
+    "StudyPlan",
     "calibrate",
     "compare",
     "decode",
     "judge",
     "load",
+    "plan",
     "select",
     "train",
 ]
@@ -57,6 +61,8 @@ _HOMES = {
     "Responder": "decoding.responder",
     "load": "decoding.responder",
     "judge": "api.judging",
+    "plan": "api.planning",
+    "StudyPlan": "reporting.study_plan",
     "train": "api.training",
 }
 

@@ -8,21 +8,34 @@ from jaxdial.calibration import pairwise_results
 from jaxdial.calibration.audit import preferences as audit
 from jaxdial.calibration.audit.agreement import agreement
 from jaxdial.calibration.audit.scores import on_agreement
+from jaxdial.calibration.models.many_votes import fit_many_votes
 from jaxdial.calibration.models.pairwise import fit_pairwise
+from jaxdial.calibration.models.strengths import PairwisePosterior
 from jaxdial.calibration.results import Calibration
 from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences
-from jaxdial.support.signatures import signature
+from jaxdial.support.signatures import Parts, signature
 
 _CHAINS, _WARMUP, _DRAWS = 4, 300, 1000
+MOST_CHOICES_FOR_NUTS = 5000
+
+
+def fit_choices(
+    choices: Preferences, draws: int | None, seed: int
+) -> tuple[PairwisePosterior, Parts]:
+    """The posterior by NUTS, or for many choices its approximation, and its part of a signature."""
+    length = 100 * math.ceil((draws or _DRAWS) / 100)
+    if len(choices.outcome) > MOST_CHOICES_FOR_NUTS:
+        count = _CHAINS * length
+        return fit_many_votes(choices, count, seed), {"approximation": f"moments:{count}"}
+    settings = SamplerSettings(_CHAINS, _WARMUP, length, may_lengthen=draws is None)
+    posterior = fit_pairwise(choices, settings, seed)
+    return posterior, {"nuts": f"{_CHAINS}x{len(posterior.strengths) // _CHAINS}"}
 
 
 def analyse_preferences(choices: Preferences, draws: int | None, seed: int) -> Calibration:
     """Fit strengths to one question's choices, and audit them. The arguments are `analyse`'s."""
-    length = 100 * math.ceil((draws or _DRAWS) / 100)
-    settings = SamplerSettings(_CHAINS, _WARMUP, length, may_lengthen=draws is None)
-    posterior = fit_pairwise(choices, settings, seed)
-    drawn = {"nuts": f"{_CHAINS}x{len(posterior.strengths) // _CHAINS}"}
+    posterior, drawn = fit_choices(choices, draws, seed)
     systems = pairwise_results.systems_table(choices, posterior.strengths)
     ranked = pd.DataFrame(posterior.strengths, columns=choices.system_names)[list(systems["name"])]
     annotators = pairwise_results.annotators_table(choices, posterior.traits)

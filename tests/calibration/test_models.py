@@ -8,11 +8,10 @@ from numpyro.infer.util import potential_energy
 from scipy.stats import multivariate_normal, norm
 
 from benchmarks import simulated_ratings as simulate
-from benchmarks.coverage import coverage, power
+from benchmarks.coverage import coverage
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.effects import normal_effects
 from jaxdial.calibration.models.evidence import Spreads, estimate_spreads, integrate_out_biases
-from jaxdial.calibration.planning.power import Design, plan_study
 
 
 def test_integrating_out_the_biases_equals_the_full_gaussian():
@@ -68,19 +67,3 @@ def test_in_a_balanced_design_the_differences_do_not_move():
     raw = np.bincount(ratings.system, ratings.score) / 40
     calibrated = fit(ratings, "paper", 200, 0).scores.mean(axis=0)
     np.testing.assert_allclose(*map(simulate.differences, (calibrated, raw)), atol=0.04)
-
-
-def test_a_plan_with_complete_blocks_is_the_textbook_one():
-    plan = plan_study(Design(3, 6), Spreads(0.7, 5), None, 0.3, 0.8)
-    assert plan.per_system == pytest.approx(2 * (2.8016 * 0.7 / 0.3) ** 2, abs=3)
-
-
-def test_a_plan_with_incomplete_blocks_has_its_power_in_simulation():
-    _, planned, simulated = power("paper", Design(4, 2), studies=100)
-    assert planned == pytest.approx(0.8, abs=0.01)
-    assert simulated == pytest.approx(planned, abs=0.1)
-
-
-def test_a_plan_with_one_conversation_each_is_that_of_a_two_sample_test():
-    plan = plan_study(Design(2, 1), Spreads(0.6, 0.8), None, 0.3, 0.8)
-    assert plan.per_system == pytest.approx(2 * (2.8016 * 1.0 / 0.3) ** 2, abs=2)

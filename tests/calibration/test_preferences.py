@@ -1,19 +1,25 @@
 """The model of preferences against its definition, and its audit."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from numpyro import handlers
+from scipy import stats
+from scipy.special import logit, softmax
 
-from benchmarks import simulated_items as simulate
+import jaxdial
 from jaxdial.calibration.audit.agreement import agreement, alpha
 from jaxdial.calibration.audit.preferences import flaws
-from jaxdial.calibration.models.pairwise import _problem, log_likelihood
+from jaxdial.calibration.models.many_votes import fit_many_votes
+from jaxdial.calibration.models.pairwise import _cell_effects, _problem, log_likelihood
 from jaxdial.calibration.models.strengths import Traits, crowd_figures
+from jaxdial.calibration.pairwise_analysis import analyse_preferences
 from jaxdial.ratings import make_request, read_table
+from tests.calibration import simulated_votes as simulate
 
 
 @pytest.fixture(autouse=True)
@@ -31,14 +37,82 @@ def table(rows, columns=("left", "right", "winner"), **flags):
 def test_the_likelihood_is_davidsons_choice_by_choice():
     rng = np.random.default_rng(0)
     left, right, who, _ = pairings = simulate.pair_at_random(rng, 3, 4, 1, 90)
-    outcome, quality = rng.integers(0, 3, 90), rng.normal(size=3)
-    crowd = simulate.DavidsonCrowd(rng, 4)
-    half = (crowd.care[who] * (quality[left] - quality[right]) + crowd.side[who]) / 2
+    outcome, quality, taste = rng.integers(0, 3, 90), rng.normal(size=3), rng.normal(size=(3, 4))
+    crowd, liked = simulate.DavidsonCrowd(rng, 4), quality[:, None] + taste
+    half = (crowd.care[who] * (liked[left, who] - liked[right, who]) + crowd.side[who]) / 2
     expected = np.log(softmax([-half, crowd.tie[who], half], axis=0)[outcome, range(90)]).sum()
     votes = _problem(pairings.preferences(outcome / 2), who).data
-    assert len(votes.left) < 30
+    assert len(votes.margin) < 30
     traits = Traits(crowd.care, crowd.side, np.exp(crowd.tie))
-    assert jax.jit(log_likelihood)(quality, traits, votes) == pytest.approx(expected, rel=1e-5)
+    terms = [(quality, votes.sides), (taste.ravel(), votes.groups["taste"].of_row)]
+    assert jax.jit(log_likelihood)(terms, traits, votes) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_coordinates_of_cells_leave_their_prior_normal():
+    rng = np.random.default_rng(0)
+    pairings = simulate.pair_at_random(rng, 3, 4, 1, 90)
+    votes = _problem(pairings.preferences(rng.integers(0, 2, 90)), pairings.annotator).data
+    system = votes.groups["taste"].system
+
+    def effects_and_density(free, spread):
+        with handlers.trace() as sites, handlers.substitute(data={"_taste": free}):
+            deviations, levels = _cell_effects("taste", spread, 1.3, votes)
+        return deviations + levels[system], sites["prior of the cells of taste"]["fn"].log_factor
+
+    free = rng.normal(size=len(system))
+    for spread in (0.1, 2.0):
+        effects, found = jax.jit(effects_and_density)(free, spread)
+        jacobian, _ = jax.jit(jax.jacfwd(effects_and_density))(free, spread)
+        expected = stats.norm.logpdf(effects, 0, spread).sum() + np.linalg.slogdet(jacobian)[1]
+        assert found == pytest.approx(expected)
+
+
+def test_many_votes_give_the_textbook_errors_where_choices_are_independent():
+    rng = np.random.default_rng(0)
+    pairings = simulate.pair_at_random(rng, 2, 1, 1, 20_000)
+    won = rng.random(20_000) < np.where(pairings.left == 0, 0.7, 0.3)
+    result = analyse_preferences(replace(pairings.preferences(won), item=None), None, 0)
+    share, (pair,) = result.systems["raw_mean"][0], result.pairs.to_dict("records")
+    assert pair["difference"] == pytest.approx(logit(share), abs=1e-3)
+    assert pair["sd"] == pytest.approx((20_000 * share * (1 - share)) ** -0.5, rel=0.04)
+    assert "approximation" in result.signature
+
+
+@pytest.mark.parametrize(("interaction", "tastes"), [(0.8, 0), (0, 0.5)])
+def test_many_votes_allow_for_prompts_and_for_tastes(interaction, tastes):
+    rng, errors = np.random.default_rng(0), []
+    pairings = simulate.pair_at_random(rng, 8, 30, 15, 6000)
+    for seed in range(20):
+        choices, truth = simulate.prefer(pairings, False, interaction, tastes, rng)
+        strengths = fit_many_votes(choices, 500, seed).strengths
+        errors.append((strengths.mean(axis=0) - truth) / strengths.std(axis=0))
+    assert np.std(errors) == pytest.approx(1, abs=0.2)
+
+
+def test_one_busy_fan_does_not_decide_among_many_votes():
+    rng = np.random.default_rng(0)
+    annotator = np.append(np.zeros(3000, int), 1 + np.arange(6000) // 20)
+    pairings = simulate.pair_at_random(rng, 2, 1, 1, 9000)._replace(annotator=annotator)
+    first_wins = (annotator == 0) | (rng.random(9000) < 0.4)
+    choices = replace(pairings.preferences(first_wins == (pairings.left == 0)), item=None)
+    result = analyse_preferences(choices, None, 0)
+    assert result.systems["raw_mean"][0] < 0.5
+    assert result.pairs[["a", "clear"]].to_numpy().tolist() == [["s001", True]]
+
+
+@pytest.mark.slow
+def test_real_votes_that_agree_within_each_prompt_converge(reference_data):
+    result = jaxdial.calibrate(reference_data / "cases/consistent_votes.csv")
+    assert (result.diagnostics["divergences"], result.warnings) == (0, result.guesses)
+
+
+@pytest.mark.slow
+def test_a_small_lopsided_study_converges_and_has_a_winner():
+    number = np.arange(36)
+    pairings = simulate.Pairings(number % 2, 1 - number % 2, number // 12, number % 12)
+    choices = pairings.preferences((number > 1) == (pairings.left == 0))
+    result = analyse_preferences(choices, None, 0)
+    assert (result.warnings, list(result.pairs["clear"])) == ([], [True])
 
 
 def test_strengths_are_bradley_and_terrys_where_their_model_holds():

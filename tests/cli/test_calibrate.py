@@ -80,17 +80,6 @@ def test_thirty_systems_fit_a_terminal(cli, reference_data):
     assert re.fullmatch(r" 1 +m02 .*\d–30", lines[4])
 
 
-def test_a_plan_from_a_pilot_or_from_spreads(cli):
-    pilot = ROOT / "examples/simulated_ratings.csv"
-    found = json.loads(cli("plan", pilot, "--difference", 0.3, "--json").out)
-    assert (found["systems"], found["noise"]) == (3, pytest.approx(0.6, abs=0.06))
-    stated = ["--noise", found["noise"], "--bias", found["bias"], "--systems", 3]
-    assert json.loads(cli("plan", *stated, "--difference", 0.3, "--json").out) == found
-    assert_refused(cli("plan", "--difference", 0.3), "pilot")
-    assert_refused(cli("plan", *stated, "--difference", 0), "--difference")
-    assert_refused(cli("plan", *stated, "--difference", 0.3, "--power", 80), "--power")
-
-
 def test_pairs_of_columns_are_stacked_by_both_commands(cli, tmp_path):
     path = tmp_path / "r.csv"
     path.write_text("worker,sys1,q1,sys2,q2\nu,oak,4,elm,1\nv,elm,2,oak,3\n")

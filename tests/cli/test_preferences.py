@@ -12,7 +12,7 @@ import jaxdial
 from benchmarks import simulated_ratings
 from jaxdial.calibration.analysis import analyse
 from jaxdial.reporting.calibration_plots import calibration_figures
-from tests.helpers import ROOT, assert_refused
+from tests.helpers import ROOT
 
 EXAMPLE = ROOT / "examples/simulated_preferences.csv"
 
@@ -81,44 +81,3 @@ def test_scores_of_few_prompts_get_the_intervals_of_a_paired_test_over_prompts()
     standard_error = np.sqrt(2 * np.sum(residuals**2) / (2 * 19) / 20)
     np.testing.assert_allclose(found.pairs["sd"], standard_error, rtol=0.2)
     assert found.spreads["noise"] == pytest.approx(0.2, rel=0.1)
-
-
-def planned(cli, *arguments):
-    return json.loads(cli("plan", *arguments, "--json").out)["methods"]["fitted"]
-
-
-def test_fewer_prompts_take_more_choices_until_none_are_enough(cli):
-    pilot = [EXAMPLE, "--item", "prompt", "--difference", 0.4]
-    enough, few = planned(cli, *pilot), planned(cli, *pilot, "--prompts", 50)
-    assert enough["prompts"] == enough["choices"] / 6
-    assert few["prompts"] == 50
-    assert few["choices"] > 1.5 * enough["choices"]
-    assert_refused(cli("plan", *pilot, "--prompts", 10), "--prompts 10", "stays at")
-
-
-def test_a_plan_for_flags_is_that_of_two_proportions(cli, tmp_path):
-    stated = planned(cli, "--rate", 0.5, "--difference", 0.1)
-    assert stated["per_system"] == pytest.approx(2 * (2.8016 * 0.5 / 0.1) ** 2, abs=4)
-    flags = np.random.default_rng(0).integers(0, 2, 900)
-    rows = "".join(f"s{n % 2},u{n // 6},{flag}\n" for n, flag in enumerate(flags))
-    (path := tmp_path / "flags.csv").write_text(f"system,rater,score\n{rows}")
-    measured = planned(cli, path, "--difference", 0.1)
-    assert measured["flags"] == pytest.approx(stated["flags"], rel=0.05)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cure"),
-    [
-        (["--ties", 30], "--ties 30"),
-        (["--rate", 0], "--rate 0"),
-        (["--rate", 0.5, "--ties", 0.2], "either a pilot"),
-        (["--ties", 0.2, "--scale", 1, 5], "--scale"),
-        (["--ties", 0.2, "--prompts", 50], "--interaction"),
-        (["--ties", 0.2, "--interaction", -1], "--interaction -1"),
-        (["--ties", 0.2, "--interaction", 10], "logits"),
-        ([EXAMPLE, "--ties", 0.2], "--ties"),
-        ([EXAMPLE, "--prompts", 50], "--item"),
-    ],
-)
-def test_a_plan_that_makes_no_sense_is_refused(cli, arguments, cure):
-    assert_refused(cli("plan", "--difference", 0.4, *arguments), cure)

@@ -2,7 +2,8 @@
 
 M is what one annotator of average care perceives on one prompt, so its scale grows with every term
 that the model has. Users ask something plainer: the share p_il of the wins that system i would take
-against l, from this crowd, on either side, on a new prompt, with a tie as half a win. A strength is
+against l, from this crowd, on either side, on a new prompt and with new tastes, with a tie as half
+a win. A strength is
 
     s_i = mean over all systems l, itself included, of logit(p_il)
 
@@ -20,11 +21,24 @@ from jax.scipy.special import logit
 from jax.typing import ArrayLike
 from scipy.special import softmax
 
+from jaxdial.calibration.sampling.diagnostics import Diagnostics
+from jaxdial.ratings.judged_values import Floats
+
 # The crowd's log-odds are nearly linear in M_l − M_r, so they are interpolated between these leads.
-_LEADS = np.sinh(np.linspace(-4.1, 4.1, 41))
+_LEADS = np.sinh(np.linspace(-5, 5, 51))
 _NORMAL_POINTS = np.linspace(-4.5, 4.5, 37)
 _NORMAL_WEIGHTS = softmax(-(_NORMAL_POINTS**2) / 2)
 _SUREST = 1e-12
+
+
+class PairwisePosterior(NamedTuple):
+    """Strengths as they are defined above, and the log-odds of the left side between equals."""
+
+    strengths: Floats  # [draws, systems]
+    side: Floats | None  # [draws], or None where it cannot be told from strength
+    traits: Floats  # [2, 2, annotators] the mean and the mean square, of care and side
+    spreads: dict[str, float]
+    diagnostics: Diagnostics
 
 
 class Traits(NamedTuple):
@@ -36,23 +50,23 @@ class Traits(NamedTuple):
 
 
 def crowd_figures(
-    quality: Array, traits: Traits, weights: ArrayLike, interaction: Array | None
+    quality: Array, traits: Traits, weights: ArrayLike, unseen: Array | None
 ) -> tuple[Array, Array]:
-    """Average one draw over the annotators, both sides and new prompts.
+    """Average one draw over the annotators, both sides, and new prompts and tastes.
 
     Args:
         quality: [systems] M.
         traits: Those of each annotator.
         weights: [annotators] their shares of all choices.
-        interaction: The spread of U, or None in a model without items.
+        unseen: The spread of U + T, or None in a model with neither.
 
     Returns:
         The strengths [systems], and the log-odds of the left side between equal systems.
     """
     odds = jnp.exp((_LEADS[:, None] * traits.care + traits.side) / 2)
     on_the_left = (odds + traits.tie_odds / 2) / (odds + 1 / odds + traits.tie_odds) @ weights
-    if interaction is not None:
-        on_a_prompt = _LEADS[:, None] + 2**0.5 * interaction * _NORMAL_POINTS
+    if unseen is not None:
+        on_a_prompt = _LEADS[:, None] + 2**0.5 * unseen * _NORMAL_POINTS
         on_the_left = sigmoid(_log_odds_at(on_a_prompt, on_the_left)) @ _NORMAL_WEIGHTS
     on_either_side = (on_the_left + 1 - on_the_left[::-1]) / 2
     strengths = _log_odds_at(quality[:, None] - quality, on_either_side).mean(axis=1)

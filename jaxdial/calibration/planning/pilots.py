@@ -1,26 +1,25 @@
-"""What a pilot study says of the spreads that a plan needs."""
+"""What a study's ratings will be like, and what a pilot says of that."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from jaxdial.calibration.comparisons import rough_strengths
+from jaxdial.calibration.methods import method_for
 from jaxdial.calibration.models.crossed import spreads_in_points
-from jaxdial.calibration.models.evidence import (
-    Floats,
-    estimate_spreads,
-    integrate_out_biases,
-    scale_factor,
-)
+from jaxdial.calibration.models.many_votes import LEAST_NOISE_SHARE
+from jaxdial.calibration.models.vote_cells import INTERACTION, TASTE, cells_of
+from jaxdial.calibration.models.vote_spreads import Residuals, estimate_spreads
 from jaxdial.ratings import Preferences, Question, Ratings
-from jaxdial.ratings.values import Indices
+from jaxdial.ratings.values import TIE
+from jaxdial.support.errors import JaxdialError
 
-# However much prompts seem to explain in a small pilot, this share of the variance stays noise.
-_LEAST_NOISE_SHARE = 0.1
+_LEAST_REPEATS, _SURE_REPEATS = 5, 50
+# A lead of 5 logits wins over 99% of choices. A larger one is likelier a percentage.
+STRENGTHS = (0.0, 5.0)
 
 
-class Pilot(NamedTuple):
+class ExpectedSpreads(NamedTuple):
     """Spreads in the units of a result: points, shares of yes, or logits of strength.
 
     `interaction` is None where the ratings cannot tell it from the noise, which then includes it.
@@ -28,74 +27,77 @@ class Pilot(NamedTuple):
 
     noise: float
     bias: float = 0.0
+    taste: float = 0.0
     interaction: float | None = None
 
 
-def repeats(question: Question) -> int:
+class Expected(NamedTuple):
+    """What a study's ratings will be like, with the `method` and `model` that will analyse them."""
+
+    method: str
+    model: str
+    scale: tuple[float, float]
+    spreads: ExpectedSpreads
+    systems: int = 2
+    has_items: bool = False
+
+
+def from_pilot(pilot: Question, method: str | None, name: str) -> Expected:
+    """Expect ratings like those of the `pilot`, which errors call `name`."""
+    systems, has_items = max(2, len(pilot.system_names)), pilot.item is not None
+    method = method_for(pilot, method)
+    if isinstance(pilot, Preferences):
+        if _repeats(pilot) < _LEAST_REPEATS or (pilot.outcome == TIE).all():
+            problem = "holds too few choices that are no tie"
+            raise JaxdialError(f"{name}: {problem}. Pass a larger pilot, or --ties.")
+        return Expected(method, "pairwise", STRENGTHS, of_preferences(pilot), systems, has_items)
+    cure = f"Pass a larger pilot, or {'--rate' if pilot.binary else '--noise and --bias'}."
+    if _repeats(pilot) < _LEAST_REPEATS:
+        problem = "too few annotators rate more than once to tell noise from bias"
+        raise JaxdialError(f"{name}: {problem}. {cure}")
+    if np.ptp(pilot.score) == 0:
+        raise JaxdialError(f"{name}: every score is the same, which shows no spread. {cure}")
+    model = model_of(method, pilot.binary)
+    return Expected(method, model, pilot.scale, of_scores(pilot), systems, has_items)
+
+
+def model_of(method: str, binary: bool) -> str:
+    """`Calibration.model` for scores or flags."""
+    if binary:
+        return "binary"
+    return "ordinal" if method == "ordinal" else "star"
+
+
+def is_small(pilot: Question) -> bool:
+    """Whether its spreads are rough."""
+    return _repeats(pilot) < _SURE_REPEATS
+
+
+def _repeats(pilot: Question) -> int:
     """How many of the ratings show the noise, once the others have fixed what is estimated."""
-    if isinstance(question, Preferences):
-        return len(question.outcome) - len(question.system_names) + 1
-    return len(question.score) - len(question.annotator_names)
+    if isinstance(pilot, Preferences):
+        return len(pilot.outcome) - len(pilot.system_names) + 1
+    return len(pilot.score) - len(pilot.annotator_names)
 
 
-def measure(question: Question) -> Pilot:
-    """Estimate the spreads of scores, flags or preferences, with items if they have them."""
-    if isinstance(question, Preferences):
-        return _of_preferences(question)
-    if question.item is not None:
-        return _of_scores_with_items(question)
-    noise, bias = estimate_spreads(integrate_out_biases(question))
-    return Pilot(scale_factor(question.scale) * noise, scale_factor(question.scale) * bias)
+def noise_left(variance: float, explained: float) -> float:
+    """The noise that is left of one rating's `variance` once the `explained` part is taken out."""
+    return math.sqrt(max(variance - explained, LEAST_NOISE_SHARE * variance))
 
 
-def without_interaction(variance: float, of_prompts: float) -> float:
-    """The noise that is left of one rating's `variance` once that `of_prompts` is taken out."""
-    return float(np.sqrt(max(variance - of_prompts, _LEAST_NOISE_SHARE * variance)))
+def of_scores(ratings: Ratings) -> ExpectedSpreads:
+    """The spreads of scores or flags. The ratings of one chat count as far as they differ."""
+    found = spreads_in_points(ratings)
+    per_chat = 1.0 if ratings.chat is None else np.bincount(ratings.chat)[ratings.chat].mean()
+    noise = math.sqrt(found["noise"] ** 2 + per_chat * found.get("conversation", 0) ** 2)
+    bias, taste = found.get("bias", 0.0), found.get(TASTE, 0.0)
+    return ExpectedSpreads(noise, bias, taste, found.get(INTERACTION))
 
 
-def _of_scores_with_items(ratings: Ratings) -> Pilot:
-    spreads = spreads_in_points(ratings)
-    return Pilot(spreads["noise"], spreads.get("bias", 0.0), spreads.get("interaction"))
-
-
-def _of_preferences(choices: Preferences) -> Pilot:
-    """By the moments of the residuals of a plain Bradley–Terry fit."""
-    strengths = rough_strengths(choices)
-    share = expit(strengths[choices.left] - strengths[choices.right])
-    residuals, slopes = choices.outcome - share, share * (1 - share)
-    variance = float(residuals @ residuals / repeats(choices) / slopes.mean() ** 2)
-    interaction = _interaction(choices, residuals, slopes)
-    noise = without_interaction(variance, 2 * (interaction or 0) ** 2)
-    return Pilot(noise, interaction=interaction)
-
-
-def _interaction(choices: Preferences, residuals: Floats, slopes: Floats) -> float | None:
-    """Two choices covary by slope × slope × interaction² for each reply that they share."""
-    if choices.item is None:
-        return None
-    sides = np.stack([choices.left, choices.right])
-    system, signed, both_slopes = (
-        sides.ravel(),
-        np.append(residuals, -residuals),
-        np.tile(slopes, 2),
-    )
-    reply = _numbered(system, np.tile(choices.item, 2))
-    pair = _numbered(*np.sort(sides, axis=0), choices.item)
-    expected = _products(both_slopes, reply) + 2 * _products(slopes, pair)
-    if reply.max() + 1 == len(reply) or choices.item.max() == 0:
-        return None
-    # A system's fitted strength took up this share of what each of its replies deviates by.
-    leverage = np.bincount(reply, both_slopes / np.bincount(system, both_slopes)[system])
-    free = leverage < 1 - 1e-9
-    squares = np.bincount(reply, signed)[free] ** 2 / (1 - leverage[free])
-    found = squares.sum() - np.bincount(reply, signed**2)[free].sum()
-    return float(np.sqrt(max(found, 0) / expected))
-
-
-def _numbered(*keys: Indices) -> Indices:
-    return np.unique(np.stack(keys), axis=1, return_inverse=True)[1]
-
-
-def _products(values: Floats, group: Indices) -> float:
-    """The sum of the products of any two different `values` in the same group."""
-    return float(np.sum(np.bincount(group, values) ** 2) - values @ values)
+def of_preferences(choices: Preferences) -> ExpectedSpreads:
+    """The spreads of choices, from the residuals of a plain Bradley–Terry fit."""
+    residuals = Residuals.of(choices)
+    found = estimate_spreads(residuals, cells_of(choices)).mode
+    variance = residuals.dispersion / residuals.slopes.mean()
+    noise = noise_left(variance, 2 * sum(spread**2 for spread in found.values()))
+    return ExpectedSpreads(noise, 0.0, found.get(TASTE, 0.0), found.get(INTERACTION))

@@ -7,45 +7,36 @@ leaves out 0. Flags are planned as scores of 0 and 1.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from scipy.special import ndtr, stdtrit
 
 from jaxdial.calibration.models.confounding import USUAL_STRENGTH, variance_ratio
-from jaxdial.calibration.models.evidence import Spreads
+from jaxdial.calibration.models.evidence import Spreads, scale_factor
+from jaxdial.calibration.planning.pilots import Expected
 from jaxdial.support.errors import JaxdialError
 
 _MAX_ANNOTATORS = 10**8
 
 
-class Design(NamedTuple):
-    """How many systems a study compares, and how many ratings each annotator gives."""
+class StudyShape(NamedTuple):
+    """How many systems a study compares, and how many ratings each annotator gives.
+
+    Attributes:
+        most_prompts: How many there are, or None if no reply or pair need be rated twice.
+    """
 
     systems: int
     per_annotator: int
+    most_prompts: int | None = None
 
-
-class Prompts(NamedTuple):
-    """The prompts that all systems answer.
-
-    Attributes:
-        interaction: The spread of how well a prompt suits a system, in the difference's units.
-        most: How many there are, or None if no reply or pair of replies need be rated twice.
-    """
-
-    interaction: float = 0.0
-    most: int | None = None
-
-    def used(self, ratings: float) -> float:
+    def prompts_for(self, ratings: float) -> float:
         """How many a study uses that has so many `ratings` of each system or pair."""
-        return min(ratings, self.most or math.inf)
+        return min(ratings, self.most_prompts or math.inf)
 
 
-NO_PROMPTS = Prompts()
-
-
-class Plan(NamedTuple):
+class StudySize(NamedTuple):
     """A study's size, and the chance that it detects the difference."""
 
     annotators: int
@@ -55,100 +46,83 @@ class Plan(NamedTuple):
     power: float
 
 
-def plan_study(
-    design: Design,
-    true: Spreads,
-    assumed: Spreads | None,
-    difference: float,
-    power: float,
-    prompts: Prompts = NO_PROMPTS,
-) -> Plan:
-    """Find the smallest study of scores or flags that detects a difference.
+def smallest_study(
+    expected: Expected, shape: StudyShape, difference: float, power: float
+) -> StudySize:
+    """Find the smallest study that detects a difference.
 
     Args:
-        design: The number of systems, and of ratings per annotator.
-        true: The spreads that the ratings will have, in the units of `difference`.
-        assumed: The spreads that the analysis assumes, or None if it fits them.
-        difference: The true difference between two of the systems.
+        expected: What the ratings will be like.
+        shape: What is fixed of the study.
+        difference: The true difference between two of the systems, in the units of the spreads.
         power: The least chance of detecting it.
-        prompts: What is known of the prompts.
 
     Returns:
         The study's size, and the power that it reaches.
     """
-    systems, count = design
-    variances = _variances(design, true, assumed)
-
-    def plan_with(annotators: int) -> Plan:
-        per_system = annotators * count / systems
-        used = prompts.used(per_system)
-        stated, actual = (v / annotators + 2 * prompts.interaction**2 / used for v in variances)
-        # Spreads that are fitted are uncertain too, which widens a small study's interval.
-        freedom = math.inf if assumed else annotators * max(count - 1, 1) - systems + 1
-        if prompts.interaction:
-            freedom = min(freedom, (used - 1) * (systems - 1))
-        reached = _power(difference, stated, actual, freedom)
-        return Plan(annotators, annotators * count, math.ceil(per_system), math.ceil(used), reached)
-
-    return _smallest(design, plan_with, power, prompts)
-
-
-def plan_preferences(
-    design: Design, noise: float, difference: float, power: float, prompts: Prompts = NO_PROMPTS
-) -> Plan:
-    """Find the smallest study of preferences that detects a difference in strength.
-
-    With N choices spread over all pairs of I systems on K prompts, a difference has the variance
-
-        (I − 1) noise² / N + 2 interaction² / K
-
-    Args:
-        design: The number of systems, and of choices per annotator.
-        noise: What one choice leaves unknown of a lead, in logits, as `noise_of_choices` gives it.
-        difference: The true difference between two of the systems, in logits.
-        power: The least chance of detecting it.
-        prompts: What is known of the prompts.
-
-    Returns:
-        The study's size, and the power that it reaches.
-    """
-    systems, count = design
-    # Choices show the share of wins, which grows ever more slowly than the lead.
-    shown = 2 * math.tanh(difference / 2)
-
-    def plan_with(annotators: int) -> Plan:
-        choices = annotators * count
-        used = prompts.used(choices / math.comb(systems, 2))
-        variance = (systems - 1) * noise**2 / choices + 2 * prompts.interaction**2 / used
-        freedom = (used - 1) * (systems - 1) if prompts.interaction else choices - systems
-        reached = _power(shown, variance, variance, freedom)
-        return Plan(annotators, choices, math.ceil(2 * choices / systems), math.ceil(used), reached)
-
-    return _smallest(design, plan_with, power, prompts)
-
-
-def noise_of_choices(ties: float) -> float:
-    """The spread of a choice between close systems in logits, where the share `ties` is tied.
-
-    Its outcome has the variance (1 − ties) / 4, and moves by 1 / 4 for each logit of lead.
-    """
-    return 2 * math.sqrt(1 - ties)
-
-
-def _smallest(
-    design: Design, plan_with: Callable[[int], Plan], power: float, prompts: Prompts
-) -> Plan:
-    sizes = range(max(2, math.ceil(2 * design.systems / design.per_annotator)), _MAX_ANNOTATORS)
-    place = bisect_left(sizes, power, key=lambda annotators: plan_with(annotators).power)
+    of_kind = _of_preferences if expected.model == "pairwise" else _of_scores
+    size_with = partial(of_kind, expected, shape, difference)
+    sizes = range(max(2, math.ceil(2 * shape.systems / shape.per_annotator)), _MAX_ANNOTATORS)
+    place = bisect_left(sizes, power, key=lambda annotators: size_with(annotators).power)
     if place < len(sizes):
-        return plan_with(sizes[place])
-    if prompts.interaction and prompts.most:
+        return size_with(sizes[place])
+    if expected.spreads.interaction and shape.most_prompts:
         raise JaxdialError(
-            f"--prompts {prompts.most}: however many ratings they get, the chance of detecting "
-            f"this difference stays at {plan_with(sizes[-1]).power:.0%}. Pass more, or leave the "
-            "flag out to learn how many it takes."
+            f"--prompt-count {shape.most_prompts}: however many ratings they get, the chance of "
+            f"detecting this difference stays at {size_with(sizes[-1]).power:.0%}. Pass more, or "
+            "leave the flag out to learn how many it takes."
         )
     raise JaxdialError("No study could detect so small a --difference. Pass a larger one.")
+
+
+def _of_scores(
+    expected: Expected, shape: StudyShape, difference: float, annotators: int
+) -> StudySize:
+    (noise, bias, taste, interaction), (systems, count, _) = expected.spreads, shape
+    # An annotator's taste is the same in all their ratings of a system.
+    true = Spreads(math.sqrt(noise**2 + max(count / systems, 1) * taste**2), bias)
+    assumed = None
+    if (expected.method, expected.model) == ("paper", "star"):
+        assumed = Spreads(scale_factor(expected.scale), scale_factor(expected.scale))
+    per_system = annotators * count / systems
+    prompts = shape.prompts_for(per_system)
+    of_prompts = 2 * (interaction or 0) ** 2 / prompts
+    stated, actual = (one / annotators for one in _variances(shape, true, assumed))
+    if assumed:
+        reached = _power(difference, stated, actual + of_prompts, math.inf)
+    else:
+        # Spreads that are fitted are uncertain too, which widens a small study's interval.
+        freedom = annotators * max(count - 1, 1) - systems + 1.0
+        freedom = min(freedom, _freedom_of_cells(expected, systems, annotators, prompts))
+        reached = _power(difference, stated + of_prompts, actual + of_prompts, freedom)
+    sizes = annotators * count, math.ceil(per_system), math.ceil(prompts)
+    return StudySize(annotators, *sizes, reached)
+
+
+def _of_preferences(
+    expected: Expected, shape: StudyShape, difference: float, annotators: int
+) -> StudySize:
+    """With N choices over all pairs of I systems on K prompts, and J annotators for each system,
+
+    the variance of a difference is (I − 1) noise² / N + 2 interaction² / K + 2 taste² / J.
+    """
+    (noise, _, taste, interaction), (systems, count, _) = expected.spreads, shape
+    choices = annotators * count
+    per_system = 2 * choices / systems
+    prompts = shape.prompts_for(choices / math.comb(systems, 2))
+    variance = (systems - 1) * noise**2 / choices + 2 * (interaction or 0) ** 2 / prompts
+    variance += 2 * taste**2 / min(annotators, per_system)
+    freedom = min(choices - systems, _freedom_of_cells(expected, systems, annotators, prompts))
+    # Choices show the share of wins, which grows ever more slowly than the lead.
+    reached = _power(2 * math.tanh(difference / 2), variance, variance, freedom)
+    return StudySize(annotators, choices, math.ceil(per_system), math.ceil(prompts), reached)
+
+
+def _freedom_of_cells(expected: Expected, systems: int, annotators: int, prompts: float) -> float:
+    """The degrees of freedom behind the spreads of prompts and of tastes, where those matter."""
+    spreads = expected.spreads
+    groups = prompts if spreads.interaction else math.inf, annotators if spreads.taste else math.inf
+    return (min(groups) - 1) * (systems - 1)
 
 
 def _power(difference: float, stated: float, actual: float, freedom: float) -> float:
@@ -157,9 +131,9 @@ def _power(difference: float, stated: float, actual: float, freedom: float) -> f
     return float(ndtr((difference - critical * math.sqrt(stated)) / math.sqrt(actual)))
 
 
-def _variances(design: Design, true: Spreads, assumed: Spreads | None) -> tuple[float, float]:
+def _variances(shape: StudyShape, true: Spreads, assumed: Spreads | None) -> tuple[float, float]:
     """The variance of a difference from one annotator's ratings: as stated, and as it is."""
-    systems, count = design
+    systems, count, _ = shape
     left_over = count % systems
     # How much of a comparison lies between annotators, and not within one.
     between = left_over * (systems - left_over) / (systems * (systems - 1) * count)
