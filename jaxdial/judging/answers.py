@@ -1,48 +1,65 @@
 """The answer in what a judge wrote. Whatever could mean two things has none."""
 
-import json
 import re
 from typing import Any
+
+import json_repair
 
 from jaxdial.judging.prompts import spellings
 from jaxdial.study.questions import Answer, Question
 
 _LONGEST_OBJECT = 20_000
-_KEY = re.compile(r'(?<!\\)"answer"\s*:', re.IGNORECASE)
-_BARE = re.compile(r'(?:answer:)?[\s*"]*(-?\w+)[*".]*', re.IGNORECASE)
+_OBJECT = re.compile(r"""\{\s*["'\u201c]?\w+["'\u201d]?\s*:""")
+_QUOTED_KEY = re.compile(r"""(?<!\\)["'\u201c]answer["'\u201d]\s*:""", re.IGNORECASE)
+_BARE_KEY = re.compile(r"[{,]\s*answer\s*:", re.IGNORECASE)
+# Lenient JSON takes the first number of `4 or 5`.
+_NUMBER_AND_MORE = re.compile(r"""\s*-?[\d.]+ +[^\s,}#/"']""")
+_LABEL = re.compile(r"(?im)^[#* ]*(?:final )?(?:answer|score|rating|verdict)\**:")
+_BARE = re.compile(r'[\s*"]*(-?\w+)[*".\s]*')
 
 
 def read_answer(text: str, question: Question, rated: str, truncated: bool) -> Answer | None:
     """The answer to `question`, or None if `text` does not plainly give one that is possible.
 
     Args:
-        text: What the judge wrote, without its thoughts. It must end in the only JSON object with
-            an `answer`, or else be nothing but an answer.
+        text: What the judge wrote, without its thoughts. It must hold one JSON object with an
+            `answer`, which may be ill-formed. Or else it ends in one line such as `Answer: 5`, or
+            is nothing but an answer.
         question: What was asked.
-        rated: The text that was judged. An object that stands in it may have been copied.
+        rated: The text that was judged. A verdict that stands in it may have been copied.
         truncated: Whether `text` was cut off. A "1" could then be the beginning of "10".
     """
-    if found := _closing_object(text):
-        written, fields = found
-        if _without_spaces(written) in _without_spaces(rated):
-            return None
-        values = [value for name, value in fields.items() if name.lower() == "answer"]
-        return _possible(values[0], question) if values else None
-    bare = _BARE.fullmatch(text.strip().lstrip("*"))
-    return _possible(bare[1], question) if bare and question.options and not truncated else None
-
-
-def _closing_object(text: str) -> tuple[str, dict[str, Any]] | None:
-    """The object at the end of `text`, as written and as read. A code fence may follow it."""
-    if len(_KEY.findall(text)) != 1:
+    if keys := [*_QUOTED_KEY.finditer(text)] or [*_BARE_KEY.finditer(text)]:
+        is_plain = len(keys) == 1 and not _NUMBER_AND_MORE.match(text, keys[0].end())
+        written = _object_in(text) if is_plain else ""
+        return None if _is_copied(written, rated) else _possible(_answer_of(written), question)
+    label = _LABEL.search(text)
+    bare = _BARE.fullmatch(text, label.end() if label else 0)
+    if not bare or truncated or not question.options:
         return None
-    text = text.rstrip().removesuffix("```").rstrip()[-_LONGEST_OBJECT:]
-    for start in re.finditer(r'\{\s*"', text):
-        try:
-            return text[start.start() :], json.loads(text[start.start() :], strict=False)
-        except (ValueError, RecursionError):
-            continue
-    return None
+    # After prose, the line may be a quotation.
+    if label and label.start() and _is_copied(text[label.start() :], rated):
+        return None
+    return _possible(bare[1], question)
+
+
+def _object_in(text: str) -> str:
+    """The object as written, unless it stands inside a sentence, which then speaks of it."""
+    start, end = _OBJECT.search(text), text.rfind("}") + 1
+    if not start or end - start.start() > _LONGEST_OBJECT:
+        return ""
+    before, after = text[: start.start()].rpartition("\n")[2], text[end:].partition("\n")[0]
+    in_a_sentence = re.search(r"\w", before.replace("```json", "")) and re.search(r"\w", after)
+    return "" if in_a_sentence else text[start.start() : end]
+
+
+def _answer_of(written: str) -> Any:
+    try:
+        fields = json_repair.loads(written)
+    except (ValueError, RecursionError):
+        return None
+    named = fields.items() if isinstance(fields, dict) else ()
+    return next((value for name, value in named if name.lower() == "answer"), None)
 
 
 def _possible(value: Any, question: Question) -> Answer | None:
@@ -58,5 +75,5 @@ def _possible(value: Any, question: Question) -> Answer | None:
     return by_text.get(str(value).strip().lower())
 
 
-def _without_spaces(text: str) -> str:
-    return "".join(text.split())
+def _is_copied(written: str, rated: str) -> bool:
+    return "".join(written.split()) in "".join(rated.split())

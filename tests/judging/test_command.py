@@ -1,7 +1,9 @@
+import asyncio
 import json
 
 import pytest
 
+import jaxdial
 from jaxdial.judging.verdicts import adding_verdicts
 from jaxdial.study.config import read_config
 from tests.judging.helpers import add_judge, edit, judge_table, material, stored, verdict
@@ -97,6 +99,48 @@ def test_cases_that_are_too_long_do_not_bar_the_rest(cli, endpoint, write):
     folder = write("rate", reply_set(2, 10))
     endpoint.script += [*[400] * 11, verdict(1), *[400] * 4]
     assert (cli("judge", folder).code, len(stored(folder))) == (1, 5)
+
+
+def test_a_temperature_that_the_model_refuses_is_left_out(cli, endpoint, write):
+    refusal = Response({"error": {"message": "Unsupported value: 'temperature' is not 1."}}, 400)
+    endpoint.answer = lambda request: refusal if "temperature" in request.body else verdict(3)
+    folder = write("rate", judge={"leave_out": ["response_format"]})
+    assert (cli("judge", folder).code, len(endpoint.requests)) == (0, 7)
+    assert endpoint.requests[-1].body.keys() == {"model", "messages"}
+
+
+def test_an_exhausted_quota_ends_the_run_at_once(cli, endpoint, write):
+    endpoint.answer = lambda _: Response({"error": {"code": "insufficient_quota"}}, 429)
+    done = cli("judge", write("rate"))
+    assert (done.code, len(endpoint.requests)) == (1, 1)
+    assert "is used up" in " ".join(done.err.split())
+
+
+def test_verdicts_of_two_models_behind_one_address_are_not_mixed(cli, endpoint, write):
+    folder = write("rate")
+    cli("judge", folder, "--limit", 2)
+    endpoint.answer = lambda _: completion(verdict(1)) | {"model": "newer"}
+    with pytest.raises(jaxdial.JaxdialError, match=r"'newer'.*'mock'"):
+        jaxdial.judge(folder)
+    assert len(stored(folder)) == 2
+    edit(folder / "study.toml", "concurrency", "several_models = true\nconcurrency")
+    assert jaxdial.judge(folder)["requests"] == 4
+
+
+def test_the_function_is_the_command_also_in_a_notebook(cli, write, monkeypatch):
+    async def in_a_running_loop():
+        return jaxdial.judge(f"~/{folder.name}", question="score")
+
+    folder = write("rate")
+    monkeypatch.setenv("HOME", str(folder.parent))
+    assert asyncio.run(in_a_running_loop())["questions"]["score"]["answered"] == 6
+    result = jaxdial.judge(folder)
+    assert dict(result) == json.loads(cli("judge", folder, "--json").out)
+    assert str(result).split() == cli("judge", folder).out.split()
+    assert result.render("csv").splitlines() == [
+        "question,answered,unparsed,missing",
+        "score,6,0,0",
+    ]
 
 
 def test_a_dry_run_sends_and_writes_nothing(cli, endpoint, write):
