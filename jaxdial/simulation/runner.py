@@ -17,7 +17,7 @@ from jaxdial.replies.reply_sets import Item, excerpt
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.progress import ProgressBar
 from jaxdial.systems.asking import run_together
-from jaxdial.systems.journaled import Assignment
+from jaxdial.systems.journaled import Workload
 from jaxdial.systems.model import ModelSystem, reply_of
 from jaxdial.systems.system import ReplyFailedError
 
@@ -47,10 +47,10 @@ class Runner:
         """The selected reply to each context."""
         saved = self._saved_in_batches(contexts) if self.journal.has_batches else {}
         items = [Item(str(n), context) for n, context in enumerate(contexts) if n not in saved]
-        assignment = Assignment(self.name, self.system, items, self.journal, kept={})
-        self._searched += len(assignment.missing)
-        run_together([partial(assignment.complete, self.bar.update, _refuse)])
-        found = saved | {int(n): reply_of(reply) for n, reply in assignment.replies.items()}
+        workload = Workload(self.name, self.system, items, self.journal, kept={})
+        self._searched += len(workload.missing)
+        run_together([partial(workload.complete, self.bar.update, _refuse)])
+        found = saved | {int(n): reply_of(reply) for n, reply in workload.replies.items()}
         return [found[n] for n in range(len(contexts))]
 
     def count(self, turns: Sequence[Turn]) -> None:

@@ -1,5 +1,6 @@
 """What a signature calls a user's function, so that replies are not reused once it has changed."""
 
+import dis
 import hashlib
 import inspect
 from collections.abc import Iterator
@@ -40,21 +41,25 @@ def _made_of(value: Any) -> list[Any]:
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, FunctionType):
         defaults = (value.__defaults__, *(value.__kwdefaults__ or {}).items())
-        enclosed = inspect.getclosurevars(value).nonlocals.values()
+        nonlocals, state = inspect.getclosurevars(value).nonlocals, _assigned_in(value)
+        enclosed = [one for name, one in nonlocals.items() if name not in state]
         return [value.__code__, defaults, *enclosed, *_globals_used(value, value.__code__)]
     if isinstance(value, partial):
         return [value.func, value.args, *value.keywords.items()]
     if inspect.ismethod(value):
-        return [value.__func__, *_settings_of(value.__self__)]
+        return [value.__func__, *_settings_of(value.__self__, value.__func__)]
     if callable(value) and not inspect.isclass(value):
         code = getattr(value, "__wrapped__", type(value).__call__)
-        return [code if isinstance(code, FunctionType) else None, *_settings_of(value)]
+        return [code if isinstance(code, FunctionType) else None, *_settings_of(value, code)]
     return [type(value).__qualname__]
 
 
 def _globals_used(function: FunctionType, code: CodeType) -> Iterator[Any]:
     """Those of its module's constants and functions that it names. Libraries are left out."""
+    state = _assigned_in(function)
     for name in code.co_names:
+        if name in state:
+            continue
         value = function.__globals__.get(name)
         is_own = isinstance(value, FunctionType) and value.__globals__ is function.__globals__
         if is_own or isinstance(value, (*_CONSTANTS, tuple)):
@@ -64,6 +69,12 @@ def _globals_used(function: FunctionType, code: CodeType) -> Iterator[Any]:
             yield from _globals_used(function, inner)
 
 
-def _settings_of(owner: Any) -> list[tuple[str, Any]]:
-    attributes = getattr(owner, "__dict__", {}).items()
-    return [(name, value) for name, value in attributes if isinstance(value, _CONSTANTS)]
+def _settings_of(owner: Any, method: Any) -> list[tuple[str, Any]]:
+    attributes, state = getattr(owner, "__dict__", {}).items(), _assigned_in(method)
+    return [(name, x) for name, x in attributes if isinstance(x, _CONSTANTS) and name not in state]
+
+
+def _assigned_in(function: Any) -> set[str]:
+    """The names of what it changes as it runs, such as a count of calls. Those are no settings."""
+    steps = dis.get_instructions(function) if isinstance(function, FunctionType) else ()
+    return {x.argval for x in steps if x.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}

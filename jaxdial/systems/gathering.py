@@ -20,7 +20,7 @@ from jaxdial.support.files import make_folder
 from jaxdial.support.progress import progress_bar
 from jaxdial.support.signatures import without_release
 from jaxdial.systems.asking import run_together
-from jaxdial.systems.journaled import Assignment
+from jaxdial.systems.journaled import Workload
 from jaxdial.systems.stored import StoredSystem
 from jaxdial.systems.system import ReplyFailedError, System
 
@@ -142,7 +142,7 @@ def _completed(
         failures.setdefault(name, {})[item.id] = str(failure)
 
     asked = {
-        name: Assignment(name, system, items, journal, kept.get(name, {}))
+        name: Workload(name, system, items, journal, kept.get(name, {}))
         for name, system in systems.items()
         if not isinstance(system, StoredSystem)
     }

@@ -11,7 +11,7 @@ from jaxdial.systems.system import ReplyFailedError, ReplyOrFailure, System
 OnFailure = Callable[[Item, ReplyFailedError], None]
 
 
-class Assignment:
+class Workload:
     """The `items` that one system is to answer.
 
     Args:

@@ -8,50 +8,10 @@ import pytest
 
 import jaxdial
 from jaxdial.replies import read_replies
+from tests.api.helpers import shout, write_prompts, write_systems
 from tests.helpers import ROOT, assert_refused, json_lines
 from tests.replies.reply_helpers import write_json_lines
-from tests.systems.mock_endpoint import MockEndpoint, completion
-
-
-def shout(request):
-    return request.messages[-1]["content"].upper()
-
-
-def write_systems(path, *tables):
-    def line(name, value):
-        if isinstance(value, dict):
-            return f"{name} = {{ {', '.join(line(*pair) for pair in value.items())} }}"
-        return f"{name} = {json.dumps(value)}"
-
-    lines = (["[[systems]]", *(line(*pair) for pair in table.items())] for table in tables)
-    path.write_text("\n".join(line for table in lines for line in table))
-    return path
-
-
-def write_prompts(path, count):
-    return write_json_lines(path, [{"id": f"q{n}", "prompt": f"say {n}"} for n in range(count)])
-
-
-@pytest.fixture
-def endpoint():
-    with MockEndpoint(shout) as endpoint:
-        yield endpoint
-
-
-@pytest.fixture
-def run(cli, tmp_path, endpoint, monkeypatch):
-    """Compare `tables` on prompts.jsonl into out.jsonl. Returns the outcome and what was asked."""
-    monkeypatch.chdir(tmp_path)
-    write_prompts(tmp_path / "prompts.jsonl", 3)
-
-    def run(tables, *flags, output="out.jsonl"):
-        endpoint.requests.clear()
-        systems = write_systems(tmp_path / "systems.toml", *tables)
-        files = ("--data", "prompts.jsonl", "--systems", systems, "--output", output)
-        done = cli("compare", *files, "--json", *flags)
-        return done, sorted((r.body["model"], r.messages[-1]["content"]) for r in endpoint.requests)
-
-    return run
+from tests.systems.mock_endpoint import completion
 
 
 def test_contexts_are_sent_as_they_are(run, endpoint, tmp_path):
