@@ -39,6 +39,7 @@ def compare(
     format: str = "text",
     json: bool = False,
     report: PathLike | None = None,
+    show_prompts: bool = False,
     overwrite: bool = False,
     resume: bool = False,
 ) -> Comparison:
@@ -70,6 +71,8 @@ def compare(
         format: What the result prints as: `text`, `csv`, `markdown`, `latex` or `html`.
         json: Whether it prints as JSON instead.
         report: An HTML page to write, with the figures and the replies side by side.
+        show_prompts: Whether the result and the page hold each endpoint's `prompt`, and not only
+            its digest.
         overwrite: Whether `output` and `report` may be replaced.
         resume: With `overwrite`, keep the replies in `output` that fit this run.
 
@@ -92,7 +95,7 @@ def compare(
     gathered = sources.gathered(output, overwrite, resume)
     _require_replies(gathered)
     measured = Measurements(gathered.replies, metrics, tokenize)
-    result = Comparison(*gathered, measured, baseline, format)
+    result = Comparison(*gathered, measured, baseline, format, show_prompts)
     if report:
         write_bytes(report, result.page().encode(errors="replace"))
     return result

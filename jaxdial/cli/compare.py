@@ -69,6 +69,9 @@ def compare(
         Path | None,
         flag(OUTPUT, "Write a page with the replies side by side.", metavar="FILE.html"),
     ] = None,
+    show_prompts: Annotated[
+        bool, flag(OUTPUT, "Show endpoints' prompts, not their digests.", "--show-prompts")
+    ] = False,
     overwrite: Annotated[
         bool, flag(OUTPUT, "Replace --output and --report.", "--overwrite")
     ] = False,

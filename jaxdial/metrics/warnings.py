@@ -1,12 +1,13 @@
 """What a reader of a comparison's figures must know."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from jaxdial.metrics.diversity import FEWEST_FOR_DISTINCT
 from jaxdial.metrics.overlap import FEWEST_FOR_BLEU
-from jaxdial.replies.reply_sets import ReplySet, excerpt
+from jaxdial.replies.reply_sets import ReplySet, SystemReply, excerpt
+from jaxdial.support.errors import listed
 
 Systems = Mapping[str, Mapping[str, Any]]
 
@@ -48,8 +49,22 @@ def _of_system(name: str, own: Mapping[str, Any], replies: ReplySet) -> Iterator
     for kind, state in (("empty", "empty"), ("truncated", "cut off at the limit of length")):
         if own[kind]:
             yield f"Replies of {name!r} that are {state}: {own[kind]:,} of {own['items']:,}."
+    yield from _of_marks(name, replies.replies[name].values())
     if (settings := len(own["signatures"])) > 1:
         yield f"The replies of {name!r} were made under {settings} different settings."
+
+
+def _of_marks(name: str, replies: Collection[SystemReply]) -> Iterator[str]:
+    for fault, count in Counter(one.fault for one in replies if one.fault).most_common(
+        _NAMED_CAUSES
+    ):
+        yield f"{name!r} gave no answer to {count:,}: {fault}."
+    if dropped := sum(one.dropped_turns > 0 for one in replies):
+        yield f"Items whose oldest turns {name!r} had no room for: {dropped:,} of {len(replies):,}."
+    if cut := sum(one.message_cut for one in replies):
+        yield f"Items in which {name!r} saw only a part of a message: {cut:,} of {len(replies):,}."
+    if len(models := sorted({one.served_by for one in replies if one.served_by})) > 1:
+        yield f"The replies of {name!r} are from several models: {listed(models)}."
 
 
 def _named(ids: Sequence[str], replies: ReplySet) -> str:

@@ -13,6 +13,7 @@ from jaxdial.replies.reply_sets import ReplySet
 from jaxdial.replies.writing import reply_records
 from jaxdial.reporting import comparison_tables as tables
 from jaxdial.reporting.rendering import Block, MappingResult, Verbatim
+from jaxdial.support.signatures import shareable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,6 +39,7 @@ class Comparison(MappingResult):
         measured: Measurements,
         baseline: str | None,
         form: str,
+        show_prompts: bool = False,
     ) -> None:
         self._replies, self._measured, self.output = replies, measured, output
         self._baseline, self.format = baseline, form
@@ -45,6 +47,9 @@ class Comparison(MappingResult):
             name: measured.of_system(name) | {"failures": failures.get(name, {})}
             for name in replies.systems
         }
+        if not show_prompts:
+            for own in systems.values():
+                own["signatures"] = [*map(shareable, own["signatures"])]
         self._report: dict[str, Any] = {
             "items": len(replies.items),
             "systems": systems,

@@ -3,6 +3,7 @@
 jaxdial:0.3.0|model:4f2a|precision:float32|beam:beam_size=10,max_length=40|replay
 """
 
+import hashlib
 import re
 from collections.abc import Mapping
 
@@ -11,6 +12,8 @@ from jaxdial import __version__
 Parts = Mapping[str, object]
 
 _RELEASE = re.compile(r"(^|(?<=\| ))jaxdial:[^|]*\|")
+# An endpoint's settings are JSON. Some servers take instructions among the options, as a sentence.
+_JSON_TEXT = re.compile(r'(?P<is_prompt>"prompt": )?"(?P<text>(?:[^"\\]|\\.)*)"')
 
 
 def signature(*parts: Parts) -> str:
@@ -32,6 +35,18 @@ def extended(earlier: str, *parts: Parts) -> str:
 def without_release(line: str) -> str:
     """What decides whether a stored result still fits. Upgrading jaxdial alone does not."""
     return _RELEASE.sub("", line)
+
+
+def shareable(line: str) -> str:
+    """A signature with a digest in place of an endpoint's prompt, which may be private."""
+
+    def hidden(found: re.Match[str]) -> str:
+        if not found["is_prompt"] and " " not in found["text"].strip():
+            return found[0]
+        digest = hashlib.sha256(found["text"].encode(errors="replace")).hexdigest()[:12]
+        return f'{found["is_prompt"] or ""}"sha256:{digest}"'
+
+    return _JSON_TEXT.sub(hidden, line) if line.startswith("endpoint:") else line
 
 
 def _is_off(value: object) -> bool:

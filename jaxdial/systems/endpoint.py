@@ -155,6 +155,10 @@ class EndpointSystem(System):
             raise ReplyFailedError(self._safe(f"the server redirects to {target}, not to base_url"))
 
     def _safe(self, cause: str) -> str:
+        """Reports show a cause, and a server may quote the key or the prompt in it."""
+        if opening := re.match(r"\W*([^\n\"'\\]{8,24})", self._table.prompt):
+            before, quoted, _ = cause.partition(opening[1])
+            cause = f"{before}[the prompt]" if quoted else cause
         # Cut only roughly at first, so that no cut leaves a part of the key too short to be found.
         return self._credentials.hidden_in(cause[: 10 * _LONGEST_CAUSE])[:_LONGEST_CAUSE]
 
