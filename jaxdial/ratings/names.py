@@ -21,6 +21,8 @@ class Names:
 
     def checked(self, table: Table, row: Row, role: str, name: str) -> str:
         """`name` in one spelling. It must be filled in, and keep its role within the limit."""
+        if known := self.seen[role].get(name):
+            return known
         if not name:
             raise table.error(row.place, f"has a {self.answer} but no {role}. Fill it in.")
         # An accent can be stored in two ways, which look the same.
@@ -50,9 +52,9 @@ class Names:
 
 def numbered(names: Sequence[str]) -> tuple[Indices, list[str]]:
     """Each name's index among the different ones, and those in sorted order."""
-    different = sorted(set(names))
+    different = sorted(dict.fromkeys(names))
     number = {name: index for index, name in enumerate(different)}
-    return np.array([number[name] for name in names], np.intp), different
+    return np.fromiter(map(number.__getitem__, names), np.intp, len(names)), different
 
 
 def attrition(names: list[str], rated: Indices, blank: Counter[str]) -> dict[str, Attrition]:

@@ -24,7 +24,7 @@ from jaxdial.ratings.values import NOBODY, Preferences
 from jaxdial.ratings.winners import Vote
 from jaxdial.support.errors import listed
 from jaxdial.tables.columns import folded
-from jaxdial.tables.table import Cases, Row, Table, require_few_rows
+from jaxdial.tables.table import Cases, Row, Table
 
 _ROWS_TO_TELL_JUDGES = 100
 
@@ -46,8 +46,14 @@ class _Votes:
 
     question: str
     winner: list[int]  # one column, or one each for left, right and tie
-    cast: list[tuple[Vote, str, str, str]] = field(default_factory=list)  # annotator, item, turn
-    places: dict[Vote, str] = field(default_factory=dict)  # where each different vote first stands
+    # Few votes differ, so each of those is checked and held once, and a row has its number.
+    different: list[Vote] = field(default_factory=list)
+    numbers: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by its cells
+    places: dict[Vote, str] = field(default_factory=dict)  # where each first stands
+    cast: list[int] = field(default_factory=list)
+    annotators: list[str] = field(default_factory=list)
+    items: list[str] = field(default_factory=list)
+    turns: list[str] = field(default_factory=list)
     names: Names = field(default_factory=lambda: Names("winner"))
     blank: Cases = field(default_factory=Cases)
     against_itself: Cases = field(default_factory=Cases)
@@ -66,16 +72,18 @@ class _Votes:
             self.against_itself.add(row.place)
             self.shown.update(sides)
             return
-        left, right = (self.names.checked(table, row, "system", name) for name in sides)
+        if (number := self.numbers.get((*sides, winner))) is None:
+            left, right = (self.names.checked(table, row, "system", name) for name in sides)
+            number = self.numbers[*sides, winner] = len(self.different)
+            self.different.append(Vote(left, right, winner))
+            self.places.setdefault(self.different[-1], row.place)
         annotator = NOBODY
         if columns.annotator is not None:
             annotator = self.names.checked(table, row, "annotator", row.cells[columns.annotator])
-        item = self.names.item(table, row, columns.item, columns.item_is_named)
-        turn = "" if columns.turn is None else row.cells[columns.turn]
-        vote = Vote(left, right, winner)
-        self.places.setdefault(vote, row.place)
-        self.cast.append((vote, annotator, item, turn))
-        require_few_rows(len(self.cast), table.name)
+        self.cast.append(number)
+        self.annotators.append(annotator)
+        self.items.append(self.names.item(table, row, columns.item, columns.item_is_named))
+        self.turns.append("" if columns.turn is None else row.cells[columns.turn])
 
 
 def preferences_in(table: Table, request: Request) -> list[Preferences]:
@@ -216,28 +224,29 @@ def _preferences(
         raise table.error("", " ".join([problem, *notes]))
     headers = headers_of(table, (columns.left, columns.right))
     outcomes = winners.parse_winners(votes.places, headers, request.label, table)
-    cast, annotators, items, turns = zip(*votes.cast, strict=True)
-    sides, system_names = numbered([vote.left for vote in cast] + [vote.right for vote in cast])
-    annotator, annotator_names = numbered(annotators)
-    item = None if columns.item is None else numbered(items)[0]
+    cast = np.array(votes.cast)
+    pairs, system_names = numbered([name for vote in votes.different for name in vote[:2]])
+    left, right = pairs[0::2][cast], pairs[1::2][cast]
+    annotator, annotator_names = numbered(votes.annotators)
+    item = None if columns.item is None else numbered(votes.items)[0]
     guesses = list(dict.fromkeys(table.guesses))
     warnings = guesses + table.warnings + _left_out(votes)
     uses_item = item is not None and not request.no_item and (request.item or tells_prompts(item))
     return Preferences(
         system_names=system_names,
         annotator_names=annotator_names,
-        left=sides[: len(cast)],
-        right=sides[len(cast) :],
+        left=left,
+        right=right,
         annotator=annotator,
-        outcome=np.array([outcomes[vote] for vote in cast]),
+        outcome=np.array([outcomes[vote] for vote in votes.different])[cast],
         item=item if uses_item else None,
         unused_item=None if uses_item else item,
-        turn=numbered(turns)[0] if any(turns) else None,
+        turn=numbered(votes.turns)[0] if any(votes.turns) else None,
         question=votes.question,
         skipped=votes.blank.count,
         warnings=warnings,
         guesses=guesses,
-        attrition=attrition(system_names, sides, votes.blank_systems),
+        attrition=attrition(system_names, np.concatenate([left, right]), votes.blank_systems),
     )
 
 

@@ -4,11 +4,13 @@ Each step passes the other rows on, and leaves a warning with its count.
 """
 
 import re
-import sys
-from collections import Counter
+from array import array
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jaxdial.ratings import findings, marks
@@ -154,35 +156,40 @@ def _without_copies(
     used, header = roles.used, [folded(name) for name in table.header.cells]
     incidental = {c for c, name in enumerate(header) if name in _INDEX or _TIME.search(name)} - used
     compared = [c for c in range(len(header)) if c not in incidental and c not in roles.answers]
-    stored, keys, answers = [], [], []
+    cells_compared, cells_of_identity = itemgetter(*compared), itemgetter(*identity)
+    # Other columns may hold whole conversations.
+    unused = [column for column in range(len(header)) if column not in used]
+    stored, keys, answers = deque[str](), array("q"), array("q")
     values: set[str] = set()
     for place, cells in rows:
-        answer = tuple(comparable(cells[column]) for column in roles.answers)
+        keys.append(hash(cells_compared(cells) if any(cells_of_identity(cells)) else place))
+        answer = [comparable(cells[column]) for column in roles.answers]
         values.update(answer)
-        is_known = any(cells[column] for column in identity)
-        keys.append(hash(tuple(cells[column] for column in compared) if is_known else place))
-        answers.append(hash(answer))
-        # Other columns may hold whole conversations.
-        stored.append(Row(place, [sys.intern(c) if n in used else "" for n, c in enumerate(cells)]))
+        answers.append(hash(tuple(answer)))
+        for column in unused:
+            cells[column] = ""
+        # As one text a row takes a third of the room. No cell holds a NUL.
+        stored.append("\0".join((place, *cells)))
     # Rare flags on the turns of a conversation nearly always agree.
     may_be_turns = values <= _FLAGS and not roles.turns
     is_copy = _copies(keys, answers, strict=may_be_turns)
     left_out = Cases()
-    for row, copy in zip(stored, is_copy, strict=True):
+    for copy in is_copy:
+        place, *cells = stored.popleft().split("\0")
         if copy:
-            left_out.add(row.place)
+            left_out.add(place)
         else:
-            yield row
+            yield Row(place, cells)
     if left_out:
         table.warnings.append(
-            f"Rows left out, as each is a copy of an earlier one: {left_out} of {len(stored):,}. "
+            f"Rows left out, as each is a copy of an earlier one: {left_out} of {len(keys):,}. "
             "--keep doubled puts them back."
         )
 
 
-def _copies(keys: list[int], answers: list[int], strict: bool) -> list[bool]:
+def _copies(keys: Sequence[int], answers: Sequence[int], strict: bool) -> list[bool]:
     """Whether each row is one. If `strict`, a single key with two answers means that none is."""
-    rows = pd.DataFrame({"key": keys, "answer": answers}, dtype="int64")
+    rows = pd.DataFrame({"key": np.asarray(keys), "answer": np.asarray(answers)})
     is_copy = rows.duplicated()
     repeated = rows["key"][rows["key"].duplicated()].nunique()
     different = rows["key"][~is_copy]

@@ -103,9 +103,7 @@ def read_delimited(
             table.delimiter = ""
     # Spaces before a cell are padding, unless they can be an indent and the header has none.
     padded = not wanted.prose or f"{delimiter} " in first
-    table.rows = _rows(lines, number + spaced, table, delimiter, padded)
-    if not wanted.prose:
-        table.rows = (Row(place, [*map(str.strip, cells)]) for place, cells in table.rows)
+    table.rows = _rows(lines, number + spaced, table, delimiter, padded, trim=not wanted.prose)
     if wanted.no_header:
         table.header = numbered_header(table.peek(len(top)))
     elif not spaced:
@@ -141,7 +139,7 @@ def _is_quoted_tsv(lines: Iterable[str], width: int, prose: bool) -> bool:
 
 
 def _rows(
-    lines: Iterator[Line], first: int, table: Table, delimiter: str, padded: bool
+    lines: Iterator[Line], first: int, table: Table, delimiter: str, padded: bool, trim: bool
 ) -> Iterator[Row]:
     """The rows that are not empty, each with the line on which it begins."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
@@ -157,7 +155,7 @@ def _rows(
         for cells in reader:
             if "".join(cells).strip():
                 last_filled = number
-                yield Row(f"line {number}", cells)
+                yield Row(f"line {number}", [*map(str.strip, cells)] if trim else cells)
             else:
                 require_few_empty_lines(table.name, last_filled, number)
             number = first + reader.line_num
@@ -189,10 +187,8 @@ def _aligned(rows: Iterator[Row], table: Table, delimiter: str, prose: bool) -> 
         if len(cells) <= named[-1]:
             short.add(place)
         else:
-            # Every row may end in a spare delimiter. If only some do, their cells have shifted.
-            own_width = max(len(cells), len(header))
-            width = width or own_width
-            if own_width != width or "".join(cells[len(header) :]).strip():
+            width = width or max(len(cells), len(header))
+            if not len(cells) == len(header) == width and _has_shifted(cells, header, width):
                 sizes = f"the header {len(header)} and the first full row {width}"
                 raise table.error(place, f"has {len(cells)} cells, {sizes}. {cure}")
         for column in nameless:
@@ -201,10 +197,15 @@ def _aligned(rows: Iterator[Row], table: Table, delimiter: str, prose: bool) -> 
             if cell and (prose or cell.isdigit()):
                 problem = f"has {cell[:40]!r} in column {column + 1}, which has no name"
                 raise table.error(place, f"{problem}. Name it, or mend the row. {cure}")
-        if not prose:
+        if len(cells) < len(header) and not prose:
             cells += [""] * (len(header) - len(cells))
         yield row
     if short:
         table.warnings.append(
             f"Rows with fewer cells than columns: {short}. Their last cells were taken as blank."
         )
+
+
+def _has_shifted(cells: list[str], header: list[str], width: int) -> bool:
+    """Every row may end in a spare delimiter, and so have this `width`. But all must, or none."""
+    return max(len(cells), len(header)) != width or any(map(str.strip, cells[len(header) :]))
