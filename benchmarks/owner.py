@@ -15,9 +15,9 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from benchmarks.measuring import seconds
-from benchmarks.simulated_study import simulate_study
 from jaxdial.dialogues import read_dialogues
 from jaxdial.reporting.tables import TextTable, markdown
+from tests.study.simulated_study import simulate_study
 
 VIEWS = {
     "overview": "",

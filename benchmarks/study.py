@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.annotator import Annotator
 from jaxdial.dialogues import read_dialogues
 from jaxdial.reporting.tables import TextTable, markdown
+from tests.study.annotator import Annotator
 
 PAUSE_SECONDS, MESSAGES = 5, 8
 STUDY = """

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxdial.api.judging import judge
     from jaxdial.api.planning import plan
     from jaxdial.api.selecting import select
+    from jaxdial.api.studies import Study
     from jaxdial.api.training import train
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
@@ -37,6 +38,7 @@ __all__ = [
     "Reply",
     "Responder",
     "Sample",
+    "Study",
     "StudyPlan",
     "calibrate",
     "compare",
@@ -63,6 +65,7 @@ _HOMES = {
     "judge": "api.judging",
     "plan": "api.planning",
     "StudyPlan": "reporting.study_plan",
+    "Study": "api.studies",
     "train": "api.training",
 }
 

@@ -19,10 +19,10 @@ def public_names():
             found.setdefault(getattr(module, name), f"{module.__name__}.{name}")
     for owner, prefix in list(found.items()):
         for name, member in vars(owner).items():
-            is_code = inspect.isfunction(member) or isinstance(member, property)
+            is_code = inspect.isfunction(member) or isinstance(member, property | classmethod)
             is_override = any(hasattr(base, name) for base in getattr(owner, "__bases__", ()))
             if is_code and not is_override and not name.startswith("_"):
-                found[member] = f"{prefix}.{name}"
+                found[getattr(member, "__func__", member)] = f"{prefix}.{name}"
     return {name: thing for thing, name in found.items()}
 
 
@@ -32,7 +32,7 @@ PUBLIC = public_names()
 def arguments(thing):
     """A function's parameters or a record's fields. Users do not construct the other classes."""
     if inspect.isfunction(thing) or dataclasses.is_dataclass(thing) or hasattr(thing, "_fields"):
-        return [name for name in inspect.signature(thing).parameters if name != "self"]
+        return [name for name in inspect.signature(thing).parameters if name not in ("self", "cls")]
     return []
 
 

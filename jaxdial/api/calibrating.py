@@ -27,7 +27,7 @@ from jaxdial.reporting.calibration_report import CalibrationReport, CalibrationR
 from jaxdial.reporting.rendering import chosen_format
 from jaxdial.study.report import StudyReport, read_report
 from jaxdial.support.errors import JaxdialError, listed
-from jaxdial.support.files import PathLike, require_free, write_bytes
+from jaxdial.support.files import PathLike, require_free, user_path, write_bytes
 from jaxdial.support.settings import only_with
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def calibrate(  # type: ignore[misc]
     `system=["sys1", "sys2"], score=["q1", "q2"]`. `annotator`, `turn` and `conversation` stack too.
 
     Args:
-        ratings: A CSV, TSV, xlsx, JSON, Parquet or npy file, a DataFrame, or a study's folder. A
+        ratings: A CSV, TSV, xlsx, JSON, Parquet or npy file, a DataFrame, or a study. A
             table has a row per rating, a row per annotator and a column per system, or a row per
             choice between two systems.
         scale: The lowest and the highest possible score. The default is (1, 4), or yes-or-no
@@ -164,7 +164,7 @@ def calibrate(  # type: ignore[misc]
     sharing = {"overwrite": overwrite, "plot_system": plot_system, "annotator_ids": annotator_ids}
     only_with("--report or --plots", report or plots or format == "html", **sharing)
     ratings, judge_file = _expanded(ratings), _expanded(judge_file)
-    report, plots = (None if path is None else Path(path).expanduser() for path in (report, plots))
+    report, plots = user_path(report), user_path(plots)
     request = make_request(
         scale=scale,
         system=system,
@@ -302,4 +302,5 @@ def _save_plots(folder: Path, report: CalibrationReport) -> None:
     results = report.to_share
     for prefix, result in zip(_prefixes([one.question for one in results]), results, strict=True):
         figures = calibration_figures(result, report.plot_system)
-        save_figures(folder, {prefix + name: figure for name, figure in figures.items()})
+        named = {prefix + name: figure for name, figure in figures.items()}
+        save_figures(folder, named, private=report.annotator_ids)

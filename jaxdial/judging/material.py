@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jaxdial.judging.cases import Case, Subject
 from jaxdial.study.chat import records as chat_records
 from jaxdial.study.config import CONFIG, StudyConfig
-from jaxdial.study.questions import Answers
+from jaxdial.study.questions import AnswerSheet
 from jaxdial.study.store.database import DATABASE, require_same_score, snapshot
 from jaxdial.study.store.pinned_questions import check_questions
 from jaxdial.study.store.task_results import Transcript
@@ -27,7 +27,7 @@ class Rating(NamedTuple):
     item: str
     systems: tuple[str, ...]
     annotator: str
-    answers: Answers
+    answers: AnswerSheet
 
 
 class Material(NamedTuple):

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -14,8 +15,9 @@ from pydantic import StrictBool, StrictInt, StrictStr, ValidationError
 from jaxdial.judging.cases import Case
 from jaxdial.study.judge_settings import Judge
 from jaxdial.study.questions import Answer, Question
+from jaxdial.study.store.privacy import close_to_others
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import json_line, make_folder, parse_json
+from jaxdial.support.files import OWNER_ONLY, json_line, make_folder, parse_json
 from jaxdial.support.formats import RecordFormat
 from jaxdial.support.settings import Checked
 
@@ -106,6 +108,7 @@ def adding_verdicts(folder: Path, judge: Judge) -> Iterator[Callable[[Verdict], 
     """Keep other runs of this judge out, and yield a function that has a verdict on disk."""
     path = verdicts_path(folder, judge)
     make_folder(path.parent)
+    close_to_others(folder)
 
     def add(verdict: Verdict) -> None:
         with _writing(path) as file:
@@ -126,7 +129,7 @@ def adding_verdicts(folder: Path, judge: Judge) -> Iterator[Callable[[Verdict], 
 @contextmanager
 def _writing(path: Path) -> Iterator[IO[bytes]]:
     try:
-        with path.open("a+b") as file:
+        with open(path, "a+b", opener=partial(os.open, mode=OWNER_ONLY)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -102,8 +102,8 @@ def plot_files(folder: Path, names: Iterable[str]) -> list[Path]:
     return [folder / f"{name}.{file_type}" for name in names for file_type in FILE_TYPES]
 
 
-def save_figures(folder: Path, figures: Mapping[str, Figure]) -> None:
-    """Write each figure into `folder` under its name, as PNG and as PDF."""
+def save_figures(folder: Path, figures: Mapping[str, Figure], private: bool = False) -> None:
+    """Write each figure into `folder` under its name, as PNG and as PDF, `private` or for all."""
     make_folder(folder)
     for path in plot_files(folder, figures):
-        write_bytes(path, rendered(figures[path.stem], path.suffix[1:]))
+        write_bytes(path, rendered(figures[path.stem], path.suffix[1:]), private)

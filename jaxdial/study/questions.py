@@ -18,7 +18,7 @@ MAX_TEXT_CHARACTERS = 2000
 # A score, yes or no, a text, or one of `LEFT`, `TIE` and `RIGHT`.
 Answer = int | bool | str
 # By the questions' names. A question that is asked of each reply of a pair has a list of two.
-Answers = dict[str, Any]
+AnswerSheet = dict[str, Any]
 
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # The other columns of the tables in which a question has one.
@@ -138,7 +138,7 @@ def as_cell(answer: Answer) -> int | str:
 
 def checked_answers(
     questions: Sequence[Question], given: Mapping[str, Any], replies: int = 1
-) -> Answers:
+) -> AnswerSheet:
     """The answers as they are stored: one to each question, with texts trimmed.
 
     Args:

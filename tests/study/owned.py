@@ -5,10 +5,10 @@ import io
 import json
 from contextlib import closing
 
-from benchmarks.simulated_study import add_chat, add_visit
 from jaxdial.study.store import exports
 from jaxdial.study.store.database import open_for_writing, pin_settings, snapshot
 from tests.study.helpers import write_study
+from tests.study.simulated_study import add_chat, add_visit
 
 NOON = 1_700_000_000 - 1_700_000_000 % 86_400 + 43_200  # 2023-11-14, 12:00 UTC
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -4,12 +4,12 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from benchmarks.simulated_study import add_chat, add_visit
 from jaxdial.study.owner import downloads
 from jaxdial.study.store import backups
 from jaxdial.study.store.database import snapshot
 from tests.helpers import ROOT, assert_refused
 from tests.study.owned import NOON, exported, fill, rated, rows_of, said
+from tests.study.simulated_study import add_chat, add_visit
 
 
 def visits_in_copy_of(path):

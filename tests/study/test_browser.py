@@ -90,3 +90,28 @@ def test_two_people_chat_and_rate_and_then_one_leaves(browser, serve, tmp_path):
     found = transcripts_of(tmp_path)
     assert [transcript["score"] for transcript in found[:2]] == [4, 1]
     assert {transcript["status"] for transcript in found[2:]} == {"abandoned", "cut short"}
+
+
+def test_whoever_leaves_is_asked_for_a_score(browser, serve, endpoint, tmp_path):
+    page = enter(browser, serve(write_study(tmp_path, [remote(endpoint, "a")])).url)
+    page.on("dialog", lambda dialog: dialog.accept())
+
+    def leave_after_a_reply():
+        say(page, "hi")
+        expect(page.locator("#messages li")).to_have_count(2)
+        page.get_by_role("button", name="Leave", exact=True).click()
+        expect(page.get_by_text("Before you go")).to_be_focused()
+
+    leave_after_a_reply()
+    page.reload()
+    page.get_by_label("1 (bad)").check()
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.get_by_role("button", name="Submit the rating").click()
+    expect(page.locator("#notice")).to_contain_text("saved. The conversation was too short")
+    expect(page.locator("#rated")).to_have_text("0 of 1 rated")
+    page.get_by_role("button", name="Start a conversation").click()
+    leave_after_a_reply()
+    page.get_by_role("button", name="Leave without rating").click()
+    expect(page.locator("#notice")).to_contain_text("It does not count")
+    found = [(one["status"], one["score"], one["end_reason"]) for one in transcripts_of(tmp_path)]
+    assert found == [("rated", 1, "left"), ("abandoned", None, "left")]

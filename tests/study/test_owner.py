@@ -8,8 +8,8 @@ from urllib.request import Request, urlopen
 
 from playwright.sync_api import expect
 
-from benchmarks.annotator import Annotator
 from jaxdial.study.owner.routes import owner_routes
+from tests.study.annotator import Annotator
 from tests.study.helpers import remote, write_study
 from tests.study.owned import rows_of
 

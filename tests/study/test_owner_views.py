@@ -8,7 +8,6 @@ from html import unescape
 import numpy as np
 import pytest
 
-from benchmarks.simulated_study import add_chat, add_visit
 from jaxdial.study.chat import progress as chat_progress
 from jaxdial.study.chat.failures import record_failure
 from jaxdial.study.config import read_config
@@ -16,6 +15,7 @@ from jaxdial.study.owner.views import AnnotatorSearch, OwnerViews, TranscriptSea
 from jaxdial.study.store import database, exclusions
 from jaxdial.study.web.presence import Presence
 from tests.study.owned import MARKUP, NOON, fill, rated, said
+from tests.study.simulated_study import add_chat, add_visit
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from functools import partial
 
 import pytest
 
-from benchmarks.simulated_study import add_chat
 from jaxdial import JaxdialError
 from jaxdial.study.owner.report_jobs import Order, Reports
 from jaxdial.study.store import exclusions
 from tests.study.owned import NOON, fill, rated, said
+from tests.study.simulated_study import add_chat
 
 ORDER = Order("title", "paper", False)
 SUCCEEDS = """print('{"page": "done"}')"""

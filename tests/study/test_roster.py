@@ -7,13 +7,13 @@ import shutil
 
 import pytest
 
-from benchmarks.simulated_study import add_chat, add_visit
 from jaxdial import JaxdialError
 from jaxdial.study.report import read_report
 from jaxdial.study.store import exclusions, roster
 from jaxdial.study.store.database import pin_settings, snapshot
 from tests.helpers import ROOT, assert_refused, json_lines
 from tests.study.owned import MARKUP, NOON, exported, fill, rated, rows_of, said
+from tests.study.simulated_study import add_chat, add_visit
 
 
 def test_annotators_csv_says_whom_to_pay(tmp_path):

@@ -9,6 +9,7 @@ from jaxdial import JaxdialError
 from jaxdial.study.chat.failures import record_failure
 from jaxdial.study.config import read_config, study_personas
 from jaxdial.study.refusals import RefusedError
+from jaxdial.study.report import read_report
 from tests.helpers import assert_refused
 from tests.study.helpers import HUMAN, write_study
 from tests.study.lobbies import fill, start, statuses, view
@@ -76,6 +77,27 @@ def test_a_system_that_is_down_stalls_nobody(lobby_of, database):
             fill(lobby, conversation)
             lobby.task.conversations.rate("ann", conversation.id, 2, [], [])
     assert met.count("up") == 3
+
+
+def test_walking_out_gives_a_score_or_a_missing_one(lobby_of, tmp_path):
+    lobby = lobby_of([{"name": "a"}])
+    conversations = lobby.task.conversations
+    conversations.leave("ann", start(lobby, "ann").id)  # before anything was said
+    for score in (1, None):
+        key = start(lobby, "ann").id
+        for position in range(2):
+            conversations.add_message(key, position, "hi", {})
+        for _ in range(2):
+            conversations.leave("ann", key)
+            assert view(lobby, "ann")["conversation"]["leaving"]
+        if score:
+            conversations.rate("ann", key, score, [], [1])
+        else:
+            conversations.abandon("ann", key)
+    assert not view(lobby, "ann")["can_finish"]
+    score, _, bad = read_report(tmp_path).questions
+    assert (list(score.score), score.attrition) == ([1], {"a": (1, 1)})
+    assert (list(bad.score), list(bad.chat), bad.lower_is_better) == ([1], [0], True)
 
 
 def test_nobody_is_paired_with_a_closed_tab(lobby_of, later):

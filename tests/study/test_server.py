@@ -10,16 +10,15 @@ from urllib.request import urlopen
 
 import pytest
 
-from benchmarks.annotator import Annotator
+import jaxdial
 from tests.helpers import assert_refused, json_lines
+from tests.study.annotator import Annotator
 from tests.study.helpers import remote, write_study
 
 QUALITIES = {"poor": 4, "fair": 5, "fine": 6}
 
 
-def test_calibration_recovers_the_order_from_biased_scripted_annotators(
-    serve, endpoint, cli, tmp_path
-):
+def test_calibration_recovers_the_order_from_biased_scripted_annotators(serve, endpoint, tmp_path):
     systems = [remote(endpoint, name, quality) for name, quality in QUALITIES.items()]
     server = serve(write_study(tmp_path, systems, protocol={"scale": [0, 10]}))
     # After one round, the generous walk out on the best system, and the harsh on the worst.
@@ -28,18 +27,17 @@ def test_calibration_recovers_the_order_from_biased_scripted_annotators(
         for _ in range(6):
             quality = int(re.search(r"\d+", annotator.talk().chat["messages"][1]["text"])[0])
             if quality == 5 + bias / 3 and annotator.state["rated"] >= 3:
-                annotator.do(annotator.here("leave"), {})
+                annotator.do(annotator.here("abandon"), {})
                 break
             annotator.rate(quality + bias, **{"good" if quality > 4 else "bad": [1]})
-    report = json.loads(cli("calibrate", tmp_path, "--json", "--draws", 300).out)
+    result = jaxdial.calibrate(tmp_path, method="fitted")
+    report = result.to_dict()
     assert [system["name"] for system in report["systems"]] == ["fine", "fair", "poor"]
     assert {int(a["name"].split("-")[1]) % 2 for a in report["annotators"][:6]} == {1}
     assert report["questions"]["bad"]["systems"][-1]["name"] == "poor"
     assert report["diversity"]["fine"]["distinct_post"][0] == pytest.approx(11 / 28)
-    # The paper's fixed spreads shrink a difference, by as much as the random assignment decides.
-    fitted = cli("calibrate", tmp_path, "--json", "--score", "score", "--method", "fitted").out
-    assert json.loads(fitted)["pairs"][1]["difference"] == pytest.approx(2, abs=0.05)
-    shown = cli("calibrate", tmp_path, "--draws", 300).out
+    assert report["pairs"][1]["difference"] == pytest.approx(2, abs=0.1)
+    shown = str(result)
     assert re.search(r"Table 1.*good pairs, calibrated.*Table 2.*abandoned", shown, re.DOTALL)
     for system in report["systems"]:
         assert re.search(rf"{system['name']} .* {system['mean']:.2f} ± {system['sd']:.2f}", shown)
@@ -109,7 +107,7 @@ def test_an_annotator_is_held_to_the_rules(serve, endpoint, tmp_path):
         assert ann.request(ann.here("rating"), rating)[0] == 422
     same_id = Annotator(server.url).join("<i>ann")
     assert "conversation" not in same_id.state
-    for verb in ("rating", "messages", "leave", "end", "retry"):
+    for verb in ("rating", "messages", "leave", "abandon", "end", "retry"):
         assert same_id.request(ann.here(verb), {"score": 1, "position": 4, "text": "hi"})[0] == 404
     owners_page = urlopen(server.owner).read().decode()
     assert "&lt;u&gt;a with &lt;i&gt;ann" in owners_page

@@ -5,7 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from benchmarks.annotator import Annotator
+from tests.study.annotator import Annotator
 from tests.study.helpers import write_study
 from tests.study.test_backups import visits_in_copy_of
 

@@ -17,6 +17,8 @@ from jaxdial.study.refusals import RefusedError
 from jaxdial.study.web.presence import Presence
 from jaxdial.support.files import is_text
 
+LEFT_EARLY = "left"
+
 
 class TimeLimit(NamedTuple):
     """How long a conversation may stand still. Only a message restarts a limit `per_turn`."""
@@ -55,6 +57,14 @@ class Conversation:
     def awaits_bot(self) -> bool:
         in_use = not self.closed and self.seats[0]["status"] == "open"
         return in_use and self.side_to_write == self.bot_side
+
+    def replies_to(self, seat: sqlite3.Row) -> range:
+        """The positions of the messages of this seat's partner."""
+        return range(1 - seat["side"], len(self.messages), 2)
+
+    def is_left_early(self, seat: sqlite3.Row) -> bool:
+        """Whether this seat's annotator left before the conversation was long enough."""
+        return seat["reason"] == LEFT_EARLY and not self.long_enough
 
     def seat_of(self, visit: str) -> sqlite3.Row:
         """The seat of the visit with this id. Anyone else is told that there is no such chat."""
@@ -208,21 +218,36 @@ class Conversations:
             return
         if seat["status"] != "open":
             raise RefusedError(409, "This conversation is over, and cannot be rated again.")
-        _require_long_enough(conversation)
+        reason = LEFT_EARLY if conversation.is_left_early(seat) else None
+        if not reason:
+            _require_long_enough(conversation)
         if not low <= score <= high:
             raise RefusedError(422, f"Give a score from {low} to {high}.")
-        replies = set(range(1 - seat["side"], len(conversation.messages), 2))
+        replies = set(conversation.replies_to(seat))
         if not {*good, *bad} <= replies or set(good) & set(bad):
             raise RefusedError(422, "Mark only your partner's replies, each as good or as bad.")
         with self._database as database:
             self._close(key)
             database.execute(
                 "UPDATE seats SET status = 'rated', score = ?, good = ?, bad = ?, answers = ?, "
-                "ended_at = ?, reason = NULL WHERE number = ?",
-                [*rating, time.time(), seat["number"]],
+                "ended_at = ?, reason = ? WHERE number = ?",
+                [*rating, time.time(), reason, seat["number"]],
             )
 
-    def leave(self, visit: str, key: str, reason: str = "left") -> None:
+    def leave(self, visit: str, key: str) -> None:
+        """Stop chatting early. Whoever has seen a reply is asked for a rating before they go.
+
+        People leave the worst conversations, so without those a system would look too good.
+        """
+        conversation = self.get(key)
+        seat = conversation.seat_of(visit)
+        if not conversation.replies_to(seat):
+            self.abandon(visit, key)
+            return
+        with self._database:
+            self._break_off(conversation, seat["side"], LEFT_EARLY, "partner left")
+
+    def abandon(self, visit: str, key: str, reason: str = LEFT_EARLY) -> None:
         """Give up a conversation without rating it, which frees its place."""
         conversation = self.get(key)
         seat = conversation.seat_of(visit)
@@ -262,14 +287,14 @@ class Conversations:
     def _break_off(
         self, conversation: Conversation, side: int, reason: str, partners_reason: str
     ) -> None:
-        """End the chat because of `side`. After enough exchanges it may still be rated."""
+        """End the chat because of `side`. If it is too short, only one who leaves may rate it."""
         if conversation.closed:
             return
         self._close(conversation.id)
         for seat in conversation.seats:
             is_cause = seat["side"] == side
             why = reason if is_cause else partners_reason
-            if conversation.long_enough:
+            if conversation.long_enough or why == LEFT_EARLY:
                 query = "UPDATE seats SET reason = ? WHERE number = ? AND status = 'open'"
                 self._database.execute(query, [why, seat["number"]])
             else:

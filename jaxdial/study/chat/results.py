@@ -29,6 +29,8 @@ _SIGNS = {
     "pasted or rushed messages": "total(messages) >= 4 "
     "AND total(writing_seconds) < max(total(characters) / 15, 2 * total(messages))",
     "rushed ratings": "total(rating_seconds) < 3 * total(status = 'rated')",
+    "mostly left early": "total(status = 'rated' AND reason NOT NULL) "
+    "> max(2, total(status = 'rated' AND reason IS NULL))",
     "no reply marked": "total(status = 'rated') >= 3 AND total(good != '[]' OR bad != '[]') = 0",
 }
 

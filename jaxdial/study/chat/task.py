@@ -59,7 +59,10 @@ class ChatTask:
         return views.rules_view(self._config)
 
     def rated(self, annotator: str) -> int:
-        query = "SELECT count(*) FROM seats WHERE annotator = ? AND status = 'rated'"
+        """Without those that they left early, or leaving would be a short cut to the code."""
+        query = (
+            "SELECT count(*) FROM seats WHERE annotator = ? AND status = 'rated' AND reason IS NULL"
+        )
         return self._database.execute(query, [annotator]).fetchone()[0]
 
     def has_room(self, annotator: str | None) -> bool:
@@ -77,7 +80,7 @@ class ChatTask:
     def release(self, visit: Visit) -> None:
         self._pairing.stop_waiting(visit)
         if seat := self._open_seat(visit):
-            self.conversations.leave(visit["id"], seat["conversation"], "moved")
+            self.conversations.abandon(visit["id"], seat["conversation"], "moved")
             self._announce(seat["conversation"])
 
     def view(self, visit: Visit) -> View | None:

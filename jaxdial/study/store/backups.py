@@ -1,13 +1,12 @@
 """Making a study's database whole in one file: a copy at any time, and itself at a stop."""
 
 import logging
-import shutil
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from jaxdial.study.store.database import DATABASE, database_in, read_only
+from jaxdial.study.store.database import DATABASE, read_only
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import atomic_write
 
@@ -25,8 +24,7 @@ def back_up(folder: Path, target: Path) -> None:
     """Copy the database in `folder` as it is at one moment, while a server may go on writing."""
     if target.resolve() in [(folder / f"{DATABASE}{end}").resolve() for end in ("-wal", "-shm")]:
         raise JaxdialError(f"{target}: is part of the study's database. Pass another --out.")
-    with read_only(folder) as database, atomic_write(target) as file:
-        shutil.copymode(database_in(folder), file.name)
+    with read_only(folder) as database, atomic_write(target, private=True) as file:
         try:
             with closing(sqlite3.connect(file.name)) as copy:
                 database.backup(copy)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
@@ -11,9 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from jaxdial.study.store.privacy import close_to_others
 from jaxdial.study.store.values import get_value, set_value
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import write_bytes
+from jaxdial.support.files import OWNER_ONLY, write_bytes
 from jaxdial.support.formats import Format
 from jaxdial.systems.config import read_pinned
 
@@ -34,7 +34,9 @@ def _run_file(name: str, database: sqlite3.Connection) -> sqlite3.Connection:
 
 
 # `schema.sql` makes today's version. A step calls `execute`, and returns the connection.
-FORMAT: Format[sqlite3.Connection] = Format(upgrades={2: partial(_run_file, "version_2.sql")})
+FORMAT: Format[sqlite3.Connection] = Format(
+    upgrades={number: partial(_run_file, f"version_{number}.sql") for number in (2, 3)}
+)
 DATABASE = "study.sqlite"
 
 Settings = dict[str, Any]
@@ -47,7 +49,10 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         The connection. Use it as `with database:`, which has the change on disk before it returns.
     """
     path = folder / DATABASE
+    close_to_others(folder)
     with _reporting(path), ExitStack() as on_failure:
+        if not path.exists():
+            path.touch(OWNER_ONLY)  # SQLite gives its log the same mode.
         database = on_failure.enter_context(closing(sqlite3.connect(path, timeout=30)))
         database.row_factory = sqlite3.Row
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -55,8 +60,7 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
             database.executescript(f"BEGIN; {schema} PRAGMA user_version={FORMAT.version}; COMMIT;")
         if (version := _version(database, path)) < FORMAT.version:
             backup = path.with_suffix(f".version-{version}.sqlite")
-            write_bytes(backup, database.serialize())
-            shutil.copymode(path, backup)
+            write_bytes(backup, database.serialize(), private=True)
             _upgrade(database, path)
             log.info("%s was upgraded to version %d. %s is a backup.", path, FORMAT.version, backup)
         # With a write-ahead log, exports read while the server writes.
@@ -78,6 +82,7 @@ def database_in(folder: Path) -> Path:
 def read_only(folder: Path) -> Iterator[sqlite3.Connection]:
     """The database as it is stored now, in whichever version. Threads may take turns with it."""
     path = database_in(folder)
+    close_to_others(folder)
     address = f"{path.resolve().as_uri()}?mode=ro"
     with _reporting(path), closing(_shared_connection(address)) as database:
         database.execute("BEGIN")
@@ -117,7 +122,7 @@ def system_names(database: sqlite3.Connection) -> list[str]:
 def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, PermissionError) as error:
         raise JaxdialError(f"{path}: cannot be opened ({error}). Check the file.") from error
 
 

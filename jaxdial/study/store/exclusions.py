@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxdial.study.store.database import database_in, open_for_writing
+from jaxdial.study.store.task_results import FAILED_CHECK
 from jaxdial.study.store.work import task_of
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import is_text
@@ -69,6 +70,13 @@ def in_force(database: sqlite3.Connection) -> list[Exclusion]:
     return [Exclusion(*row) for row in rows]
 
 
+def reason_of(database: sqlite3.Connection, annotator: str) -> str | None:
+    """Why `annotator` is left out of the results, or None if they are not."""
+    query = "SELECT reason FROM excluded WHERE annotator = ?"
+    row = database.execute(query, [annotator]).fetchone()
+    return row[0] if row else None
+
+
 def history(database: sqlite3.Connection, annotator: str) -> list[sqlite3.Row]:
     """Every decision about `annotator`, oldest first: `excluded`, `reason` and `decided_at`."""
     query = "SELECT * FROM exclusions WHERE annotator = ? ORDER BY number"
@@ -76,8 +84,14 @@ def history(database: sqlite3.Connection, annotator: str) -> list[sqlite3.Row]:
 
 
 def summary(exclusions: Sequence[Exclusion]) -> str:
-    """One sentence for whoever reads the results. It names nobody, as reports are shared."""
+    """The count for whoever reads the results. It names nobody, as reports are shared."""
     ratings = sum(exclusion.ratings for exclusion in exclusions)
-    return (
+    text = (
         f"Excluded annotators: {len(exclusions):,}. Their ratings, which are left out: {ratings:,}."
     )
+    if failed := sum(exclusion.reason == FAILED_CHECK for exclusion in exclusions):
+        text += (
+            f" Of those annotators, {failed:,} {FAILED_CHECK}. The owner can put them back with "
+            "`jaxdial study include`."
+        )
+    return text

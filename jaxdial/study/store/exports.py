@@ -13,8 +13,9 @@ from jaxdial.support.files import atomic_write, make_folder, require_free
 
 
 class Exported(NamedTuple):
-    """The `files` that were written, how many `pieces` of work are `rated` in them, and who not."""
+    """The `files` written to `folder`, how many `pieces` of work are `rated`, and who is out."""
 
+    folder: Path
     files: list[str]
     rated: int
     pieces: str
@@ -44,10 +45,12 @@ def export(folder: Path, out: Path, overwrite: bool) -> Exported:
             require_free(out / name, "--out", overwrite, in_new_folder=True)
         make_folder(out)
         for name in names:
-            with atomic_write(out / name) as file:
+            with atomic_write(out / name, private=True) as file:
                 file.writelines(exports[name](database))
         pieces = work.task_of(database).pieces
-        return Exported(names, work.count_ratings(database), pieces, exclusions.in_force(database))
+        return Exported(
+            out, names, work.count_ratings(database), pieces, exclusions.in_force(database)
+        )
 
 
 def _annotators_csv(database: sqlite3.Connection) -> Iterator[bytes]:

@@ -11,6 +11,8 @@ from jaxdial.study.config import StudyConfig
 STATUSES = ("rated", "open", "abandoned", "cut short")
 # A condition on rows that have an `annotator`.
 IS_EXCLUDED = "annotator IN (SELECT annotator FROM excluded)"
+# The reason of an exclusion that the study makes by itself.
+FAILED_CHECK = "failed an attention check"
 
 Transcript = dict[str, Any]
 Export = Callable[[sqlite3.Connection], Iterator[bytes]]

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictInt, StrictStr
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.replies import Item
-from jaxdial.study.questions import LEFT, RIGHT, Answers, Question
+from jaxdial.study.questions import LEFT, RIGHT, AnswerSheet, Question
 from jaxdial.study.trials.units import Unit
 from jaxdial.support.settings import Checked
 
@@ -38,7 +38,7 @@ class Check(Checked):
         """It is no system's, so it counts in no result."""
         return Unit(Item("", Context((self.prompt,), ())), (), self.replies)
 
-    def is_passed(self, answers: Answers, swapped: bool) -> bool:
+    def is_passed(self, answers: AnswerSheet, swapped: bool) -> bool:
         """Whether these answers pass, if the replies were shown `swapped` or else as listed."""
         sides = {LEFT: RIGHT, RIGHT: LEFT} if swapped else {}
         given = {name: sides.get(answers[name], answers[name]) for name in self.expect}

@@ -7,7 +7,7 @@ from functools import partial
 from jaxdial.reporting.tables import csv_rows
 from jaxdial.study.questions import Question, as_cell, main_first
 from jaxdial.study.store.pinned_questions import pinned_questions
-from jaxdial.study.store.task_results import Export, TaskResults
+from jaxdial.study.store.task_results import FAILED_CHECK, Export, TaskResults
 from jaxdial.study.trials import progress, records
 from jaxdial.support.files import json_line
 
@@ -29,7 +29,7 @@ _FIGURES = {
 }
 # docs/study-tasks.md explains these.
 _SIGNS = {
-    "failed an attention check": "min(passed) = 0",
+    FAILED_CHECK: "min(passed) = 0",
     "always the same answer": "count(answer) >= 8 AND min(answer) = max(answer)",
     # 200 characters a second are 2,400 words a minute, which is too fast even to skim.
     "rushed ratings": f"count(*) {_RATED} >= 3 "

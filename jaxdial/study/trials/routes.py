@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from jaxdial.study.refusals import RefusedError
 from jaxdial.study.trials.task import TrialTask
-from jaxdial.study.web.annotator_routes import Browser, Study
+from jaxdial.study.web.annotator_routes import Browser, Served
 from jaxdial.study.web.task import View
 
 
@@ -18,7 +18,7 @@ class Answering(BaseModel):
     answers: dict[str, Any]
 
 
-async def _task(study: Study) -> TrialTask:
+async def _task(study: Served) -> TrialTask:
     if not isinstance(study.lobby.task, TrialTask):
         raise RefusedError(404, "This study has only conversations.")
     return study.lobby.task
@@ -29,7 +29,7 @@ router = APIRouter(prefix="/api/trials/{key}")
 
 
 @router.post("/answers")
-async def answer(study: Study, task: Task, browser: Browser, key: str, given: Answering) -> View:
+async def answer(study: Served, task: Task, browser: Browser, key: str, given: Answering) -> View:
     if task.answer(browser, key, given.answers) and (visit := study.lobby.visit(browser)):
         # If there is no more work, the next screen says so.
         with suppress(RefusedError):
@@ -38,12 +38,12 @@ async def answer(study: Study, task: Task, browser: Browser, key: str, given: An
 
 
 @router.post("/stay")
-async def stay(study: Study, task: Task, browser: Browser, key: str) -> View:
+async def stay(study: Served, task: Task, browser: Browser, key: str) -> View:
     task.stay(browser, key)
     return study.acted(browser)
 
 
 @router.post("/leave")
-async def leave(study: Study, task: Task, browser: Browser, key: str) -> View:
+async def leave(study: Served, task: Task, browser: Browser, key: str) -> View:
     task.leave(browser, key)
     return study.acted(browser)

@@ -6,7 +6,8 @@ import sqlite3
 import time
 from collections.abc import Iterable
 
-from jaxdial.study.questions import Answers
+from jaxdial.study.questions import AnswerSheet
+from jaxdial.study.store.task_results import FAILED_CHECK, IS_EXCLUDED
 from jaxdial.study.trials.assignment import Place
 from jaxdial.study.trials.units import Unit
 from jaxdial.study.web.task import Visit
@@ -70,22 +71,34 @@ class Trials:
         query = "SELECT * FROM trials WHERE status = 'open' AND active_at < ?"
         return self._database.execute(query, [idle_since]).fetchall()
 
-    def places(self) -> list[Place]:
-        """Those that are held or rated. An excluded annotator's are free again."""
+    def places(self, annotator: str | None = None) -> list[Place]:
+        """Those that are held or rated, by one `annotator` or by all who are not excluded."""
+        whose = f"NOT {IS_EXCLUDED}" if annotator is None else "annotator = :annotator"
         trials = self._database.execute(
             "SELECT annotator, item, system, rival FROM trials WHERE status IN ('open', 'rated') "
-            "AND item IS NOT NULL AND annotator NOT IN (SELECT annotator FROM excluded)"
+            f"AND item IS NOT NULL AND {whose}",
+            {"annotator": annotator},
         )
         return [place_of(trial) for trial in trials]
 
-    def rate(self, trial: Trial, answers: Answers, passed: bool | None) -> None:
-        """Store the `answers`, and of an attention check whether it was `passed`."""
+    def rate(self, trial: Trial, answers: AnswerSheet, passed: bool | None) -> None:
+        """Store the `answers`, and of an attention check whether it was `passed`.
+
+        Whoever fails one is excluded, unless the owner has decided about them.
+        """
         with self._database as database:
             database.execute(
                 "UPDATE trials SET status = 'rated', answers = ?, passed = ?, ended_at = ? "
                 "WHERE number = ?",
                 [json.dumps(answers), passed, time.time(), trial["number"]],
             )
+            if passed is False:
+                database.execute(
+                    "INSERT INTO exclusions (annotator, excluded, reason, decided_at) "
+                    "SELECT :who, 1, :why, :now "
+                    "WHERE :who NOT IN (SELECT annotator FROM exclusions)",
+                    {"who": trial["annotator"], "why": FAILED_CHECK, "now": time.time()},
+                )
 
     def end(self, trials: Iterable[Trial], status: str, reason: str) -> None:
         """End open trials without answers."""

@@ -10,6 +10,7 @@ from typing import Any
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.questions import checked_answers
 from jaxdial.study.refusals import RefusedError
+from jaxdial.study.store import exclusions
 from jaxdial.study.store.pinned_questions import pin_questions
 from jaxdial.study.store.values import set_value
 from jaxdial.study.trials import checks, views
@@ -72,7 +73,7 @@ class TrialTask:
     def has_room(self, annotator: str | None) -> bool:
         if annotator and self.rated(annotator) >= self._protocol.max_per_annotator:
             return False
-        return self._assignment().has_room(annotator)
+        return self._assignment(annotator).has_room(annotator)
 
     def holds_place(self, visit: Visit) -> bool:
         return self._trials.open_in(visit) is not None
@@ -82,7 +83,7 @@ class TrialTask:
 
     def start(self, visit: Visit) -> None:
         """What an annotator left unanswered comes again, so that nobody picks what to rate."""
-        annotator, assignment = visit["annotator"], self._assignment()
+        annotator, assignment = visit["annotator"], self._assignment(visit["annotator"])
         last = self._trials.last_of(annotator)
         unit = self._unanswered(last) if last and last["status"] == "abandoned" else None
         if last and unit:
@@ -148,8 +149,11 @@ class TrialTask:
             raise RefusedError(404, "You were shown no such thing.")
         return trial
 
-    def _assignment(self) -> Assignment:
-        """Read anew whenever the owner has excluded somebody, which another process may do."""
+    def _assignment(self, annotator: str | None) -> Assignment:
+        """Read anew whenever somebody has been excluded, which another process may do."""
+        if annotator and exclusions.reason_of(self._database, annotator):
+            # Their work does not count, so it takes no place from the others.
+            return Assignment(self._sample, 1, self._trials.places(annotator))
         (decision,) = self._database.execute("SELECT max(number) FROM exclusions").fetchone()
         if decision not in self._assignments:
             ratings, taken = self._protocol.ratings_per_item, self._trials.places()
@@ -164,7 +168,7 @@ class TrialTask:
         if check := self._checks.get(trial["unit"]):
             return check.unit
         place = place_of(trial)
-        return self._unit(place) if self._assignment().is_free(place) else None
+        return self._unit(place) if self._assignment(place.annotator).is_free(place) else None
 
     def _due_check(self, annotator: str) -> Unit | None:
         """Nobody gets a check twice, as they would know it."""
@@ -176,7 +180,7 @@ class TrialTask:
         return None
 
     def _abandon(self, trial: Trial, reason: str) -> None:
-        assignment = self._assignment()
+        assignment = self._assignment(trial["annotator"])
         self._trials.end([trial], "abandoned", reason)
         if trial["item"] is not None:
             assignment.free(place_of(trial))

@@ -58,7 +58,7 @@ async def _browser(request: Request) -> str:
     return key
 
 
-Study = Annotated[LiveStudy, Depends(_study)]
+Served = Annotated[LiveStudy, Depends(_study)]
 Browser = Annotated[str, Depends(_browser)]
 router = APIRouter(prefix="/api")
 
@@ -71,36 +71,34 @@ def _visit(study: LiveStudy, browser: str) -> Visit:
 
 
 @router.get("/study")
-async def describe(study: Study) -> View:
+async def describe(study: Served) -> View:
     return study.describe()
 
 
 @router.get("/state")
-async def state(
-    study: Study, browser: Browser, known: str = "", link: str = "", brief: bool = False
-) -> View:
+async def state(study: Served, browser: Browser, known: str = "", link: str = "") -> View:
     """Wait for a state whose version is not `known`. `link` is the query of the page's address.
 
-    If none comes, the answer is the same state, or only its version if `brief`.
+    If none comes, the answer has only that version.
     """
     found = await study.next_state(browser, known, dict(parse_qsl(link)))
-    return {"version": known} if brief and found["version"] == known else found
+    return {"version": known} if found["version"] == known else found
 
 
 @router.post("/join")
-async def join(study: Study, browser: Browser, joining: Joining) -> View:
+async def join(study: Served, browser: Browser, joining: Joining) -> View:
     study.lobby.join(browser, joining.link)
     return study.acted(browser)
 
 
 @router.post("/start")
-async def start(study: Study, browser: Browser) -> View:
+async def start(study: Served, browser: Browser) -> View:
     study.lobby.start(_visit(study, browser))
     return study.acted(browser)
 
 
 @router.post("/finish")
-async def finish(study: Study, browser: Browser) -> View:
+async def finish(study: Served, browser: Browser) -> View:
     study.lobby.finish(_visit(study, browser))
     return study.acted(browser)
 
@@ -108,7 +106,7 @@ async def finish(study: Study, browser: Browser) -> View:
 # The routes above serve every task, and those below are the chat's.
 
 
-async def _chat(study: Study) -> ChatTask:
+async def _chat(study: Served) -> ChatTask:
     if not isinstance(study.lobby.task, ChatTask):
         raise RefusedError(404, "This study has no conversations.")
     return study.lobby.task
@@ -118,36 +116,42 @@ Chat = Annotated[ChatTask, Depends(_chat)]
 
 
 @router.post("/conversations/{key}/messages")
-async def say(study: Study, chat: Chat, browser: Browser, key: str, message: Message) -> View:
+async def say(study: Served, chat: Chat, browser: Browser, key: str, message: Message) -> View:
     chat.conversations.say(browser, key, message.position, message.text)
     return study.acted(browser)
 
 
 @router.post("/conversations/{key}/retry")
-async def retry(study: Study, chat: Chat, browser: Browser, key: str) -> View:
+async def retry(study: Served, chat: Chat, browser: Browser, key: str) -> View:
     chat.retry(browser, key)
     return study.acted(browser)
 
 
 @router.post("/conversations/{key}/stay")
-async def stay(study: Study, chat: Chat, browser: Browser, key: str) -> View:
+async def stay(study: Served, chat: Chat, browser: Browser, key: str) -> View:
     chat.conversations.stay(browser, key)
     return study.acted(browser)
 
 
 @router.post("/conversations/{key}/end")
-async def end(study: Study, chat: Chat, browser: Browser, key: str) -> View:
+async def end(study: Served, chat: Chat, browser: Browser, key: str) -> View:
     chat.conversations.end(browser, key)
     return study.acted(browser)
 
 
 @router.post("/conversations/{key}/rating")
-async def rate(study: Study, chat: Chat, browser: Browser, key: str, rating: Rating) -> View:
+async def rate(study: Served, chat: Chat, browser: Browser, key: str, rating: Rating) -> View:
     chat.conversations.rate(browser, key, rating.score, rating.good, rating.bad, rating.answers)
     return study.acted(browser)
 
 
 @router.post("/conversations/{key}/leave")
-async def leave(study: Study, chat: Chat, browser: Browser, key: str) -> View:
+async def leave(study: Served, chat: Chat, browser: Browser, key: str) -> View:
     chat.conversations.leave(browser, key)
+    return study.acted(browser)
+
+
+@router.post("/conversations/{key}/abandon")
+async def abandon(study: Served, chat: Chat, browser: Browser, key: str) -> View:
+    chat.conversations.abandon(browser, key)
     return study.acted(browser)

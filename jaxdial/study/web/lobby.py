@@ -8,6 +8,8 @@ from collections.abc import Mapping
 
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.refusals import RefusedError
+from jaxdial.study.store import exclusions
+from jaxdial.study.store.task_results import FAILED_CHECK
 from jaxdial.study.store.values import is_paused
 from jaxdial.study.web.links import read_link
 from jaxdial.study.web.presence import Presence
@@ -149,9 +151,11 @@ class Lobby:
 
     def _has_room(self, visit: Visit) -> bool:
         """A place that the annotator holds in another browser can be traded for one here."""
-        query = "SELECT 1 FROM excluded WHERE annotator = ?"
-        if self._database.execute(query, [visit["annotator"]]).fetchone():
-            return False
+        if reason := exclusions.reason_of(self._database, visit["annotator"]):
+            # To stop at a failed check would give it away, and be a short cut to the code.
+            least = self._config.protocol.min_per_annotator
+            if reason != FAILED_CHECK or self.task.rated(visit["annotator"]) >= least:
+                return False
         return bool(self._at_work_elsewhere(visit)) or self.task.has_room(visit["annotator"])
 
     def _may_finish(self, visit: Visit, has_room: bool) -> bool:

@@ -26,6 +26,8 @@ _WHAT_COUNTS = {
     "cut short": "That is not your fault, but the conversation cannot be rated, so it does not "
     "count. Whatever you rated before still does.",
 }
+_TOO_SHORT = "The conversation was too short to be one of those that you need to finish."
+_ASK_ON_LEAVING = f"Your score matters most when you leave, so please give one. {_TOO_SHORT}"
 # The words and the key of each option that is not a score.
 _OPTIONS: dict[Answer, tuple[str, str]] = {
     True: ("Yes", "Y"),
@@ -82,9 +84,10 @@ def conversation_view(
             shown = row["shown"]
             messages.append({"mine": False, "text": shown, "html": cached_html(shown)})
     your_turn = conversation.side_to_write == seat["side"]
+    is_leaving = conversation.is_left_early(seat)
     return {
         "phase": "rate" if conversation.closed else "chat",
-        "notice": seat_notice(seat),
+        "notice": _ASK_ON_LEAVING if is_leaving else seat_notice(seat),
         "deadline": _deadline_view(conversation, limit, your_turn),
         "conversation": {
             "id": conversation.id,
@@ -93,6 +96,7 @@ def conversation_view(
             "min_exchanges": conversation.min_exchanges,
             "your_turn": your_turn,
             "can_rate": conversation.long_enough,
+            "leaving": is_leaving,
             "failed": failed,
         },
     }
@@ -120,7 +124,8 @@ def warning_times(active_at: float, seconds: float) -> View:
 def seat_notice(seat: sqlite3.Row) -> str:
     """What ended the conversation, unless the annotators did so as usual, and whether it counts."""
     if seat["status"] == "rated":
-        return "Thank you. Your rating is saved."
+        saved = "Thank you. Your rating is saved."
+        return f"{saved} {_TOO_SHORT}" if seat["reason"] else saved
     if seat["status"] == "open" and not seat["reason"]:
         return ""
     happened = _WHAT_HAPPENED.get(seat["reason"], "The conversation ended early.")

@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 
 import jaxdial
-from benchmarks.annotator import Annotator
 from jaxdial.calibration.analysis import analyse
 from jaxdial.ratings import directed, make_request, read_table
 from jaxdial.reporting.calibration_report import CalibrationReport
 from jaxdial.study.report import read_report
 from jaxdial.study.store import exclusions, exports
 from tests.helpers import ROOT, assert_refused, json_lines
+from tests.study.annotator import Annotator
 from tests.study.trials.helpers import SCORE, WHY, WINNER, WRONG, reply_set, writers
 from tests.study.trials.test_results import CHECK, by_number
 

@@ -106,7 +106,8 @@ def test_a_check_looks_like_a_pair_and_is_judged_on_whichever_side(study_of, dat
         {"prompt": f"{n}?", "replies": ["Answer 9", "Answer 8"], "expect": {"winner": "left"}}
         for n in range(12)
     ]
-    study = study_of("compare", reply_set(2, 30), checks=checks, protocol={"check_every": 2})
+    protocol = {"check_every": 2, "min_per_annotator": 42}
+    study = study_of("compare", reply_set(2, 30), checks=checks, protocol=protocol)
     careful = study.work("ann", lambda v: {"winner": "left" if writers(v)[0] == 9 else "right"})
     study.work("bob", lambda view: {"winner": "right" if writers(view)[0] == 9 else "left"})
     passed = Counter(stored(database, "annotator, passed"))

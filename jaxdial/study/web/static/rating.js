@@ -19,7 +19,9 @@ function pairAt(position) {
 function showRating(entering) {
   setText("ending", state.notice);
   if (!entering) return;
-  const { id, messages } = state.conversation;
+  const { id, messages, leaving } = state.conversation;
+  setText("rate-heading", leaving ? "Before you go: how was it?" : "The conversation has ended. How was it?");
+  $("abandon").hidden = !leaving;
   $("questions").replaceChildren(...questionFields(study.questions));
   $("pairs").replaceChildren(...messages.flatMap((message, position) => (message.mine ? [] : [pairAt(position)])));
   restore(form, recall(`rating ${id}`));
@@ -34,4 +36,5 @@ onSubmit("rate", () => {
   const marked = (mark) => [...state.conversation.messages.keys()].filter((n) => fields.get(`reply${n}`) === mark);
   actHere("rating", { score, good: marked("good"), bad: marked("bad"), answers });
 });
+$("abandon").onclick = () => actHere("abandon");
 form.oninput = () => remember(`rating ${state.conversation.id}`, [...new FormData(form)]);

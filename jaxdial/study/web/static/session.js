@@ -48,7 +48,7 @@ export async function act(path, body = {}) {
 }
 
 function nextState() {
-  const query = new URLSearchParams({ known: state.version ?? "", brief: true });
+  const query = new URLSearchParams({ known: state.version ?? "" });
   if (state.phase === undefined || state.phase === "consent") query.set("link", location.search.slice(1));
   // The server holds a request for 3 s while there is a deadline, and otherwise for up to 15 s.
   return request(`state?${query}`, undefined, state.deadline ? 8000 : 25000);

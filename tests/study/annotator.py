@@ -33,7 +33,8 @@ class Annotator:
         status, answer = self.request(path, body)
         if status != 200:
             raise RuntimeError(f"{path}: {status} {answer}")
-        self.state = answer
+        if "phase" in answer:  # otherwise nothing has changed
+            self.state = answer
         return self
 
     @property
