@@ -32,7 +32,7 @@ def test_the_model_scores_as_it_did():
 def test_the_checkpoint_resumes(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RUN, tmp_path / "run"))
     assert "resuming from step 20" in cli("train", "--out", ".", "--resume", "--max-steps", 22).err
-    before, after = json_lines(Path("metrics.jsonl"))
+    before, *_, after = json_lines(Path("metrics.jsonl"))
     assert after["valid_loss"] < before["valid_loss"]
 
 

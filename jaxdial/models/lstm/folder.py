@@ -19,7 +19,7 @@ from jaxdial.models.lstm.inference import Stepper
 from jaxdial.models.lstm.network import Seq2Seq
 from jaxdial.models.lstm.scoring import reply_log_probs
 from jaxdial.models.lstm.settings import ModelSettings
-from jaxdial.models.lstm.subwords import Subwords
+from jaxdial.models.lstm.subwords import FIRST_PIECE, Subwords
 from jaxdial.models.lstm.text import encode_context
 from jaxdial.models.lstm.weights import Weights, assemble, weight_shapes
 from jaxdial.models.settings import SHORT_REPLY
@@ -82,6 +82,11 @@ class TrainedModel:
     @property
     def lower_cases(self) -> bool:
         return not isinstance(self.vocabulary, Subwords)
+
+    @property
+    def lacks_capitals(self) -> bool:
+        """Whether it has small letters alone, as after training on lower-cased text."""
+        return self.lower_cases or b"".join(self.spellings()[FIRST_PIECE:]).decode().islower()
 
     @property
     def max_context(self) -> int:

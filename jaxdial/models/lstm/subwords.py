@@ -14,7 +14,7 @@ from jaxdial.conversation.dialogues import is_silence
 from jaxdial.conversation.text import NEVER_IN_A_REPLY, RESERVED, SILENT, Vocabulary
 
 _BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
-_FIRST_PIECE = len(RESERVED) + len(_BYTES)
+FIRST_PIECE = len(RESERVED) + len(_BYTES)
 # No token reaches across these parts: a Han character, letters with their marks and joiners, a
 # digit, punctuation, white space. So typed text can never spell a reserved token or a byte.
 _PARTS = (
@@ -34,7 +34,7 @@ class Subwords(Vocabulary):
 
     unknown = None
     # Single bytes are for reading and scoring. In a reply they could make a broken character.
-    never_in_a_reply = (*NEVER_IN_A_REPLY, *range(len(RESERVED), _FIRST_PIECE))
+    never_in_a_reply = (*NEVER_IN_A_REPLY, *range(len(RESERVED), FIRST_PIECE))
 
     def __init__(self, stored: str) -> None:
         self._stored, self._tokenizer = stored, Tokenizer.from_str(stored)
@@ -50,7 +50,7 @@ class Subwords(Vocabulary):
         tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
         spoken = [_valid(text) for text in texts if not is_silence(text)]
         trainer = trainers.BpeTrainer(
-            vocab_size=_FIRST_PIECE + pieces,
+            vocab_size=FIRST_PIECE + pieces,
             min_frequency=_FEWEST_USES,
             max_token_length=_LONGEST_TOKEN,
             special_tokens=[*RESERVED, *_BYTES],
@@ -73,7 +73,7 @@ class Subwords(Vocabulary):
         return self._tokenizer.decode(list(ids))
 
     def spellings(self) -> list[bytes]:
-        pieces = (piece.encode() for piece in self.tokens[_FIRST_PIECE:])
+        pieces = (piece.encode() for piece in self.tokens[FIRST_PIECE:])
         return [b""] * len(RESERVED) + [bytes([byte]) for byte in range(256)] + list(pieces)
 
     def as_written(self, text: str) -> str:

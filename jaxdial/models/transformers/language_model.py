@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 
-from jaxdial.conversation.dialogues import Context, chat_messages
+from jaxdial.conversation.dialogues import Context, chat_messages, reworded
 from jaxdial.models.batching import Pair, padded_size
 from jaxdial.models.settings import CHAT_DEFAULTS, SHORT_REPLY
 from jaxdial.models.transformers import hub
@@ -64,6 +64,7 @@ class LanguageModel:
         self._texts = texts
         self._tokenizer = TextTokenizer(texts, name, may_be_gpt2s=self.shape.family == "gpt2")
         self._format = format_of(texts, self._tokenizer, name, thinking)
+        self.has_thinking_switch = self._format.has_thinking_switch
         self.special = self._special_tokens()
         self.window = window = self.shape.max_positions
         self.max_context = min(_LONGEST_PROMPT, window - min(_USUAL_REPLY_ROOM, window // 4))
@@ -158,8 +159,7 @@ class LanguageModel:
         return self._known(self._format.prompt(self._messages(context, reply_tokens)))
 
     def pair(self, context: Context | None, reply: str) -> Pair:
-        reply = self._tokenizer.as_text(reply)
-        length = len(self._tokenizer.encode(reply)) + 1
+        length = len(self.encode(reply)) + 1
         if length > self.max_context:
             raise JaxdialError(
                 f"A reply to be scored has {length:,} tokens, and {self.name} takes "
@@ -179,7 +179,7 @@ class LanguageModel:
         The context is cut as for decoding, down to half of the room. Then the reply loses its
         end, and so its end token, which would teach the model to stop there.
         """
-        reply, most = self._tokenizer.as_text(reply), min(most, self.shape.max_positions)
+        most = min(most, self.shape.max_positions)
         found = self._format.pair(chat_messages(*self._as_text(context)), reply, self.special.eos)
         cut = len(found.context) + len(found.reply) > most or len(found.context) > self.max_context
         if cut:
@@ -197,7 +197,9 @@ class LanguageModel:
 
     def _as_text(self, context: Context) -> Context:
         as_text = self._tokenizer.as_text
-        return Context([*map(as_text, context.history)], [*map(as_text, context.persona)])
+        return Context(
+            [reworded(turn, as_text) for turn in context.history], [*map(as_text, context.persona)]
+        )
 
     def _known(self, tokens: list[int]) -> list[int]:
         if not tokens or max(tokens) >= self.shape.vocabulary:

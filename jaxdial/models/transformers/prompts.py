@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
 from jinja2 import Template, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from jaxdial.conversation.thoughts import REASONING_KEYS, Parted, opens_thoughts, split_thoughts
 from jaxdial.models.batching import Pair, shared_length
 from jaxdial.models.transformers.hub import read_text
 from jaxdial.models.transformers.tokenizer import TextTokenizer
@@ -22,22 +25,29 @@ _TODAY = datetime(2024, 7, 26)
 _THINKING_SWITCH = "enable_thinking"
 # A reply that no template holds by itself, to see what a template writes after one.
 _PROBE = "Qzx"
+_TEMPLATE_ERRORS = TemplateError, TypeError, ArithmeticError
 
 
-class Format(Protocol):
+class PromptFormat(Protocol):
     ends: list[int]  # tokens that close a turn, the usual one first
     closers: list[int]  # tokens that hold text and close the turn as well
     neutral: Messages  # a context that says nothing, for a reply's prior probability
+    has_thinking_switch: bool
 
     def prompt(self, messages: Messages) -> list[int]:
         """The tokens after which the model replies."""
 
     def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
-        """The whole conversation's tokens, up to what closes `reply`, split where that begins."""
+        """The whole conversation's tokens, up to what closes `reply`, split where that begins.
+
+        `reply` is text as it was written, with any thoughts between their tags.
+        """
 
 
 class Transcript:
     """The persona, an empty line, and lines that begin with `A:` and `B:`. The model is B."""
+
+    has_thinking_switch = False
 
     def __init__(self, tokenizer: TextTokenizer) -> None:
         self._tokenizer, breaks = tokenizer, tokenizer.line_breaks()
@@ -51,7 +61,7 @@ class Transcript:
         return self._tokenizer.encode(self._text(messages), as_document=True)
 
     def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
-        line = "".join(f" {word}" for word in reply.split()) + "\n"
+        line = "".join(f" {word}" for word in self._tokenizer.as_text(reply).split()) + "\n"
         whole = self._tokenizer.encode(self._text(messages) + line, as_document=True)
         return _split(self.prompt(messages), whole)
 
@@ -71,6 +81,7 @@ class ChatTemplate:
     def __init__(self, tokenizer: TextTokenizer, source: str, name: str, thinking: bool) -> None:
         self._tokenizer, self._name, self._thinking = tokenizer, name, thinking
         self._template = _compiled(source, name)
+        self.has_thinking_switch = _THINKING_SWITCH in source
         self.neutral = [{"role": "user", "content": ""}]
         self.closers: list[int] = []
         closing = filter(None, [self._end_of_turn(), tokenizer.roles.get("eos_token")])
@@ -80,25 +91,40 @@ class ChatTemplate:
         return self._tokenizer.encode(self._render(messages, for_reply=True))
 
     def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
-        prompt = self._render(messages, for_reply=True)
-        # Mistral's templates move the system message to the last turn, so with it a conversation
-        # does not begin with its own prompt. Without it, the reply is written in the same way.
-        without_system = [message for message in messages if message["role"] != "system"]
-        written = self._written(messages, reply) or self._written(without_system, reply)
+        parted = split_thoughts(reply)
+        has_thoughts = parted.answer != reply
+        parted = Parted(*map(self._tokenizer.as_text, parted))
+        reply = self._tokenizer.as_text(reply)
+        prompt = self._render(messages, for_reply=True, thinking=has_thoughts)
+        written = self._written(messages, reply, parted, has_thoughts)
         context, rest = _split(*map(self._tokenizer.encode, (prompt, prompt + written)))
         closing = set(ends) & set(self._tokenizer.special.values())
         for length, token in enumerate(rest if written else (), start=1):
             if token in closing:
                 return Pair(context, rest[:length])
         # The template opens a reply in another way than it shows one, or closes none.
+        if opens_thoughts(prompt):
+            reply = f"{parted.reasoning}\n{_closing_tag(prompt)}\n\n{parted.answer}"
         whole = [*self._tokenizer.encode(prompt + reply), ends[0]]
         return _split(self._tokenizer.encode(prompt), whole)
 
-    def _written(self, messages: Messages, reply: str) -> str:
-        """What the whole conversation has after its prompt, or nothing if it begins otherwise."""
-        prompt = self._render(messages, for_reply=True)
-        whole = self._render([*messages, {"role": "assistant", "content": reply}])
-        return whole[len(prompt) :] if whole.startswith(prompt) else ""
+    def _written(self, messages: Messages, reply: str, parted: Parted, has_thoughts: bool) -> str:
+        """What the whole conversation has after its prompt, if the template shows that whole."""
+        inline = {"role": "assistant", "content": reply}
+        apart = (
+            inline | {"content": parted.answer} | dict.fromkeys(REASONING_KEYS, parted.reasoning)
+        )
+        # Mistral's templates move the system message to the last turn, so with it a conversation
+        # does not begin with its own prompt. Without it, the reply is written in the same way.
+        without_system = [message for message in messages if message["role"] != "system"]
+        forms = (apart, inline) if has_thoughts else (inline, apart)
+        for before, message in product((messages, without_system), forms):
+            prompt = self._render(before, for_reply=True, thinking=has_thoughts)
+            whole = self._render([*before, message], thinking=has_thoughts)
+            written = whole.removeprefix(prompt)
+            if written != whole and _shows(written, opens_thoughts(prompt), parted, has_thoughts):
+                return written
+        return ""
 
     def _end_of_turn(self) -> str | None:
         """The added token that follows a reply. Some models name it nowhere else."""
@@ -111,17 +137,61 @@ class ChatTemplate:
         found = [token for token in self._tokenizer.added if token and after.startswith(token)]
         return max(found, key=len, default=None)
 
-    def _render(self, messages: Messages, for_reply: bool = False) -> str:
-        values: dict[str, Any] = {"tools": None, "documents": None, **self._tokenizer.roles}
-        values |= {"add_generation_prompt": for_reply, _THINKING_SWITCH: self._thinking}
+    @cached_property
+    def _keeps_system_messages_in_place(self) -> bool:
+        """Some templates refuse one in mid-chat, and others drop it or move it to the top."""
+        roles = ["system", "user", "assistant", "system", "user", "system"]
+        probes = [f"{_PROBE}{number}" for number, _ in enumerate(roles)]
+        messages = [{"role": r, "content": probe} for r, probe in zip(roles, probes, strict=True)]
         try:
-            return self._template.render(messages=messages, **values)
-        except (TemplateError, TypeError, ArithmeticError) as error:
+            return re.findall(rf"{_PROBE}\d", self._filled(messages, True, False)) == probes
+        except _TEMPLATE_ERRORS:
+            return False
+
+    def _render(self, messages: Messages, for_reply: bool = False, thinking: bool = False) -> str:
+        """`thinking` turns the switch on, as it is for a reply that has thoughts."""
+        late = any(message["role"] == "system" for message in messages[1:])
+        if late and not self._keeps_system_messages_in_place:
+            messages = messages[:1] + _said_by_the_user(messages[1:])
+        try:
+            return self._filled(messages, for_reply, thinking)
+        except _TEMPLATE_ERRORS as error:
             if messages[0]["role"] != "system":
                 raise JaxdialError(f"{self._name}: its chat template failed ({error}).") from error
         # Some templates take no system message, so the persona opens the first turn.
-        opening = f"{messages[0]['content']}\n\n{messages[1]['content']}"
-        return self._render([{"role": "user", "content": opening}, *messages[2:]], for_reply)
+        return self._render(_said_by_the_user(messages), for_reply, thinking)
+
+    def _filled(self, messages: Messages, for_reply: bool, thinking: bool) -> str:
+        values: dict[str, Any] = {"tools": None, "documents": None, **self._tokenizer.roles}
+        values |= {"add_generation_prompt": for_reply, _THINKING_SWITCH: thinking or self._thinking}
+        return self._template.render(messages=messages, **values)
+
+
+def _said_by_the_user(messages: Messages) -> Messages:
+    """The same, with each system message as a paragraph of the user's turn beside it."""
+    merged: Messages = []
+    for replies, run in groupby(messages, lambda message: message["role"] == "assistant"):
+        if replies:
+            merged += run
+        else:
+            merged.append({"role": "user", "content": "\n\n".join(one["content"] for one in run)})
+    return merged
+
+
+def _shows(written: str, opened: bool, reply: Parted, has_thoughts: bool) -> bool:
+    """Whether a template has kept a reply. Some drop its thoughts, or all before a `</think>`."""
+    if not (opened or has_thoughts or "</think>" in reply.answer):
+        return True
+    shown = split_thoughts(written, opened)
+    if has_thoughts and shown.answer == written:
+        return False
+    return shown.reasoning == reply.reasoning and reply.answer.strip() in shown.answer
+
+
+def _closing_tag(prompt: str) -> str:
+    """What closes the thoughts that the end of `prompt` opens."""
+    opening = prompt[max(prompt.rfind("<"), prompt.rfind("[")) :].rstrip()
+    return f"{opening[0]}/{opening[1:]}"
 
 
 def _split(prompt: list[int], whole: list[int]) -> Pair:
@@ -153,7 +223,7 @@ def _as_condition(tag: re.Match[str]) -> str:
     return tag[1] + ("endif" if tag[2] else "if true")
 
 
-def format_of(folder: Path, tokenizer: TextTokenizer, name: str, thinking: bool) -> Format:
+def format_of(folder: Path, tokenizer: TextTokenizer, name: str, thinking: bool) -> PromptFormat:
     """The chat template in `folder`, or a transcript if there is none."""
     source = tokenizer.settings.get("chat_template")
     if (folder / "chat_template.jinja").exists():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from jax import Array
 
-from jaxdial.conversation.dialogues import Dialogue, examples_of
+from jaxdial.conversation.dialogues import Dialogue, Example, examples_of
 from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.models.loading import is_remote, open_model
 from jaxdial.models.precision import as_numbers
@@ -71,6 +71,9 @@ class PretrainedLearner:
         self.mesh = all_devices()
         self.source_folders = [model.folder, *([model.adapter.folder] if model.adapter else [])]
         self.init_digest: str | None = model.digest
+        if thoughtful := sum(bool(example.reasoning) for example in examples_of(splits.train)):
+            verb = "left out" if self._tuning.thinking is False else "learnt too"
+            log.info(f"the reasoning of {thoughtful:,} of the replies is {verb}")
         self._train = self._encode(splits.train, "training")
         self._valid = self._encode(splits.valid, "validation")
         self.steps_per_epoch = math.ceil(len(self._train) / settings.training.batch_size)
@@ -99,7 +102,7 @@ class PretrainedLearner:
         with progress_bar("tokenizing", len(dialogues), "conversations", delay=3) as bar:
             for dialogue in dialogues:
                 examples = examples_of([dialogue])
-                found = [self._model.pair_within(e.context, e.reply, most) for e in examples]
+                found = [self._model.pair_within(e.context, self._text(e), most) for e in examples]
                 pairs = [pair for pair, _ in found]
                 row = self._row_for(max(len(pair.context) + len(pair.reply) for pair in pairs))
                 conversations.append(conversation_of(pairs, min(row, most)))
@@ -109,6 +112,14 @@ class PretrainedLearner:
             total = len(dialogues)
             log.warning(f"{cut:,} of {total:,} {split} conversations were cut to {most:,} tokens")
         return conversations
+
+    def _text(self, example: Example) -> str:
+        """The reply to learn, after any thoughts."""
+        thinking = self._tuning.thinking
+        always = thinking and self._model.has_thinking_switch
+        if always or (example.reasoning and thinking is not False):
+            return f"<think>\n{example.reasoning}\n</think>\n\n{example.reply}"
+        return example.reply
 
     def fit_schedule(self, flags: dict[str, Any]) -> None:
         """Let the learning rate rise and fall within a new run, unless `flags` say otherwise."""
