@@ -43,6 +43,10 @@ class DialogueModel(Protocol):
         """Whether it writes in lower case, with a space between all words and marks."""
 
     @property
+    def lacks_capitals(self) -> bool:
+        """Whether it has small letters alone, which would give it away in a study."""
+
+    @property
     def window(self) -> int | None:
         """The most tokens that a prompt and its reply may have together, if there is a limit."""
 

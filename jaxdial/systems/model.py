@@ -49,7 +49,7 @@ class ModelSystem(System):
         strategy = decoder.strategy(strategy)
         self.decoder, self.strategy, self.selector = decoder, strategy, selector
         self._batch_size, self.seconds = batch_size, 0.0
-        self.lower_cases = decoder.model.lower_cases
+        self.lower_cases = decoder.model.lacks_capitals
         code = _code_behind(strategy, selector)
         self.signature = extended(decoder.signature([strategy], selector), {"code": code or None})
         self.settings = {

@@ -65,7 +65,7 @@ def test_senseless_selectors(select):
 
 
 def test_mmi_through_the_responder(tiny_model):
-    bot, asked = jaxdial.load(tiny_model), {"history": "any pets ?", "persona": "cat lover."}
+    bot, asked = jaxdial.load(tiny_model), {"history": "hi !", "persona": "cat lover."}
     reply = bot.reply(**asked, strategy=jaxdial.Beam(), select="mmi:2")
     best = max(reply.candidates, key=lambda one: one.log_prob - 2 * bot.log_prob(one.text, []))
     assert reply.chosen == best != reply.candidates[0]

@@ -85,7 +85,7 @@ class TrainedModel:
 
     @property
     def lacks_capitals(self) -> bool:
-        """Whether it has small letters alone, as after training on lower-cased text."""
+        """Subwords that were learnt from lower-cased text have none either."""
         return self.lower_cases or b"".join(self.spellings()[FIRST_PIECE:]).decode().islower()
 
     @property

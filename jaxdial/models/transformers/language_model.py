@@ -50,7 +50,7 @@ class LanguageModel:
         adapter: A LoRA adapter to add to its weights. A tokenizer beside that replaces its own.
     """
 
-    padding, unknown, lower_cases = PADDING, None, False
+    padding, unknown, lower_cases, lacks_capitals = PADDING, None, False, False
 
     def __init__(
         self, folder: Path, name: str, thinking: bool = False, adapter: Adapter | None = None

@@ -6,6 +6,7 @@ import pytest
 import jaxdial
 from jaxdial.conversation.dialogues import InstructedTurn
 from jaxdial.conversation.text import RESERVED, SILENT
+from jaxdial.models.lstm.folder import TrainedModel
 from jaxdial.models.lstm.subwords import Subwords
 from jaxdial.models.lstm.text import encode_context
 from tests.helpers import TINY
@@ -55,6 +56,11 @@ def test_the_same_texts_give_the_same_vocabulary_within_its_limit():
     first, again = (Subwords.from_texts(REPLIES.values(), 30) for _ in range(2))
     assert (first.tokens, len(first)) == (again.tokens, 30 + 256)
     assert first.decode(first.encode(REPLIES["th"])) == REPLIES["th"]
+
+
+@pytest.mark.parametrize(("text", "expected"), [("hi there", True), ("Hi", False), ("你好", False)])
+def test_only_a_model_without_capitals_needs_a_studys_common_spelling(text, expected):
+    assert TrainedModel(None, Subwords.from_texts([text]), None, "").lacks_capitals == expected
 
 
 def test_a_late_system_message_joins_the_persona_from_its_turn_on():
