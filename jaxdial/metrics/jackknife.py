@@ -142,6 +142,9 @@ def interval(resampled: Floats, scale: Scale, claims: int = 1) -> list[float] | 
             low, high = _in_logits(value / scale.highest, t * error / scale.highest)
             below = max(below, value - low * scale.highest)
             above = max(above, high * scale.highest - value)
+        elif scale.lowest == 0 < value and scale.highest == math.inf:
+            # A length's spread grows with its mean, so a sample that fell short understates it.
+            above = max(above, value / max(1 - t * error / value, 0.5) - value)
     if scale.counts_events:
         # With no event among n items there is no spread, yet their share may reach Wilson's bound.
         least = ndtri(tail) ** 2 / (n + ndtri(tail) ** 2)

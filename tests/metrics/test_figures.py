@@ -98,6 +98,12 @@ def test_skewed_values_are_covered():
     assert 0.935 < covered < 0.975
 
 
+def test_a_few_lengths_with_a_long_tail_are_covered():
+    samples = np.random.default_rng(0).lognormal(-0.32, 0.8, size=(1000, 10))
+    found = [interval_of_mean(lengths, Scale(0)) for lengths in samples]
+    assert 0.93 < np.mean([low <= 1 <= high for low, high in found]) < 0.98
+
+
 def test_a_share_of_none_is_not_certain():
     rows = [{"system": s, "prompt": f"{n}", "reply": "no"} for s in "ab" for n in range(10)]
     result = jaxdial.compare(rows, metric={"yes": lambda reply: reply == "yes"})
