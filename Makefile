@@ -12,7 +12,7 @@ DEVICE_INSTALLED := .venv-peers/.installed$(DEVICE:%=-%)
 # or every process that a test starts would compile JAX's again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest test-lowest test-3.12 test-peers test-integration
+.PHONY: demo test lint pytest docs test-slow test-lowest test-3.12 test-peers test-integration
 .PHONY: check-device benchmark results results-tuned
 
 demo: $(VENV)/.installed
@@ -28,9 +28,17 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-# ARGS goes to pytest, here and in the three targets below: ARGS="tests/search -x".
+# ARGS goes to pytest, here and in the targets of tests below: ARGS="tests/search -x".
 pytest: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+# Simulations of coverage, several hosts, lowering for accelerators, and the peers.
+test-slow: $(VENV)/.installed-dev test-peers
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal -m slow $(ARGS)
+
+# The manual as a site with search, in build/site. A broken link or a missing page fails it.
+docs: $(VENV)/.installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
 
 # With the oldest release that pyproject.toml admits of each dependency, installed afresh.
 test-lowest: $(BIN)/uv
@@ -45,7 +53,7 @@ test-3.12:
 
 # Against transformers, peft, choix and krippendorff. QUICK=1 leaves out what takes minutes.
 test-peers: .venv-peers/.installed
-	.venv-peers/bin/pytest peer_tests $(if $(QUICK),-m "not slow") $(ARGS)
+	.venv-peers/bin/pytest peer_tests $(if $(QUICK),,-m "") $(ARGS)
 
 # Studies and a judge with real programs. It needs llama-server, caddy and chromium on the PATH.
 test-integration: $(VENV)/.installed-dev
