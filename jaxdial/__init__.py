@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jaxdial.api.training import train
     from jaxdial.calibration.results import Calibration
     from jaxdial.decoding.responder import Responder, load
+    from jaxdial.dialogues.source import read_dialogues
     from jaxdial.reporting.comparison import Comparison
     from jaxdial.reporting.decoding import DecodedMessage, Decoding
     from jaxdial.reporting.study_plan import StudyPlan
@@ -46,6 +47,7 @@ __all__ = [
     "judge",
     "load",
     "plan",
+    "read_dialogues",
     "select",
     "train",
 ]
@@ -66,6 +68,7 @@ _HOMES = {
     "plan": "api.planning",
     "StudyPlan": "reporting.study_plan",
     "Study": "api.studies",
+    "read_dialogues": "dialogues.source",
     "train": "api.training",
 }
 

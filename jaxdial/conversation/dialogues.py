@@ -105,6 +105,10 @@ class Dialogue:
         own = range(1, len(self.turns) + 1, 2)
         return [turn for turn in own if turn not in self.context_only]
 
+    def examples(self) -> list["Example"]:
+        """Each reply to learn or to give, with its context."""
+        return list(examples_of([self]))
+
     def answered(self) -> "Dialogue":
         """The same without a prompt at its end."""
         return replace(self, turns=self.turns[:-1]) if self.ends_with_prompt else self

@@ -39,13 +39,13 @@ def read_splits(path: PathLike, reading: Reading = USUAL) -> Splits:
     )
 
 
-def read_dialogues(path: PathLike, reading: Reading = USUAL) -> list[Dialogue]:
+def read_evaluated(path: PathLike, reading: Reading = USUAL) -> list[Dialogue]:
     """Read a file to evaluate on: of a JSON file with named splits, the validation one."""
     return dialogues_in(open_dialogues(path, reading.encoding), path, reading)
 
 
 def dialogues_in(content: Content, path: PathLike, reading: Reading) -> list[Dialogue]:
-    """As `read_dialogues`, for a file that is open."""
+    """As `read_evaluated`, for a file that is open."""
     name = evaluation_name(content.splits or [WHOLE_FILE], str(path), "Name one of them valid.")
     return _filled(_split(content, name, path, reading), name, path)
 

@@ -12,7 +12,7 @@ from jaxdial.dialogues.dialogue_files import (
     Splits,
     evaluation_name,
     open_dialogues,
-    read_dialogues,
+    read_evaluated,
     training_name,
     validation_name,
 )
@@ -21,7 +21,8 @@ from jaxdial.dialogues.reading import USUAL, Reading, dialogues_of
 from jaxdial.support import downloads
 from jaxdial.support.cache import cache_folder
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PARQUET_SUFFIXES, atomic_write, require_modest_archive
+from jaxdial.support.files import PARQUET_SUFFIXES, atomic_write, require_modest_archive, user_path
+from jaxdial.tables.json_files import Located
 from jaxdial.tables.table import MAX_COLUMNS
 
 log = logging.getLogger(__name__)
@@ -93,8 +94,8 @@ def read_dataset_split(
 
 
 def _load(name: str, config: str | None, encoding: str | None) -> Mapping[str, Any]:
-    """Each split's rows: a list of dialogues or of located records, or a `datasets.Dataset`."""
-    path = Path(name).expanduser()
+    """Each split's rows: a list of located records or dialogues, or a `datasets.Dataset`."""
+    path = user_path(name)
     is_file = path.is_file() and path.suffix != ".arrow"
     if name != CONVAI2 and not is_file:
         return _load_with_datasets(name, config)
@@ -103,12 +104,13 @@ def _load(name: str, config: str | None, encoding: str | None) -> Mapping[str, A
     if name != CONVAI2:
         content = open_dialogues(path, encoding)
         splits = {split or "train": list(records) for split, records in content.splits.items()}
-        return splits or {"train": list(parse_parlai(content.lines, name))}
+        return splits or {"train": [(name, one) for one in parse_parlai(content.lines, name)]}
     folder = cache_folder()
     train, valid = (folder / name for name in _CONVAI2_FILES)
     if not (train.exists() and valid.exists()):
         _unpack(downloads.fetch(downloads.CONVAI2, _PASS_FILES), folder)
-    return {"train": read_dialogues(train), "validation": read_dialogues(valid)}
+    files = {"train": train, "validation": valid}
+    return {split: [(name, one) for one in read_evaluated(files[split])] for split in files}
 
 
 def _unpack(archive_path: Path, folder: Path) -> None:
@@ -122,7 +124,7 @@ def _unpack(archive_path: Path, folder: Path) -> None:
 
 
 def _load_with_datasets(name: str, config: str | None) -> Mapping[str, Any]:
-    path = Path(name).expanduser()
+    path = user_path(name)
     _require_modest_files(path)
 
     import datasets  # takes seconds
@@ -133,8 +135,8 @@ def _load_with_datasets(name: str, config: str | None) -> Mapping[str, Any]:
         where = str(path) if path.is_dir() else name
         is_csv = datasets.load_dataset_builder(where, config).name == "csv"
         # Left to guess, it takes the reply "007" for a number and "None" for no reply.
-        as_text = {"converters": dict.fromkeys(range(MAX_COLUMNS), str)} if is_csv else {}
-        return datasets.load_dataset(where, config, **as_text)
+        as_text = {"converters": dict.fromkeys(range(MAX_COLUMNS), str), "na_filter": False}
+        return datasets.load_dataset(where, config, **(as_text if is_csv else {}))
     except Exception as error:  # the Hub client, Arrow and fsspec share no base class
         lines = str(error).strip().splitlines() or [type(error).__name__]
         if "config" in lines[0].lower():  # its second line may list the configurations
@@ -187,11 +189,9 @@ def _overlap(one: _Part, other: _Part) -> bool:
 def _dialogues(
     splits: Mapping[str, Any], parts: list[_Part], name: str, reading: Reading
 ) -> list[Dialogue]:
-    records: Iterable[Any]
+    records: Iterable[Located]
     if isinstance(splits[parts[0].split], list):
         records = [splits[split][row] for split, rows in parts for row in rows]
-        if records and isinstance(records[0], Dialogue):
-            return records
     else:
         records = (
             (f"{name}, {split} row {row + 1}", record)

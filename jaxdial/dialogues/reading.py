@@ -28,7 +28,6 @@ class Reading:
 
     encoding: str | None = None
     prompts: Literal["never", "auto", "always"] = "never"
-    as_first_read: bool = False
 
 
 USUAL = Reading()

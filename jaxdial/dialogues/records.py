@@ -48,6 +48,8 @@ class DialogueReader:
         Returns:
             Usually one dialogue. It may have no reply, and may end with the user's turn.
         """
+        if isinstance(record, Dialogue):
+            return [record]
         with located(place):
             if not (shape := shape_of(record)):
                 has_keys = isinstance(record, dict) and record

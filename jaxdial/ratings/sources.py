@@ -11,7 +11,7 @@ import pandas as pd
 from jaxdial.ratings.columns import fitting, header_likeness, holds_preferences, or_usual
 from jaxdial.ratings.request import Request
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PathLike, content_suffix
+from jaxdial.support.files import PathLike, content_suffix, user_path
 from jaxdial.tables.files import open_table
 from jaxdial.tables.table import Row, Table, Wanted, require_few_rows
 
@@ -21,7 +21,7 @@ _AUTHORS_COLUMNS, _AUTHORS_SCALE = ["system", "annotator", "score"], (0.0, 3.0)
 def table_of(source: PathLike | pd.DataFrame, request: Request) -> Table:
     """Open a DataFrame or a file. The rows are read lazily."""
     if not isinstance(source, pd.DataFrame) and content_suffix(source) == ".npy":
-        return _array_table(Path(source).expanduser())
+        return _array_table(user_path(source))
     wanted = Wanted(
         "rating",
         likeness=partial(header_likeness, request=request),

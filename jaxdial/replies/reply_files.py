@@ -11,7 +11,7 @@ from jaxdial.replies.reply_columns import COLUMNS
 from jaxdial.replies.reply_records import RecordReader, candidate_rows, is_saved_turn
 from jaxdial.replies.reply_sets import ReplySet, Row, joined
 from jaxdial.support.errors import CutOffError, JaxdialError
-from jaxdial.support.files import PathLike
+from jaxdial.support.files import PathLike, user_path
 from jaxdial.support.formats import VERSION_KEY, RecordFormat
 from jaxdial.tables.files import open_records
 from jaxdial.tables.formulas import unguarded
@@ -48,7 +48,7 @@ def rows_in(
     paths: Sequence[PathLike], encoding: str | None = None, cut_off: OnCutOff | None = None
 ) -> list[Row]:
     """The rows of all these files, each with a system's name."""
-    files = list(dict.fromkeys(Path(path).expanduser() for path in paths))
+    files = list(dict.fromkeys(user_path(path) for path in paths))
     found = [_file_rows(path, encoding, cut_off) for path in files]
     # Two runs of `decode` name their systems alike, after the strategies.
     several_runs = sum(is_run for _, is_run in found) > 1

@@ -128,7 +128,7 @@ class RecordReader:
 
     def _reply(self, record: Record, context: list[Message]) -> tuple[SystemReply, list[Message]]:
         """The reply, which is empty where it is null, and the context without it."""
-        closing = None
+        closing, written = None, None
         if is_from_assistant(context[-1]):
             closing = said_in(context[-1], "assistant", len(context))
         if keys := self.fields.keys(record, REPLY):
@@ -136,14 +136,16 @@ class RecordReader:
                 require_one_reply(tuple(record), keys[0])
             value = record[keys[0]]
             is_null = is_blank(value) and not isinstance(value, str)
-            text, reasoning = split_thoughts("" if is_null else text_of(value, keys[0]))
+            written = "" if is_null else text_of(value, keys[0])
+            text, reasoning = split_thoughts(written)
         elif closing:
             text, reasoning = closing.text, closing.reasoning
         else:
             raise _lacking(record, '"reply"')
         if closing and closing.text.strip() == text.strip():
             context = context[:-1] or [{"role": "user", "content": SILENCE}]
-        return self._with_details(text, reasoning, record), context
+        reply = self._with_details(text, reasoning, record)
+        return reply if written in (None, text) else reply._replace(as_read=written), context
 
     def _with_details(self, text: str, thoughts: str, record: Record) -> SystemReply:
         def given(name: str) -> Any:

@@ -69,6 +69,7 @@ class SystemReply(NamedTuple):
         dropped_turns: How many of the oldest turns the model did not see, for lack of room.
         message_cut: Whether it saw only a part of the last message or the persona, as was allowed.
         fault: Why it holds no answer, although the system was asked and may have been paid.
+        as_read: The text with its thoughts, if a file holds them in it. A study's pins hash that.
     """
 
     text: str
@@ -82,6 +83,7 @@ class SystemReply(NamedTuple):
     dropped_turns: int = 0
     message_cut: bool = False
     fault: str | None = None
+    as_read: str | None = None
 
 
 @dataclass

@@ -7,13 +7,14 @@ from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.errors import CutOffError, JaxdialError, listed
 from jaxdial.support.files import (
     NAME_THE_ENCODING,
     PARQUET_SUFFIXES,
     PathLike,
     content_suffix,
     read_lines,
+    user_path,
 )
 from jaxdial.tables.columns import matching
 from jaxdial.tables.delimited import Header, Line, find_header, read_delimited
@@ -122,7 +123,7 @@ def peeked(records: Iterable[Located]) -> tuple[Any, Iterator[Located]]:
 
 
 def _checked(source: PathLike, wanted: Wanted) -> Path:
-    path = Path(source).expanduser()
+    path = user_path(source)
     if (suffix := content_suffix(path)) in _UNREAD_SUFFIXES:
         raise JaxdialError(f"{path}: {suffix} files are not read. Save the table as CSV or xlsx.")
     if wanted.sheet and suffix not in _WORKBOOK_SUFFIXES:
@@ -135,10 +136,20 @@ def _lines(
 ) -> tuple[list[Line], Iterator[Line]]:
     """The first lines, from the first that is not empty, and the rest."""
     lines = dropwhile(lambda line: not line[1].strip(), read_lines(path, encoding, cure))
-    top = list(islice(lines, 1))
-    if top and not is_json(path, top[0][1]):
-        top += islice(lines, HEADER_WITHIN_ROWS - 1)
+    top: list[Line] = []
+    try:
+        top += islice(lines, HEADER_WITHIN_ROWS)
+    except CutOffError as error:
+        if not top:
+            raise
+        return top, _failing(error)
     return top, lines
+
+
+def _failing(error: CutOffError) -> Iterator[Line]:
+    """The error again, once the whole lines before it have been read."""
+    yield from ()
+    raise error
 
 
 def _parquet(path: Path) -> tuple[list[str], int, Iterator[Located]]:

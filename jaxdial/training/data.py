@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdial.conversation.dialogues import Dialogue
-from jaxdial.dialogues import CONVAI2, Reading, read_dataset, read_dialogues, read_splits
+from jaxdial.dialogues import CONVAI2, Reading, read_dataset, read_evaluated, read_splits
 from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.support.errors import JaxdialError
 from jaxdial.training.chats import chats_of, each_reply_once
@@ -55,7 +55,7 @@ def _read(sources: TrainingSources, passed: PassedDialogues) -> Splits:
     if passed.valid:
         valid = passed.valid
     elif sources.valid:
-        valid = read_dialogues(sources.valid, reading)
+        valid = read_evaluated(sources.valid, reading)
     return Splits(train, valid)
 
 

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from jaxdial import JaxdialError
@@ -51,3 +53,31 @@ def test_each_recorded_reply_of_a_chat_is_a_reference(tmp_path):
         (messages[:1], ("1",), "0"),
         (messages[:3], ("3",), "0"),
     ]
+
+
+@pytest.mark.parametrize("first", ["[INST] Hi [/INST]", "[1] Cite it.", "{name} says hi", "[[x]]"])
+def test_a_prompt_may_begin_with_a_bracket(tmp_path, first):
+    (tmp_path / "p.txt").write_text(f"{first}\nQuestion\n    indented\twith a tab\n")
+    prompts = [item.prompt for item in read_items(tmp_path / "p.txt")]
+    assert prompts == [first, "Question", "    indented\twith a tab"]
+
+
+@pytest.mark.parametrize("header", ["question\tanswer", "Quiz\n\nPrompt\tGold", "prompt,reference"])
+def test_a_txt_with_a_header_is_a_table(tmp_path, header):
+    row = "2+2?,4" if "," in header else "2+2?\t4"
+    (tmp_path / "p.txt").write_text(f"{header}\n{row}\n")
+    assert [(x.prompt, x.references) for x in read_items(tmp_path / "p.txt")] == [("2+2?", ("4",))]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_limit_gives_the_first_items_with_all_their_references(tmp_path, seed):
+    rng = random.Random(seed)
+    chats = [
+        [{"role": ("user", "assistant")[n % 2], "content": rng.choice("ab")} for n in range(6)]
+        for _ in range(12)
+    ]
+    path = write_json_lines(tmp_path / "p.jsonl", [{"messages": chat} for chat in chats])
+    items = read_items(path)
+    assert max(len(item.references) for item in items) == 2
+    for limit in (1, 2, 5, 100):
+        assert read_items(path, limit=limit) == items[:limit]

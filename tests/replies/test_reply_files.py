@@ -1,9 +1,12 @@
 import csv
 import gzip
 import json
+import logging
 import random
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from jaxdial import JaxdialError
@@ -196,3 +199,84 @@ def test_the_llmfao_replies(reference_data):
     assert (len(found.systems), len(found.items)) == (4, 19)
     for row in json_lines(path):
         assert found.replies[row["system"]][str(row["item"])].text == row["reply"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["pred", "Predicted Answer", "gpt4_output", "llmResponse", "generated_text", "answer_2"],
+)
+def test_a_second_column_that_could_be_the_reply_is_refused(read, other):
+    with pytest.raises(JaxdialError, match=f"'answer', '{other}', .* could be the reply"):
+        read([{"question": "2+2?", "answer": "4", other: "5"}])
+
+
+def test_the_columns_are_named_in_one_line(read, caplog):
+    caplog.set_level(logging.INFO, "jaxdial")
+    more = {"correct_answer": "4", "output_tokens": 1, "generated_at": "noon"}
+    assert said(read([{"question": "2+2?", "pred": "5"} | more])) == {"0": {"2+2?": "5"}}
+    (line,) = caplog.messages
+    assert line.endswith(
+        "took 'question' as the prompt, 'pred' as the reply, 'correct_answer' as the reference. "
+        "Not read: 'output_tokens', 'generated_at'"
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["Be brief.", "Answer in French", "Use few words!", "请简短回答。"]
+)
+def test_a_system_message_is_not_taken_for_a_name(read, text):
+    with pytest.raises(JaxdialError, match=r"reads as a system message.*system_prompt"):
+        read([FIRST | {"system": text}])
+    assert read([{"model": text, "prompt": "Hi", "reply": "x"}]).systems == [text]
+
+
+@pytest.mark.parametrize("name", ["GPT 3.5", "Platypus-2 Instruct (70B)", "beam search", "v2."])
+def test_a_name_may_have_spaces_and_marks(read, name):
+    assert read([FIRST | {"system": name}]).systems == [name]
+
+
+@pytest.mark.parametrize("column", ["references", "reference", "candidates", "context"])
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_a_list_that_pandas_printed_is_refused_and_parquet_is_read(tmp_path, column, kind):
+    row = {"question" if column != "context" else "id": "Pets?", "reply": "a cat"}
+    frame = pd.DataFrame([row | {column: kind(["two dogs", "a cat"])}])
+    frame.to_csv(tmp_path / "r.csv")
+    with pytest.raises(JaxdialError, match=f'line 2: "{column}" holds a list .* to_parquet'):
+        read_replies(tmp_path / "r.csv")
+    frame.to_parquet(tmp_path / "r.parquet")
+    assert "two dogs'" in repr(read_replies(tmp_path / "r.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "text", "reasoning"),
+    [
+        ({"reply": "<think>\nNot Cusco.\n</think>\n\nLima."}, "Lima.", "Not Cusco."),
+        ({"reply": "<think>\nIt may be"}, "", "It may be"),
+        ({"reply": "Lima.", "reasoning_content": "Hm."}, "Lima.", "Hm."),
+        ({"messages": chat("Peru?", "<think>Hm.</think>Lima.")}, "Lima.", "Hm."),
+        ({"reply": None}, "", None),
+        ({"reply": "Lima \ud83d"}, "Lima \ufffd", None),
+    ],
+)
+def test_a_reply_is_the_answer_alone(read, fields, text, reasoning):
+    (reply,) = read([{"prompt": "Peru?"} | fields]).replies["0"].values()
+    assert (reply.text, reply.reasoning) == (text, reasoning)
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+def test_a_file_that_is_cut_anywhere_keeps_its_whole_rows(read, tmp_path, name):
+    rows = [{"system": "a", "prompt": f"q{n}", "reply": f'- "größer",\n{n}'} for n in range(3)]
+    path = tmp_path / name
+    write_replies(path, read(rows[:2]))
+    kept = path.read_bytes()
+    write_replies(path, whole := read(rows))
+    content = path.read_bytes()
+    for end in range(len(kept) + 1, len(content.rstrip()) - 1):
+        path.write_bytes(content[:end])
+        errors = []
+        assert said(read_replies(path, cut_off=errors.append)) == said(read(rows[:2])), end
+        assert f"line {len(kept.splitlines()) + 1}" in str(errors[0]) or "UTF-8" in str(errors[0])
+        with pytest.raises(JaxdialError):
+            read_replies(path)
+    path.write_bytes(content)
+    assert read_replies(path, cut_off=pytest.fail) == whole

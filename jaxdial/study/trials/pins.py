@@ -53,7 +53,8 @@ def pin_replies(database: sqlite3.Connection, replies: ReplySet) -> list[str]:
 def _fingerprint(replies: ReplySet, system: str) -> dict[str, object]:
     own, digest = replies.replies[system], hashlib.sha256()
     for item in sorted(own):
-        digest.update(json.dumps([item, replies.items[item].digest, own[item].text]).encode())
+        text = own[item].as_read or own[item].text
+        digest.update(json.dumps([item, replies.items[item].digest, text]).encode())
     return {"kind": "file", "replies": len(own), "sha256": digest.hexdigest()}
 
 
@@ -69,7 +70,7 @@ def _difference(database: sqlite3.Connection, replies: ReplySet, system: str, ha
             return f"that to the item {item!r} is missing"
         if json.loads(messages) != replies.items[item].messages:
             return f"the item {item!r} has another context"
-        if json.loads(texts)[swapped ^ was_second] != own[item].text:
+        if json.loads(texts)[swapped ^ was_second] not in (own[item].text, own[item].as_read):
             return f"that to the item {item!r} is another"
     if had != len(own):
         return f"there were {had:,}, and there are {len(own):,}"

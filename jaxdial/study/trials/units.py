@@ -20,17 +20,20 @@ Group = tuple[str, ...]
 class Unit(NamedTuple):
     """One thing to rate: an `item`, with the `replies` of one or two `systems` to it.
 
-    A pair is one unit, whichever of its replies is shown on the left.
+    A pair is one unit, whichever of its replies is shown on the left. `as_read` has the replies
+    with any thoughts that their file holds in them, which nobody is shown.
     """
 
     item: Item
     systems: Group
     replies: tuple[str, ...]
+    as_read: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
         """The same in every run, and another as soon as any text of the unit is another."""
-        return _hash(self.item.id, self.item.digest, *self.systems, *self.replies)[:16]
+        texts = self.as_read or self.replies
+        return _hash(self.item.id, self.item.digest, *self.systems, *texts)[:16]
 
 
 class Units:
@@ -73,8 +76,9 @@ class Units:
     def unit(self, item: str, systems: Sequence[str]) -> Unit:
         """The unit of the item with this id and of these systems, in any order."""
         group = tuple(sorted(systems))
-        texts = tuple(self.replies.replies[system][item].text for system in group)
-        return Unit(self.replies.items[item], group, texts)
+        own = [self.replies.replies[system][item] for system in group]
+        as_read = tuple(reply.as_read or reply.text for reply in own)
+        return Unit(self.replies.items[item], group, tuple(reply.text for reply in own), as_read)
 
     def sample(self, size: int | None) -> dict[Group, list[str]]:
         """The first `size` units as `queues`, or all. A larger sample holds every smaller one."""

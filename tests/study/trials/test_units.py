@@ -3,7 +3,7 @@ from itertools import combinations, islice
 
 import pytest
 
-from jaxdial.replies import ReplySet, SystemReply
+from jaxdial.replies import ReplySet, SystemReply, read_replies, write_replies
 from jaxdial.study.trials.units import Units
 from jaxdial.support.errors import JaxdialError
 from tests.study.trials.helpers import reply_set
@@ -69,3 +69,12 @@ def test_what_cannot_be_compared_is_refused():
         Units(apart, pairs=True)
     with pytest.raises(JaxdialError, match="201 systems and 1 items are too many"):
         Units(reply_set(201, 1), pairs=False)
+
+
+def test_thoughts_in_a_studys_file_are_not_shown_and_its_units_keep_their_ids(tmp_path):
+    replies = reply_set(2, 1)
+    replies.replies["system-0"]["0"] = SystemReply("<think>\nHm.\n</think>\n\nLima.")
+    write_replies(tmp_path / "replies.jsonl", replies)
+    (stored,) = Units(replies, pairs=True)
+    (unit,) = Units(read_replies(tmp_path / "replies.jsonl"), pairs=True)
+    assert (unit.replies[0], unit.id) == ("Lima.", stored.id)
