@@ -13,7 +13,7 @@ from benchmarks.torch_model import TorchSeq2Seq, TorchStepper
 from jaxdial.conversation.text import END, NEVER_IN_A_REPLY, PAD, START
 from jaxdial.models.batching import length_batches, pad
 from jaxdial.models.lstm.folder import TrainedModel
-from jaxdial.search import Strategy
+from jaxdial.search import IterativeBeam, Strategy
 from jaxdial.search.rules import Rules
 from jaxdial.training.settings import PAPER
 
@@ -37,11 +37,12 @@ class TorchSearch:
             padded = torch.tensor(
                 pad(chosen, len(chosen), max(map(len, chosen))), device=torch_device()
             )
-            found.update(zip(indices, self._search(padded, strategy.to_rules()), strict=True))
+            found.update(zip(indices, self._search(padded, strategy), strict=True))
         return [found[index] for index in range(len(contexts))]
 
     @torch.inference_mode()
-    def _search(self, contexts: Tensor, rules: Rules) -> list[list[str]]:
+    def _search(self, contexts: Tensor, strategy: Strategy) -> list[list[str]]:
+        rules = strategy.to_rules()
         shape = (len(contexts), rules.iterations, rules.beam_size)
         memory, state = self.stepper.start(contexts, rules.hypotheses)
         device = contexts.device
@@ -55,7 +56,7 @@ class TorchSearch:
         while totals.max() > -math.inf:
             log_probs = self.stepper.step(memory, state, last.flatten()).view(*shape, -1)
             _rule_out(log_probs, tokens, rules)
-            totals, parents, last = _choose(log_probs, totals, tokens, rules)
+            totals, parents, last = _choose(log_probs, totals, tokens, strategy)
             tokens = torch.cat([tokens.take_along_dim(parents[..., None], 2), last[..., None]], -1)
             if rules.beam_size > 1:
                 state = state[:, :, (parents + first_rows).flatten()]
@@ -95,15 +96,17 @@ def _rule_out(log_probs: Tensor, tokens: Tensor, rules: Rules) -> None:
         log_probs.scatter_(-1, torch.where(repeats, ngrams[..., -1], PAD), -math.inf)
 
 
-def _choose(log_probs: Tensor, totals: Tensor, tokens: Tensor, rules: Rules) -> list[Tensor]:
+def _choose(log_probs: Tensor, totals: Tensor, tokens: Tensor, strategy: Strategy) -> list[Tensor]:
     """The kept extensions' totals, parents and tokens, each [B, I, K]."""
-    past_prefix = tokens.shape[-1] + 1 - rules.shared_prefix
-    if not 0 < past_prefix <= rules.min_distance:
+    if not isinstance(strategy, IterativeBeam):
+        return _likeliest(log_probs, totals)
+    past_prefix = tokens.shape[-1] + 1 - strategy.shared_prefix
+    if not 0 < past_prefix <= strategy.min_distance:
         return _likeliest(log_probs, totals)
     # The iterations choose in order, and each bars later ones from extensions close to its own.
     # Where there is nothing to bar, the padding token stands in, as it is banned anyway.
     kept = []
-    for i in range(rules.iterations):
+    for i in range(strategy.iterations):
         kept.append(_likeliest(log_probs[:, i], totals[:, i]))
         values, parents, chosen = kept[-1]
         prefixes = tokens[:, i].take_along_dim(parents[..., None], 1)[:, None, None]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,12 @@ from jaxdial.conversation.replies import Candidate, Reply
 from jaxdial.decoding.programs import Programs
 from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.decoding.strategies import strategy_for
-from jaxdial.decoding.strings import cut_at_stop, stop_patterns, word_patterns
+from jaxdial.decoding.strings import cut_at_stop
 from jaxdial.models.batching import Pair, length_batches, pad, rows_for
 from jaxdial.models.loading import DialogueModel, open_model
 from jaxdial.models.settings import PRECISIONS, SHORT_REPLY
 from jaxdial.search import SearchResult, Strategy
 from jaxdial.search.settings import is_default
-from jaxdial.search.steering import Steering
 from jaxdial.search.strategies import signature_part
 from jaxdial.support.devices import one_device
 from jaxdial.support.errors import JaxdialError
@@ -29,7 +27,6 @@ from jaxdial.support.files import PathLike
 from jaxdial.support.signatures import signature
 from jaxdial.support.tuning import tuning
 
-_KEPT_STRATEGIES = 64
 _NOT_A_NUMBER = "The model yields NaN. Its weights are damaged: restore them or train it again."
 
 
@@ -52,7 +49,7 @@ class Decoder:
             raise JaxdialError(f"precision must be one of {', '.join(PRECISIONS)}: {precision!r}")
         self.model, self.precision, self.mesh = model, precision, mesh
         self.stepper = model.stepper(precision, mesh)
-        self._programs = lru_cache(_KEPT_STRATEGIES)(self._new_programs)
+        self._programs = Programs(model, self.stepper, mesh)
 
     def strategy(
         self,
@@ -118,7 +115,6 @@ class Decoder:
         on_progress: Callable[[int], object] = lambda count: None,
     ) -> list[Reply]:
         """A reply to each context, searched for in batches of `rows` contexts of like length."""
-        programs = self._programs(strategy)
 
         def width(indices: list[int]) -> int:
             return self.model.width(max(len(contexts[index]) for index in indices))
@@ -127,11 +123,14 @@ class Decoder:
             chosen = [contexts[index] for index in indices]
             # Copies fill a short batch, since they add no steps.
             chosen += chosen[:1] * (rows - len(chosen))
-            return programs.run(pad(chosen, rows, width(indices), self.model.padding))
+            return self._programs.run(
+                strategy, pad(chosen, rows, width(indices), self.model.padding)
+            )
 
         batches = length_batches([len(context) for context in contexts], rows)
         replies: dict[int, Reply] = {}
-        pool = ThreadPoolExecutor(programs.prepare(rows, set(map(width, batches))), "search")
+        at_once = self._programs.prepare(strategy, rows, set(map(width, batches)))
+        pool = ThreadPoolExecutor(at_once, "search")
         try:
             for indices, found in zip(batches, pool.map(run, batches), strict=True):
                 if found.saw_nan.any():
@@ -147,7 +146,7 @@ class Decoder:
     def prepare(self, contexts: Sequence[list[int]], strategy: Strategy, rows: int) -> None:
         """Compile now for the shapes that these contexts have."""
         widths = {self.model.width(len(context)) for context in contexts}
-        self._programs(strategy).prepare(rows, widths)
+        self._programs.prepare(strategy, rows, widths)
 
     def score(self, pairs: Sequence[Pair]) -> NDArray[np.float64]:
         """log p(reply | context) of each pair, the end token included."""
@@ -155,18 +154,6 @@ class Decoder:
         if np.isnan(log_probs).any():
             raise JaxdialError(_NOT_A_NUMBER)
         return log_probs
-
-    def _new_programs(self, strategy: Strategy) -> Programs:
-        model = self.model
-        spellings = model.spellings() if strategy.stop or strategy.banned_words else []
-        # A model that writes whole words must not find a stop string inside one.
-        find_stops = word_patterns if model.lower_cases else stop_patterns
-        steering = Steering(
-            tuple(strategy.processors),
-            find_stops([*map(model.as_written, strategy.stop)], spellings),
-            word_patterns([*map(model.as_written, strategy.banned_words)], spellings),
-        )
-        return Programs(model, self.stepper, strategy, steering, self.mesh)
 
     def _reply(self, found: SearchResult, row: int, strategy: Strategy, prompt: int) -> Reply:
         """The candidates in `row`, whose prompt had `prompt` tokens."""

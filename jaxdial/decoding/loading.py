@@ -24,7 +24,7 @@ def decoder_for(
     from jaxdial.support.devices import all_devices
 
     if isinstance(model, Responder):
-        return model._decoder
+        return model.decoder
     if not isinstance(model, str | os.PathLike | None):
         raise JaxdialError(f"model must be a folder, a name or a Responder, not {model!r:.60}.")
     keep_compiled_programs()

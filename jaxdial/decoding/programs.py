@@ -1,8 +1,8 @@
 """The search as compiled programs over padded prompts, checked against the memory there is."""
 
 import threading
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,13 +11,13 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxdial.decoding.strings import stop_patterns, word_patterns
 from jaxdial.models.batching import Tokens
 from jaxdial.models.loading import DialogueModel
 from jaxdial.search import SearchResult, Strategy
-from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
-from jaxdial.search.engine import run_rules
-from jaxdial.search.rules import Rules
-from jaxdial.search.steering import Steering
+from jaxdial.search.constraints import NO_TOKEN
+from jaxdial.search.engine import run
+from jaxdial.search.slots import Request
 from jaxdial.support.devices import on_each_device, replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.memory import free_bytes, working_bytes
@@ -27,6 +27,7 @@ from jaxdial.support.tuning import tuning
 
 # A second batch fills the cores while the first is in a serial part.
 _BATCHES_IN_FLIGHT = 2
+_KEPT_STRATEGIES, _KEPT_PROGRAMS = 64, 256
 # The settings that multiply the memory.
 _SIZES = ("iterations", "groups", "samples", "beam_size", "n_best", "max_length")
 _UNPOLISHED: dict[str, Any] = {"xla_backend_optimization_level": 0}
@@ -38,84 +39,89 @@ class _Program(NamedTuple):
 
 
 class Programs:
-    """One strategy and its steering on one model, compiled for each shape when that is needed."""
+    """The searches of one model. Strategies that differ in no shape share their programs."""
 
-    def __init__(
-        self,
-        model: DialogueModel,
-        stepper: Any,
-        strategy: Strategy,
-        steering: Steering,
-        mesh: Mesh,
-    ) -> None:
-        self._strategy, self._mesh = strategy, mesh
-        self._arrays = stepper, replicate(steering, mesh)
-        self._static = strategy.to_rules(), model.special, model.padding, model.window, mesh
-        self._compiled: dict[tuple[int, ...], _Program] = {}
+    def __init__(self, model: DialogueModel, stepper: Any, mesh: Mesh) -> None:
+        self._model, self._stepper, self._mesh = model, stepper, mesh
+        self._request = lru_cache(_KEPT_STRATEGIES)(self._new_request)
+        self._compiled: dict[Hashable, _Program] = {}  # the one used last comes last
         self._compiling = threading.Lock()
 
-    def run(self, prompts: Tokens) -> SearchResult:
+    def run(self, strategy: Strategy, prompts: Tokens) -> SearchResult:
         """Search padded `prompts` [B, S], and bring the result to the host."""
-        program = self._program(prompts.shape).run
-        return jax.device_get(program(self._arrays, replicate(prompts, self._mesh)))
+        program = self._program(strategy, prompts.shape).run
+        arrays = self._stepper, self._request(strategy)
+        return jax.device_get(program(arrays, replicate(prompts, self._mesh)))
 
-    def prepare(self, rows: int, widths: set[int]) -> int:
+    def prepare(self, strategy: Strategy, rows: int, widths: set[int]) -> int:
         """Compile for these shapes, and say how many batches may run at once."""
         # The widest first, so that what cannot fit is refused before the others are compiled.
-        needs = (self._require_room(rows, width) for width in sorted(widths, reverse=True))
-        room = min(needs, default=1)
+        widest_first = sorted(widths, reverse=True)
+        room = min((self._require_room(strategy, rows, one) for one in widest_first), default=1)
         # Several devices must meet in the same order, so they take one batch at a time.
         return min(room, _BATCHES_IN_FLIGHT) if self._mesh.size == 1 else 1
 
-    def _require_room(self, rows: int, width: int) -> int:
+    def _require_room(self, strategy: Strategy, rows: int, width: int) -> int:
         """How many batches of this shape the free memory holds, which must be at least one."""
         devices = self._mesh.local_devices
-        needed = max(1, self._program((rows, width)).working_bytes)
+        needed = max(1, self._program(strategy, (rows, width)).working_bytes)
         if devices[0].platform == "cpu":  # whose devices share one memory
             needed *= len(devices)
         free = free_bytes(devices[0])
         if needed <= free:
             return free // needed
-        sizes = {"batch_size": rows // self._mesh.size} | self._strategy.settings
+        sizes = {"batch_size": rows // self._mesh.size} | strategy.settings
         to_lower = [
             f"{flag_name(name)} (now {rows if name == 'batch_size' else sizes[name]:,})"
             for name in ("batch_size", *_SIZES)
             if sizes.get(name, 1) > 1
         ]
         raise JaxdialError(
-            f"{self._strategy.name} would need {needed / 1e9:,.1f} GB of memory, and "
+            f"{strategy.name} would need {needed / 1e9:,.1f} GB of memory, and "
             f"{free / 1e9:,.1f} GB are free. Lower {' or '.join(to_lower)}."
         )
 
-    def _program(self, shape: tuple[int, ...]) -> _Program:
+    def _new_request(self, strategy: Strategy) -> Request:
+        model = self._model
+        spellings = model.spellings() if strategy.stop or strategy.banned_words else []
+        # A model that writes whole words must not find a stop string inside one.
+        find_stops = word_patterns if model.lower_cases else stop_patterns
+        stop = find_stops([*map(model.as_written, strategy.stop)], spellings)
+        banned_words = word_patterns([*map(model.as_written, strategy.banned_words)], spellings)
+        return replicate(Request.of(strategy, model.special, stop, banned_words), self._mesh)
+
+    def _program(self, strategy: Strategy, shape: tuple[int, ...]) -> _Program:
         with self._compiling:
-            if shape not in self._compiled:
-                blank = replicate(np.zeros(shape, np.int32), self._mesh)
-                options = None if tuning().polish_search else _UNPOLISHED
-                with elapsed(f"compiling {self._strategy.name}"):
-                    compiled = _search.lower(self._arrays, blank, *self._static).compile(options)
-                self._compiled[shape] = _Program(compiled, working_bytes(compiled))
-            return self._compiled[shape]
+            request = self._request(strategy)
+            leaves, structure = jax.tree.flatten(request)
+            key = structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), shape
+            program = self._compiled.pop(key, None) or self._compile(strategy.name, request, shape)
+            self._compiled[key] = program
+            if len(self._compiled) > _KEPT_PROGRAMS:
+                del self._compiled[next(iter(self._compiled))]
+            return program
+
+    def _compile(self, name: str, request: Request, shape: tuple[int, ...]) -> _Program:
+        blank = replicate(np.zeros(shape, np.int32), self._mesh)
+        static = self._model.padding, self._model.window, self._mesh
+        options = None if tuning().polish_search else _UNPOLISHED
+        with elapsed(f"compiling {name}"):
+            compiled = _search.lower((self._stepper, request), blank, *static).compile(options)
+        return _Program(compiled, working_bytes(compiled))
 
 
-@partial(jax.jit, static_argnames=("rules", "special", "padding", "window", "mesh"))
+@partial(jax.jit, static_argnames=("padding", "window", "mesh"))
 def _search(
-    arrays: tuple[Any, Steering],
-    contexts: Array,
-    rules: Rules,
-    special: SpecialTokens,
-    padding: int,
-    window: int | None,
-    mesh: Mesh,
+    arrays: tuple[Any, Request], contexts: Array, padding: int, window: int | None, mesh: Mesh
 ) -> SearchResult:
-    def run(arrays: tuple[Any, Steering], contexts: Array) -> SearchResult:
-        model, steering = arrays
+    def search_own(arrays: tuple[Any, Request], contexts: Array) -> SearchResult:
+        model, request = arrays
         prompts = jnp.where(contexts == padding, NO_TOKEN, contexts)
-        seeds = _fingerprints(contexts)
-        sizes = tuning().step_sizes
-        return run_rules(model, contexts, rules, special, steering, seeds, prompts, window, sizes)
+        seeds, sizes = _fingerprints(contexts), tuning().step_sizes
+        found: SearchResult = run(model, contexts, request, seeds, prompts, window, sizes)
+        return found
 
-    return on_each_device(run, mesh, arrays, contexts)
+    return on_each_device(search_own, mesh, arrays, contexts)
 
 
 def _fingerprints(contexts: Array) -> Array:

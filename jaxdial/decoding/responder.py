@@ -40,7 +40,7 @@ class Responder:
     """
 
     def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
+        self.decoder = decoder
 
     def reply(
         self,
@@ -106,8 +106,8 @@ class Responder:
             )
         strategy = self._strategy(strategy, processors)
         contexts = [context_of(*given) for given in zip(histories, personas, strict=True)]
-        rows = self._decoder.batch_rows(strategy, len(contexts), batch_size)
-        return self._decoder.answer(contexts, strategy, rows, selector_of(select))
+        rows = self.decoder.batch_rows(strategy, len(contexts), batch_size)
+        return self.decoder.answer(contexts, strategy, rows, selector_of(select))
 
     @overload
     def log_prob(self, reply: str, history: History, *, persona: Texts = ()) -> float: ...
@@ -130,8 +130,8 @@ class Responder:
             The natural logarithm of the probability, or a list of them.
         """
         context = context_of(history, persona)
-        pairs = [self._decoder.pair(context, text) for text in as_list(reply, "reply")]
-        log_probs: list[float] = self._decoder.score(pairs).tolist()
+        pairs = [self.decoder.pair(context, text) for text in as_list(reply, "reply")]
+        log_probs: list[float] = self.decoder.score(pairs).tolist()
         return log_probs[0] if isinstance(reply, str) else log_probs
 
     def tokenize(self, text: str) -> list[int]:
@@ -142,7 +142,7 @@ class Responder:
         """
         if not isinstance(text, str):
             raise JaxdialError(f"tokenize takes one string, not {text!r:.60}.")
-        return self._decoder.model.encode(text)
+        return self.decoder.model.encode(text)
 
     def detokenize(self, ids: Iterable[int]) -> str:
         """The text of token ids, such as a candidate's `tokens`.
@@ -150,17 +150,17 @@ class Responder:
         Args:
             ids: A list or an array of whole numbers.
         """
-        size = self._decoder.model.vocabulary_size
+        size = self.decoder.model.vocabulary_size
         tokens = ids.tolist() if hasattr(ids, "tolist") else ids
         tokens = list(tokens) if isinstance(tokens, Iterable) else [tokens]
         if not all(isinstance(token, Integral) and 0 <= int(token) < size for token in tokens):
             raise JaxdialError(f"Token ids must be whole numbers from 0 to {size - 1:,}.")
-        return self._decoder.model.decode([int(token) for token in tokens])
+        return self.decoder.model.decode([int(token) for token in tokens])
 
     def _strategy(
         self, strategy: Strategy | str | None, processors: Iterable[Processor]
     ) -> Strategy:
-        found = self._decoder.strategy(strategy)
+        found = self.decoder.strategy(strategy)
         try:
             return replace(found, processors=(*found.processors, *checked_processors(processors)))
         except ValueError as error:

@@ -1,7 +1,8 @@
 """Weight matrices in float32, bfloat16 or int8. Products always come out in float32."""
 
 import math
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,8 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 from jaxdial.support.tuning import tuning
+
+Tree = TypeVar("Tree")
 
 _INT8_MAX = 127
 _FEW_ROWS = 32
@@ -30,12 +33,39 @@ class Matrix(NamedTuple):
         """From [..., outputs, inputs]."""
         return cls(*_quantize(rows)) if precision == "int8" else cls(rows.astype(precision), None)
 
-    def apply(self, vector: Array) -> Array:
-        if self.scales is None:
-            return _product(self.values, vector.astype(self.values.dtype))
-        # The vector has its own scale, so a hypothesis does not depend on others in its batch.
-        values, scale = _quantize(vector)
-        return _product(self.values, values) * scale[..., None] * self.scales
+    def apply(self, rows: Array) -> Array:
+        """The `product` with a single matrix, in the precision that it is held in."""
+        return product(self, None, rows, self.values.dtype.name)
+
+
+def product(weights: Matrix, layer: Array | None, rows: Array, precision: str) -> Array:
+    """Rows [..., inputs] times one layer's matrix, as float32 [..., outputs].
+
+    Every product of a decoding step comes through here, with all rows at once, so this is the
+    definition that a kernel must match. It gets the whole stack, so that a kernel need not copy
+    the layer out of it.
+
+    Args:
+        weights: A stack [layers, outputs, inputs], or one matrix if `layer` is None.
+        layer: Which of the stack.
+        rows: In float32.
+        precision: Of the operands. Weights that are held in fewer bits are widened exactly.
+    """
+    if layer is not None:
+        weights = of_layer(weights, layer)
+    matrix = as_numbers(weights.values, precision)
+    if weights.scales is None:
+        return _product(matrix, rows.astype(precision))
+    # Each row has its own scale, so a hypothesis does not depend on others in its batch.
+    values, scales = _quantize(rows)
+    return _product(matrix, values) * scales[..., None] * weights.scales
+
+
+def of_layer(stacks: Tree, layer: Array) -> Tree:
+    """One layer of each array [layers, ...]."""
+    take = partial(jax.lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+    taken: Tree = jax.tree.map(lambda stack: take(stack, layer), stacks)
+    return taken
 
 
 @custom_vmap
@@ -47,13 +77,13 @@ def _product(matrix: Array, rows: Array) -> Array:
         return jnp.inner(rows, matrix, preferred_element_type=dtype)
     padded = jnp.pad(rows.reshape(count, -1), ((0, _fastest_count(count, matrix) - count), (0, 0)))
     if matrix.dtype == jnp.int8:  # as fast as the other order, and with no transposition
-        product = jnp.inner(padded, matrix, preferred_element_type=dtype)
+        result = jnp.inner(padded, matrix, preferred_element_type=dtype)
     else:
         # The CPU kernel repacks its right operand on every call, which for a few rows costs more
         # than the product. So the weights go on the left. The barrier keeps XLA from swapping back.
         swapped = jnp.inner(matrix, padded, preferred_element_type=dtype)
-        product = jax.lax.optimization_barrier(swapped).T
-    return product[:count].reshape(*rows.shape[:-1], -1)
+        result = jax.lax.optimization_barrier(swapped).T
+    return result[:count].reshape(*rows.shape[:-1], -1)
 
 
 def _fastest_count(count: int, matrix: Array) -> int:
@@ -69,7 +99,7 @@ def _fastest_count(count: int, matrix: Array) -> int:
 def _product_of_all_rows(
     size: int, mapped: list[bool], matrix: Array, rows: Array
 ) -> tuple[Array, bool]:
-    """The search maps a step over hypotheses and contexts. This lets `_product` count them all."""
+    """A model that wraps our `step` is mapped over its rows. So `_product` still counts them."""
     assert not mapped[0], "all rows share the weights"
     return _product(matrix, rows), True
 

@@ -1,99 +1,119 @@
-"""Which extensions a step keeps.
+"""Rules, which choose the extensions that a step keeps, and the plainest of them.
 
-Shapes: I iterations of K hypotheses, M rows that the model computed, V tokens in the vocabulary.
-`rows` [I, K] says which of the M rows belongs to each live hypothesis.
+Shapes: I iterations of K hypotheses, V tokens in the vocabulary, S tokens in a prompt.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search import constraints
-from jaxdial.search.beams import Kept, Live
-from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
-from jaxdial.search.top_k import top_k, whole_blocks
+from jaxdial.search.beams import Beams, Kept, Shape
+from jaxdial.search.constraints import NO_TOKEN
+from jaxdial.search.options import Options
+from jaxdial.search.top_k import top_k
 
 
-class Options(NamedTuple):
-    """A token's log-probability is its logit less the row's normalizer; -inf if it is barred."""
+class Opening(NamedTuple):
+    """What a rule knows of a context before the first step."""
 
-    logits: Array  # [M, V]
-    normalizers: Array  # [M]
-    end_tokens: Array  # in rising order
-    must_end: Array
-
-    def allowed_logits(self, rows: Array) -> Array:
-        """The logits [..., V] of `rows` [...]. Where a reply must end, only end tokens are left."""
-        may_end = jnp.zeros(self.logits.shape[-1], bool).at[self.end_tokens].set(True)
-        return jnp.where(self.must_end & ~may_end, -jnp.inf, self.logits[rows])
-
-    def shortlist(self, beam_size: int) -> tuple[Array, Array]:
-        """The log-probabilities and ids [M, any] of the only tokens that can enter a beam."""
-        best, tokens = top_k(self.logits, min(beam_size, self.logits.shape[-1]))
-        ends = self.logits[:, self.end_tokens]
-        best = jnp.hstack(
-            [jnp.where(self.must_end, -jnp.inf, best), jnp.where(self.must_end, ends, -jnp.inf)]
-        )
-        tokens = jnp.hstack([tokens, jnp.broadcast_to(self.end_tokens, ends.shape)])
-        normalizers = self.normalizers[:, None]
-        return jnp.where(jnp.isfinite(normalizers), best - normalizers, -jnp.inf), tokens
+    prompt: Array  # [S] padded with NO_TOKEN; empty for `search`, whose contexts may be anything
+    seed: Array  # a number of the context's own, for random draws
+    shape: Shape
+    vocabulary: int
 
 
-def options_for(logits: Array, barred: Array, special: SpecialTokens, must_end: Array) -> Options:
-    """From logits [M, V] and the tokens [M, any] that each row may not take."""
-    logits = whole_blocks(logits)
-    # The softmax covers the whole vocabulary, whatever is barred. The barrier has it read the
-    # logits first, so that barring can then write into them and needs no copy.
-    logits, normalizers = jax.lax.optimization_barrier((logits, jax.nn.logsumexp(logits, axis=-1)))
-    end_tokens = jnp.array(sorted(set(special.eos)), jnp.int32)
-    return Options(constraints.bar(logits, barred), normalizers, end_tokens, must_end)
+@dataclass(frozen=True)
+class Rule:
+    """Chooses for all hypotheses of one context, step by step, with a state of its own.
+
+    A subclass is a frozen dataclass too. Its fields reach the methods as arrays, so new values
+    compile nothing; one that sets a shape needs `field(metadata={"static": True})`. The engine
+    adds up the log-probabilities itself, so no rule can change them, or take a barred token.
+    """
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_pytree_node(cls, _flatten, cls._unflatten)
+
+    def init(self, opening: Opening) -> Any:
+        """The state before the first step: any pytree of arrays, which keep their shapes.
+
+        Args:
+            opening: Has the context's `prompt` tokens and `seed`, the size of the `vocabulary`,
+                and the `shape`, with its `iterations`, `beam_size` and `max_length`.
+        """
+        return ()
+
+    def choose(
+        self, state: Any, beams: Beams, options: Options, position: Array
+    ) -> tuple[Kept, Any]:
+        """What each iteration keeps, and the new state. By default, its likeliest extensions.
+
+        Args:
+            state: From `init`, or from the step before.
+            beams: `beams.live` has the `tokens` [I, K, max_length] and `log_probs` [I, K] of the
+                hypotheses to extend, with -inf in empty places. `beams.ended` has the best ended.
+            options: `options.log_probs()` [I, K, V] are the next token's; -inf where barred.
+            position: How many tokens each live hypothesis has.
+        """
+        return choose_freely(beams.live.log_probs, options), state
+
+    def settled(self, state: Any, beams: Beams, position: Array) -> Array | bool:
+        """Whether iterations no longer affect each other, so that each may stop at its result.
+
+        This only saves time. By default they run until `n_best` hypotheses have ended.
+
+        Args:
+            state: After a step.
+            beams: After that step.
+            position: That of the next step.
+        """
+        return False
+
+    @classmethod
+    def _unflatten(cls, static: tuple[tuple[str, Any], ...], arrays: Any) -> Self:
+        rule = object.__new__(cls)
+        vars(rule).update(static, **arrays[0])
+        return rule
 
 
-def choose_freely(live: Live, options: Options, rows: Array) -> Kept:
-    """Plain beam search, in all iterations at once."""
-    best, tokens = options.shortlist(rows.shape[1])
-    return jax.vmap(_likeliest)(live.log_probs, best[rows], tokens[rows])
+def _flatten(rule: Rule) -> tuple[Any, tuple[tuple[str, Any], ...]]:
+    static = [field.name for field in fields(rule) if field.metadata.get("static")]
+    arrays = {name: value for name, value in vars(rule).items() if name not in static}
+    return (arrays,), tuple((name, getattr(rule, name)) for name in static)
 
 
-def choose_in_order(live: Live, options: Options, rows: Array, need: Array) -> Kept:
-    """Eq. 6: the iterations choose in turn, each barred from near what the earlier ones kept."""
+@dataclass(frozen=True)
+class Likeliest(Rule):
+    """Plain beam search, in which iterations have nothing to do with each other."""
 
-    def choose_one(earlier: tuple[Array, Array], i: Array) -> tuple[tuple[Array, Array], Kept]:
-        parents, tokens = earlier
-        flat_parents = parents.reshape(-1, parents.shape[-1])
-        barred = constraints.too_close_tokens(live.tokens[i], flat_parents, tokens.ravel(), need)
-        logits = constraints.bar(options.logits[rows[i]], barred)
-        own = options._replace(logits=logits, normalizers=options.normalizers[rows[i]])
-        kept = _likeliest(live.log_probs[i], *own.shortlist(rows.shape[1]))
-        parents = parents.at[i].set(live.tokens[i][kept.parents])
-        tokens = tokens.at[i].set(jnp.where(kept.log_probs > -jnp.inf, kept.tokens, NO_TOKEN))
-        return (parents, tokens), kept
-
-    none_yet = live.tokens, jnp.full(rows.shape, NO_TOKEN, jnp.int32)
-    return jax.lax.scan(choose_one, none_yet, jnp.arange(len(rows)))[1]
+    def settled(self, state: Any, beams: Beams, position: Array) -> Array | bool:
+        return True
 
 
-def choose_diversely(live: Live, options: Options, rows: Array, penalty: float) -> Kept:
-    """Diverse beam search: the groups choose in turn, each penalized for earlier ones' tokens."""
-
-    def choose_one(uses: Array, i: Array) -> tuple[Array, Kept]:
-        logits, normalizers = options.logits[rows[i]], options.normalizers[rows[i]]
-        lowered = options._replace(logits=logits - penalty * uses, normalizers=normalizers)
-        parents, tokens, penalized = _likeliest(
-            live.log_probs[i], *lowered.shortlist(rows.shape[1])
-        )
-        # The penalty steers this choice alone. A hypothesis keeps the model's log-probability.
-        own = live.log_probs[i][parents] + (logits[parents, tokens] - normalizers[parents])
-        real = penalized > -jnp.inf
-        return uses.at[tokens].add(real), Kept(parents, tokens, jnp.where(real, own, -jnp.inf))
-
-    unused = jnp.zeros(options.logits.shape[-1], jnp.float32)
-    return jax.lax.scan(choose_one, unused, jnp.arange(len(rows)))[1]
+def choose_freely(log_probs: Array, options: Options) -> Kept:
+    """Each iteration's likeliest extensions of its hypotheses, which have `log_probs` [I, K]."""
+    best, tokens = options.shortlist()
+    return jax.vmap(likeliest)(log_probs, best[options.rows], tokens[options.rows])
 
 
-def _likeliest(parents: Array, log_probs: Array, tokens: Array) -> Kept:
-    """One beam's K likeliest extensions; ties go to the earlier parent, then the lower token."""
-    totals, places = top_k((parents[:, None] + log_probs).ravel(), len(parents))
-    return Kept(places // tokens.shape[-1], tokens.ravel()[places], totals)
+def likeliest(parents: Array, log_probs: Array, tokens: Array) -> Kept:
+    """One beam's K likeliest extensions, from its sums [K] and its shortlist [K, any]."""
+    best, places = top_k((parents[:, None] + log_probs).ravel(), len(parents))
+    chosen = jnp.where(best > -jnp.inf, tokens.ravel()[places], NO_TOKEN)
+    return Kept(places // tokens.shape[-1], chosen)
+
+
+def keep_best(values: Array) -> Kept:
+    """The K best extensions of one beam. Ties go to the earlier parent, then the lower token.
+
+    Args:
+        values: [K, V] of each hypothesis with each token. One of -inf is never kept.
+
+    Returns:
+        Their parents and tokens, each [K]. An empty place has a token beyond every vocabulary.
+    """
+    tokens = jnp.broadcast_to(jnp.arange(values.shape[-1]), values.shape)
+    return likeliest(jnp.zeros(len(values)), values, tokens)

@@ -1,9 +1,10 @@
-"""The one compiled loop behind every strategy.
+"""The one compiled loop behind every strategy: whole, as `search`, or a few steps at a time.
 
-Shapes: B contexts, I iterations of K hypotheses, L = `max_length`, N candidates.
+Shapes: B contexts, N candidates for each.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -13,12 +14,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxdial.search.beams import Ended
+from jaxdial.search.beams import Ended, stopped
 from jaxdial.search.constraints import SpecialTokens
-from jaxdial.search.rules import Rules
-from jaxdial.search.steering import Steering
-from jaxdial.search.step import USUAL_SIZES, Model, Progress, Setup, advance, begin
+from jaxdial.search.models import Model, RowModel, by_rows
+from jaxdial.search.slots import Progress, Request, Slots, new_slots
+from jaxdial.search.step import USUAL_SIZES, step
 from jaxdial.search.strategies import Processor, Strategy, checked_processors, require_strategy
+
+# The steps taken, and what they change. What is given stays outside the loop.
+_Loop = tuple[Array, Progress, Any]
 
 
 class SearchResult(NamedTuple):
@@ -42,7 +46,7 @@ class SearchResult(NamedTuple):
 
 
 def search(
-    model: Model,
+    model: Model | RowModel,
     contexts: Any,
     strategy: Strategy,
     *,
@@ -54,7 +58,8 @@ def search(
 ) -> SearchResult:
     """Search for replies to a batch of B contexts.
 
-    It compiles once per strategy and shapes, and can be called inside `jax.jit`.
+    It is `begin`, `advance` and `rank` as one program, and can be called inside `jax.jit`. That
+    compiles once for each kind of strategy and its shapes, whatever the other settings are.
 
     Args:
         model: A pytree of arrays with two methods, written for one context and one hypothesis.
@@ -77,77 +82,167 @@ def search(
     Raises:
         ValueError: If a token id is out of range, or an end token is banned.
     """
-    require_strategy(strategy)
-    ends = _token_ids(eos if isinstance(eos, Iterable) else [eos])
-    special = SpecialTokens(_token_ids([bos])[0], ends, _token_ids(banned))
-    if not ends or set(ends) & set(special.banned):
-        raise ValueError(f"there must be an end token, and none may be banned: eos={ends}")
-    if strategy.stop or strategy.banned_words:
-        raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
-    strategy.to_rules().check_lengths()
-    steering = Steering((*strategy.processors, *checked_processors(processors)))
-    # A GPU would wait for the host to choose among sizes.
-    sizes = USUAL_SIZES if jax.default_backend() == "cpu" else 1
-    result: SearchResult = run_rules(
-        model, contexts, strategy.to_rules(), special, steering, jnp.uint32(seeds), step_sizes=sizes
+    request = _request(strategy, special_tokens(bos, eos, banned), processors)
+    result: SearchResult = run(
+        model, contexts, request, jnp.uint32(seeds), step_sizes=_usual_sizes()
     )
     return result
 
 
-def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
-    tokens = tuple(tokens)
-    if not all(isinstance(token, Integral) and 0 <= token < 2**31 for token in tokens):
-        raise ValueError(f"token ids must be whole numbers from 0 up: {tokens}")
-    return tuple(map(int, tokens))
-
-
-@partial(jax.jit, static_argnames=("rules", "special", "window", "step_sizes"))
-def run_rules(
-    model: Model,
+def begin(
+    model: Model | RowModel,
     contexts: Any,
-    rules: Rules,
-    special: SpecialTokens,
-    steering: Steering,
+    strategy: Strategy,
+    *,
+    bos: int,
+    eos: int | Iterable[int],
+    banned: Iterable[int] = (),
+    seeds: ArrayLike = 0,
+    processors: Iterable[Processor] = (),
+) -> Slots:
+    """Read a batch of contexts, and return their searches before the first step.
+
+    Args:
+        model: As for `search`.
+        contexts: As for `search`.
+        strategy: As for `search`.
+        bos: As for `search`.
+        eos: As for `search`.
+        banned: As for `search`.
+        seeds: As for `search`.
+        processors: As for `search`.
+    """
+    request = _request(strategy, special_tokens(bos, eos, banned), processors)
+    slots: Slots = _begin(model, contexts, request, jnp.uint32(seeds))
+    return slots
+
+
+def advance(model: Model | RowModel, slots: Slots, steps: ArrayLike) -> Slots:
+    """Take some steps, each context from its own position. It stops early once all are done.
+
+    Args:
+        model: The one that `begin` had.
+        slots: The searches so far.
+        steps: How many at most. A new number compiles nothing.
+    """
+    advanced: Slots = _advance(model, slots, steps, _usual_sizes())
+    return advanced
+
+
+@jax.jit
+def done(slots: Slots) -> Array:
+    """Which contexts [B] have no live hypothesis left, so that `rank` has their final result.
+
+    Args:
+        slots: The searches so far.
+    """
+    return ~(slots.progress.beams.live.log_probs > -jnp.inf).any(axis=(1, 2))
+
+
+def put(slots: Slots, index: ArrayLike, joining: Slots) -> Slots:
+    """Replace one context's search by another, which goes on from its own position.
+
+    Args:
+        slots: The searches so far.
+        index: The place to fill, from 0 to B - 1.
+        joining: A batch of one, such as `begin` makes. It may differ in every setting that is no
+            shape, but has the same kind of strategy, special tokens and processors.
+
+    Raises:
+        ValueError: If `joining` does not fit, or there is no such place.
+    """
+    _require_place(slots, index)
+    same_kind = len({jax.tree.structure(slots), jax.tree.structure(joining)}) == 1
+    pairs = zip(jax.tree.leaves(slots), jax.tree.leaves(joining), strict=False)
+    if not same_kind or any(one.shape != (1, *many.shape[1:]) for many, one in pairs):
+        raise ValueError(
+            "what joins must be one context, with the same shapes, kind of strategy, special "
+            "tokens and processors as the others"
+        )
+    filled: Slots = _put(slots, index, joining)
+    return filled
+
+
+def drop(slots: Slots, index: ArrayLike) -> Slots:
+    """Give up one context's search. It is then done, with the hypotheses that had ended.
+
+    Args:
+        slots: The searches so far.
+        index: Its place, from 0 to B - 1.
+    """
+    _require_place(slots, index)
+    is_dropped = jnp.arange(len(slots.progress.position)) == index
+    beams = stopped(slots.progress.beams, is_dropped[:, None, None])
+    return slots._replace(progress=slots.progress._replace(beams=beams))
+
+
+@jax.jit
+def rank(slots: Slots) -> SearchResult:
+    """Each context's ended hypotheses so far, best first.
+
+    Args:
+        slots: The searches so far.
+    """
+    return jax.vmap(partial(_rank, filler=slots.given.request.special.eos[0]))(slots.progress)
+
+
+@partial(jax.jit, static_argnames=("window", "step_sizes"))
+def run(
+    model: Model | RowModel,
+    contexts: Any,
+    request: Request,
     seeds: Array,
     prompts: Array | None = None,
     window: int | None = None,
     step_sizes: int = USUAL_SIZES,
 ) -> SearchResult:
-    """The compiled search.
-
-    `prompts` [B, S] are the contexts' tokens, padded with `NO_TOKEN`. A reply is cut off where it
-    and its prompt have `window` tokens. The step is compiled in up to `step_sizes` sizes.
-    """
-    setup, count = Setup(model, rules, special, steering), len(jax.tree.leaves(contexts)[0])
-    prompts = jnp.zeros((count, 0), jnp.int32) if prompts is None else prompts
-    given, progress = jax.vmap(partial(begin, setup, window))(
-        contexts, jnp.broadcast_to(seeds, count), prompts
-    )
-
+    """The whole search of `new_slots`, with the step compiled in up to `step_sizes` sizes."""
+    slots = new_slots(by_rows(model), contexts, request, seeds, prompts, window)
     # Only an end token may follow `max_length` others, so nothing stays live past that step.
-    def any_live(loop: tuple[Array, Progress]) -> Array:
-        return (loop[1].beams.live.log_probs > -jnp.inf).any()
-
-    def step(loop: tuple[Array, Progress]) -> tuple[Array, Progress]:
-        length, progress = loop
-        return length + 1, advance(setup, given, progress, length, step_sizes)
-
-    _, progress = jax.lax.while_loop(any_live, step, (jnp.int32(0), progress))
-    return jax.vmap(partial(_rank, rules, special))(progress)
+    result: SearchResult = rank(_advance(model, slots, request.shape.max_length + 1, step_sizes))
+    return result
 
 
-def _rank(rules: Rules, special: SpecialTokens, progress: Progress) -> SearchResult:
+@jax.jit
+def _begin(model: Model | RowModel, contexts: Any, request: Request, seeds: Array) -> Slots:
+    return new_slots(by_rows(model), contexts, request, seeds)
+
+
+@partial(jax.jit, static_argnames="step_sizes")
+def _advance(model: Model | RowModel, slots: Slots, steps: Array, step_sizes: int) -> Slots:
+    def goes_on(loop: _Loop) -> Array:
+        taken, progress, cache = loop
+        unfinished: Array = ~done(Slots(slots.given, progress, cache))
+        return (taken < steps) & unfinished.any()
+
+    def take_step(loop: _Loop) -> _Loop:
+        taken, progress, cache = loop
+        _, progress, cache = step(by_rows(model), Slots(slots.given, progress, cache), step_sizes)
+        return taken + 1, progress, cache
+
+    first = jnp.int32(0), slots.progress, slots.cache
+    _, progress, cache = jax.lax.while_loop(goes_on, take_step, first)
+    return Slots(slots.given, progress, cache)
+
+
+@jax.jit
+def _put(slots: Slots, index: Array, joining: Slots) -> Slots:
+    filled: Slots = jax.tree.map(lambda many, one: many.at[index].set(one[0]), slots, joining)
+    return filled
+
+
+def _rank(progress: Progress, filler: int) -> SearchResult:
     """Pool the iterations' ended hypotheses, best first."""
     ended = Ended(*(field.reshape(-1, *field.shape[2:]) for field in progress.beams.ended))
     ended = _take(ended, jnp.argsort(-ended.scores, stable=True))
     valid = ended.scores > -jnp.inf
-    if rules.iterations > 1:
+    if len(progress.beams.ended_count) > 1:
         same = (ended.tokens[:, None] == ended.tokens[None]).all(axis=-1)
         valid &= ~jnp.tril(same, -1).any(axis=-1)
         valid_first = jnp.argsort(~valid, stable=True)
         ended, valid = _take(ended, valid_first), valid[valid_first]
     return SearchResult(
-        jnp.where(valid[:, None], ended.tokens, special.eos[0]),
+        jnp.where(valid[:, None], ended.tokens, filler),
         jnp.where(valid, ended.lengths, 0),
         jnp.where(valid, ended.log_probs, -jnp.inf),
         jnp.where(valid, ended.scores, -jnp.inf),
@@ -158,3 +253,38 @@ def _rank(rules: Rules, special: SpecialTokens, progress: Progress) -> SearchRes
 
 def _take(ended: Ended, order: Array) -> Ended:
     return Ended(*(field[order] for field in ended))
+
+
+def special_tokens(bos: int, eos: int | Iterable[int], banned: Iterable[int]) -> SpecialTokens:
+    """The tokens as `search` takes them, checked."""
+    ends = _token_ids(eos if isinstance(eos, Iterable) else [eos])
+    special = SpecialTokens(_token_ids([bos])[0], ends, _token_ids(banned))
+    if not ends or set(ends) & set(special.banned):
+        raise ValueError(f"there must be an end token, and none may be banned: eos={ends}")
+    return special
+
+
+def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
+    tokens = tuple(tokens)
+    if not all(isinstance(token, Integral) and 0 <= token < 2**31 for token in tokens):
+        raise ValueError(f"token ids must be whole numbers from 0 up: {tokens}")
+    return tuple(map(int, tokens))
+
+
+def _request(strategy: Strategy, special: SpecialTokens, more: Iterable[Processor]) -> Request:
+    require_strategy(strategy)
+    if strategy.stop or strategy.banned_words:
+        raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
+    processors = (*strategy.processors, *checked_processors(more))
+    return Request.of(replace(strategy, processors=processors), special)
+
+
+def _usual_sizes() -> int:
+    """A GPU would wait for the host to choose among sizes."""
+    return USUAL_SIZES if jax.default_backend() == "cpu" else 1
+
+
+def _require_place(slots: Slots, index: ArrayLike) -> None:
+    count = len(slots.progress.position)
+    if isinstance(index, Integral) and not 0 <= int(index) < count:
+        raise ValueError(f"index must be from 0 to {count - 1}: {index}")

@@ -1,18 +1,18 @@
-"""Phrase-beam's choice: each iteration is pushed away from phrases that the replies already hold.
+"""Phrase-beam's rule: each iteration is pushed away from phrases that the replies already hold.
 
 Shapes: I iterations of one hypothesis each, L tokens at most in each, V tokens in the vocabulary.
 """
 
-import math
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdial.search.beams import Beams, Kept
-from jaxdial.search.choice import Options
+from jaxdial.search.choice import Opening, Rule
 from jaxdial.search.constraints import NO_TOKEN
-from jaxdial.search.rules import Rules
+from jaxdial.search.options import Options
 from jaxdial.search.top_k import top_k
 
 _LONGEST_PHRASE = 3
@@ -20,28 +20,37 @@ _LONGEST_PHRASE = 3
 _START = -1
 
 
-def choose_new_phrases(
-    beams: Beams, options: Options, rows: Array, length: Array, rules: Rules
-) -> Kept:
-    """The iterations choose in turn, each the plausible token that is best after its penalty."""
-    totals = beams.live.log_probs[:, 0]
-    is_live = totals > -jnp.inf
+@dataclass(frozen=True)
+class NewPhrases(Rule):
+    """The iterations choose in turn, each the plausible token that is best after its penalty.
 
-    def choose_one(said: Array, i: Array) -> tuple[Array, Kept]:
-        logits, normalizer = options.allowed_logits(rows[i, 0]), options.normalizers[rows[i, 0]]
-        penalties = rules.phrase_penalty * _phrase_costs(said, said[i], length, len(logits))
-        token = top_k(_plausible(logits, rules.min_p) - penalties, 1)[1][0]
-        total = jnp.where(
-            jnp.isfinite(normalizer), totals[i] + (logits[token] - normalizer), -jnp.inf
-        )
-        # An end token joins no phrase, and so is never penalized.
-        goes_on = (total > -jnp.inf) & (token != options.end_tokens).all()
-        said = said.at[i, length].set(jnp.where(goes_on, token, NO_TOKEN), mode="drop")
-        # An iteration with no token left gives no reply, so its phrases are free again.
-        said = said.at[i].set(jnp.where(is_live[i] & (total == -jnp.inf), NO_TOKEN, said[i]))
-        return said, Kept(jnp.zeros(1, jnp.int32), token[None], total[None])
+    The state is what each has said [I, L], live or ended, with `NO_TOKEN` past its length.
+    """
 
-    return jax.lax.scan(choose_one, _said(beams, length), jnp.arange(len(rows)))[1]
+    penalty: float
+    min_p: float
+
+    def init(self, opening: Opening) -> Array:
+        return jnp.full((opening.shape.iterations, opening.shape.max_length), NO_TOKEN, jnp.int32)
+
+    def choose(
+        self, state: Array, beams: Beams, options: Options, position: Array
+    ) -> tuple[Kept, Array]:
+        is_live, rows = beams.live.log_probs[:, 0] > -jnp.inf, options.rows[:, 0]
+
+        def choose_one(said: Array, i: Array) -> tuple[Array, Array]:
+            logits = options.allowed_logits(rows[i])
+            penalties = self.penalty * _phrase_costs(said, said[i], position, len(logits))
+            token = top_k(_plausible(logits, self.min_p) - penalties, 1)[1][0]
+            possible = jnp.isfinite(logits[token] - options.normalizers[rows[i]])
+            # An end token joins no phrase, and so is never penalized.
+            goes_on = is_live[i] & (token != options.end_tokens).all()
+            own = jnp.where(goes_on & (jnp.arange(said.shape[1]) == position), token, said[i])
+            # An iteration with no token left gives no reply, so its phrases are free again.
+            return said.at[i].set(jnp.where(is_live[i] & ~possible, NO_TOKEN, own)), token
+
+        said, tokens = jax.lax.scan(choose_one, state, jnp.arange(len(rows)))
+        return Kept(jnp.zeros_like(options.rows), tokens[:, None]), said
 
 
 def _phrase_costs(said: Array, own: Array, length: Array, vocabulary: int) -> Array:
@@ -62,14 +71,4 @@ def _phrase_costs(said: Array, own: Array, length: Array, vocabulary: int) -> Ar
 
 def _plausible(logits: Array, min_p: float) -> Array:
     """Bar tokens far less likely than the best. Where the model is sure, nothing else is left."""
-    if not min_p:
-        return logits
-    return jnp.where(logits >= logits.max() + math.log(min_p), logits, -jnp.inf)
-
-
-def _said(beams: Beams, length: Array) -> Array:
-    """Each iteration's reply [I, L], live or ended, with `NO_TOKEN` past its length."""
-    is_live = beams.live.log_probs > -jnp.inf
-    tokens = jnp.where(is_live, beams.live.tokens[:, 0], beams.ended.tokens[:, 0])
-    lengths = jnp.where(is_live, length, beams.ended.lengths)
-    return jnp.where(jnp.arange(tokens.shape[-1]) < lengths, tokens, NO_TOKEN)
+    return jnp.where(logits >= logits.max() + jnp.log(min_p), logits, -jnp.inf)

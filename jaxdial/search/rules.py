@@ -1,4 +1,4 @@
-"""The rules that the engine runs. Every strategy is a preset of them."""
+"""What every search has, whichever rule chooses its tokens: its sizes, limits and penalties."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,11 @@ from jaxdial.search.settings import MAX_HYPOTHESES, checked, is_default
 
 @dataclass(frozen=True)
 class Rules:
-    """`iterations` beam searches that advance together. The defaults switch each rule off.
+    """`iterations` beam searches that advance together. The defaults switch each limit off.
 
-    The strategies document the fields that they share with this class. Of the others,
-    `returned_per_iteration` is how many ended hypotheses each iteration adds to the result, and
-    `sampling` has each iteration draw its token instead of taking the likeliest.
+    The strategies document the fields that they share with this class. `returned_per_iteration`
+    is how many ended hypotheses each iteration adds to the result. It, `max_length`, `beam_size`
+    and `iterations` are shapes, and only a change of those compiles a new program.
     """
 
     max_length: int
@@ -21,23 +21,12 @@ class Rules:
     no_repeat_ngram_size: int = 0
     min_length: int = 0
     iterations: int = 1
-    min_distance: int = 0
-    shared_prefix: int = 0
     returned_per_iteration: int = 1
-    diversity_penalty: float = 0.0
-    sampling: bool = False
-    temperature: float = 1.0
-    top_k: int = 0
-    top_p: float = 1.0
-    min_p: float = 0.0
-    seed: int = 0
-    phrase_penalty: float = 0.0
     repetition_penalty: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name != "sampling":
-                checked(name, value)
+            checked(name, value)
         # A length that was not given may yet be replaced by a model's own.
         if not is_default(self.min_length) and not is_default(self.max_length):
             self.check_lengths()

@@ -1,57 +1,96 @@
-"""Drawing each hypothesis's next token. Shapes: I samples, V tokens in the vocabulary."""
+"""The rule that draws each hypothesis's next token. Shapes: I samples, V tokens."""
+
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search.beams import Kept, Live
-from jaxdial.search.choice import Options
-from jaxdial.search.rules import Rules
+from jaxdial.search.batched import if_any
+from jaxdial.search.beams import Beams, Kept
+from jaxdial.search.choice import Opening, Rule
+from jaxdial.search.options import Options
 from jaxdial.search.top_k import top_k
 
-
-def draw(live: Live, options: Options, rows: Array, chances: Array, rules: Rules) -> Kept:
-    """Each sample takes the token at which the running total passes its chance, from [0, 1)."""
-    logits, normalizers = options.allowed_logits(rows[:, 0]), options.normalizers[rows[:, 0]]
-    weights = _weights(logits, rules)
-    totals = jnp.where(weights > 0, jnp.cumsum(weights, axis=-1), -1)
-    tokens = (totals >= chances[:, None] * totals.max(axis=-1, keepdims=True)).argmax(axis=-1)
-    chosen = logits[jnp.arange(len(tokens)), tokens]
-    log_probs = live.log_probs[:, 0] + jnp.where(
-        jnp.isfinite(normalizers), chosen - normalizers, -jnp.inf
-    )
-    return Kept(jnp.zeros_like(rows), tokens[:, None].astype(jnp.int32), log_probs[:, None])
+# Up to this k, one selection finds the k-th token. A larger one takes a pass for each bit.
+_USUAL_TOP_K = 64
 
 
-def chances_of(rules: Rules, seed: Array, length: Array) -> Array:
-    """[I]. They depend on the two seeds and the step, and so on nothing else in the batch."""
-    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(rules.seed), seed), length)
-    return jax.random.uniform(key, (rules.iterations,), jnp.float32)
+@dataclass(frozen=True)
+class Draw(Rule):
+    """Each sample takes the token at which the running total passes its random number.
 
-
-def _weights(logits: Array, rules: Rules) -> Array:
-    """Temperature, top-k, top-p, then min-p. A token that ties with the last one kept is kept."""
-    if 0 < rules.top_k < logits.shape[-1]:
-        logits = jnp.where(logits >= top_k(logits, rules.top_k)[0][:, -1:], logits, -jnp.inf)
-    weights = jnp.exp((logits - logits.max(axis=-1, keepdims=True)) / rules.temperature)
-    weights = jnp.where(logits > -jnp.inf, weights, 0)
-    if rules.top_p < 1:
-        weights = _nucleus(weights, rules.top_p)
-    # The likeliest token weighs 1.
-    return jnp.where(weights >= rules.min_p, weights, 0)
-
-
-def _nucleus(weights: Array, share: float) -> Array:
-    """The fewest heaviest tokens that hold `share` of the weight, found without sorting.
-
-    Positive floats are ordered as their bits are, so the lightest one kept is built bit by bit.
+    The state is a key made of the two seeds, so the draws depend on nothing else in the batch.
     """
-    bits, wanted = weights.view(jnp.int32), share * weights.sum(axis=-1, keepdims=True)
+
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    seed: int
+
+    def init(self, opening: Opening) -> Array:
+        return jax.random.fold_in(jax.random.key(self.seed), opening.seed)
+
+    def choose(
+        self, state: Array, beams: Beams, options: Options, position: Array
+    ) -> tuple[Kept, Array]:
+        weights = self._weights(options.allowed_logits(options.rows[:, 0]))
+        chances = jax.random.uniform(
+            jax.random.fold_in(state, position), (len(weights),), jnp.float32
+        )
+        totals = jnp.where(weights > 0, jnp.cumsum(weights, axis=-1), -1)
+        tokens = (totals >= chances[:, None] * totals.max(axis=-1, keepdims=True)).argmax(axis=-1)
+        return Kept(jnp.zeros_like(options.rows), tokens[:, None]), state
+
+    def _weights(self, logits: Array) -> Array:
+        """Temperature, top-k, top-p, then min-p. A token that ties with the last one kept stays."""
+        weights = jnp.exp((logits - logits.max(axis=-1, keepdims=True)) / self.temperature)
+        weights = jnp.where(logits > -jnp.inf, weights, 0)
+        lightest = self._lightest_of_top_k(weights)
+        lightest = jnp.maximum(lightest, self._lightest_of_top_p(weights, lightest))
+        # The likeliest token weighs 1.
+        return jnp.where(weights >= jnp.maximum(lightest, self.min_p), weights, 0)
+
+    def _lightest_of_top_k(self, weights: Array) -> Array:
+        """[I, 1], and 0 where top-k is off."""
+        k, listed = jnp.asarray(self.top_k), min(_USUAL_TOP_K, weights.shape[-1])
+
+        def selected() -> Array:
+            return jnp.where(k > 0, top_k(weights, listed)[0][:, k - 1, None], 0)
+
+        def of_any_k() -> Array:
+            counted = _lightest_needed(weights, jnp.ones_like(weights), k)
+            return jnp.where(k > 0, counted, 0)
+
+        def of_usual_k() -> Array:
+            return if_any(k > 0, selected, lambda: jnp.zeros_like(weights[:, :1]))
+
+        return if_any(k > listed, of_any_k, of_usual_k)
+
+    def _lightest_of_top_p(self, weights: Array, lightest: Array) -> Array:
+        """[I, 1] among the tokens that weigh at least `lightest`, and 0 where top-p is off."""
+        is_on = jnp.asarray(self.top_p < 1)
+
+        def nucleus() -> Array:
+            left = jnp.where(weights >= lightest, weights, 0)
+            wanted = self.top_p * left.sum(axis=-1, keepdims=True)
+            return jnp.where(is_on, _lightest_needed(left, left, wanted), 0)
+
+        return if_any(is_on, nucleus, lambda: jnp.zeros_like(lightest))
+
+
+def _lightest_needed(weights: Array, amounts: Array, wanted: Array) -> Array:
+    """The weight [I, 1] down to which tokens must be taken for their `amounts` to reach `wanted`.
+
+    Positive floats are ordered as their bits are, so it is built bit by bit, without sorting.
+    """
+    bits = weights.view(jnp.int32)
 
     def refine(step: Array, least: Array) -> Array:
         raised = least | (jnp.int32(1 << 29) >> step.astype(jnp.int32))
-        held = jnp.where(bits >= raised, weights, 0).sum(axis=-1, keepdims=True)
+        held = jnp.where(bits >= raised, amounts, 0).sum(axis=-1, keepdims=True)
         return jnp.where(held >= wanted, raised, least)
 
-    least = jax.lax.fori_loop(0, 30, refine, jnp.zeros(wanted.shape, jnp.int32))
-    return jnp.where(bits >= least, weights, 0)
+    least: Array = jax.lax.fori_loop(0, 30, refine, jnp.zeros_like(bits[:, :1]))
+    return least.view(jnp.float32)

@@ -1,34 +1,34 @@
-"""What changes the choice of tokens besides the strategy: processors, penalties and strings.
+"""What changes the choice of tokens besides the rule: processors, a penalty and strings.
 
-A hypothesis keeps the model's own log-probability. What steering adds or takes off is summed
-apart, as its offset, and counts only in the choice of extensions.
+A hypothesis keeps the model's own log-probability. The steered one is summed apart, and counts
+only in the choice of extensions.
 
 Shapes: M rows, L tokens at most in each, V tokens in the vocabulary, S tokens in a prompt.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
+from jaxdial.search.batched import batch_max
+from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.patterns import Patterns
-from jaxdial.search.rules import Rules
 from jaxdial.search.strategies import Processor
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Steering:
-    """Users' `processors`, strings that end a reply, and words that it may not hold."""
+    """Users' `processors`, a penalty, strings that end a reply, and words that it may not hold."""
 
-    processors: tuple[Processor, ...] = field(default=(), metadata={"static": True})
-    stop: Patterns | None = None
-    banned_words: Patterns | None = None
-
-    def changes_logits(self, rules: Rules) -> bool:
-        return bool(self.processors) or rules.repetition_penalty != 1
+    processors: tuple[Processor, ...] = field(metadata={"static": True})
+    repetition_penalty: Any
+    stop: Patterns | None
+    banned_words: Patterns | None
 
     def stopped(self, tokens: Array, length: Array) -> Array:
         """Which hypotheses [M, L] have just completed a stop string."""
@@ -42,19 +42,47 @@ class Steering:
             return jnp.zeros((len(tokens), 0), jnp.int32)
         return jax.vmap(self.banned_words.completing, (0, None))(tokens, length)
 
-    def process(
-        self, logits: Array, tokens: Array, length: Array, prompt: Array, rules: Rules
-    ) -> Array:
-        """One hypothesis's logits [V] after the repetition penalty and each processor."""
+    def process(self, logits: Array, tokens: Array, length: Array) -> Array:
+        """The logits [M, V] of hypotheses [M, L] after each processor. None can lift a -inf."""
         changed = logits
-        if rules.repetition_penalty != 1:
-            own = jnp.where(jnp.arange(len(tokens)) < length, tokens, NO_TOKEN)
-            changed = _penalize_repeats(
-                changed, jnp.concatenate([prompt, own]), rules.repetition_penalty
-            )
         for processor in self.processors:
-            changed = _checked(processor, processor(changed, tokens, length), logits.shape)
+            changed = jax.vmap(partial(_apply, processor), (0, 0, None))(changed, tokens, length)
         return jnp.where(logits == -jnp.inf, -jnp.inf, changed)
+
+
+class Repeats(NamedTuple):
+    """Keskar et al. (2019): a seen token's logit is divided, or if it is negative multiplied."""
+
+    prompt: Array  # [S]
+    replies: Array  # [M, L] with NO_TOKEN past their length
+    penalties: Array  # [M]
+
+    def penalize(self, logits: Array, normalizers: Array) -> tuple[Array, Array]:
+        """The logits [M, V] after the penalty, and their new normalizers [M].
+
+        Most searches have no penalty, and must not pay for a copy. So this is a loop of one turn
+        or none, which changes the logits in place, and `restored` undoes it for the few kept.
+        """
+
+        def turn(_: Array, before: tuple[Array, Array]) -> tuple[Array, Array]:
+            in_prompt = jnp.zeros(logits.shape[-1], bool).at[self.prompt].set(True, mode="drop")
+            seen = jax.vmap(lambda reply: in_prompt.at[reply].set(True, mode="drop"))(self.replies)
+            changed = _scaled(before[0], jnp.where(seen, self.penalties[:, None], 1))
+            return changed, jax.nn.logsumexp(changed, axis=-1)
+
+        turns = batch_max((self.penalties != 1).any()).astype(jnp.int32)
+        penalized: tuple[Array, Array] = jax.lax.fori_loop(0, turns, turn, (logits, normalizers))
+        return penalized
+
+    def restored(self, logits: Array, rows: Array, tokens: Array) -> Array:
+        """The logits [...] that `tokens` [...] had in `rows` [...] before the penalty."""
+        seen = (tokens[..., None] == self.prompt).any(axis=-1)
+        seen |= (tokens[..., None] == self.replies[rows]).any(axis=-1)
+        return _scaled(logits, jnp.where(seen, 1 / self.penalties[rows], 1))
+
+
+def _scaled(logits: Array, penalties: Array) -> Array:
+    return jnp.where(logits < 0, logits * penalties, logits / penalties)
 
 
 def end_at_no_cost(logits: Array, stopped: Array, special: SpecialTokens) -> Array:
@@ -71,14 +99,9 @@ def normalizers_of(changed: Array, logits: Array) -> Array:
     return jax.nn.logsumexp(jnp.where(changed == -jnp.inf, logits, changed), axis=-1)
 
 
-def _penalize_repeats(logits: Array, seen: Array, penalty: float) -> Array:
-    """Keskar et al. (2019): a seen token's logit is divided, or if it is negative multiplied."""
-    is_seen = jnp.zeros(len(logits), bool).at[seen].set(True, mode="drop")
-    return jnp.where(is_seen, jnp.where(logits < 0, logits * penalty, logits / penalty), logits)
-
-
-def _checked(processor: Processor, logits: Array, shape: tuple[int, ...]) -> Array:
-    if getattr(logits, "shape", None) != shape:
+def _apply(processor: Processor, logits: Array, tokens: Array, length: Array) -> Array:
+    changed: Array = processor(logits, tokens, length)
+    if getattr(changed, "shape", None) != logits.shape:
         name = getattr(processor, "__name__", repr(processor))
-        raise ValueError(f"the processor {name} must return logits of the shape {shape}")
-    return logits.astype(jnp.float32)
+        raise ValueError(f"the processor {name} must return logits of the shape {logits.shape}")
+    return changed.astype(jnp.float32)

@@ -1,250 +1,202 @@
-"""One step of the search: one model call, on as few rows as will do.
+"""One step of a batch of searches: one model call, on as few rows as will do.
 
-Dead hypotheses need no row, and while the iterations are still identical they share the first
-one's rows. Compiled shapes are fixed, so the step comes in a few sizes and the smallest that
-holds every context's rows is run.
+Compiled shapes are fixed, so the step comes in a few sizes, and the smallest that holds every
+context's rows is run. Each size has only the work on logits, since all of it is compiled again.
 
-Shapes, for one context: I iterations of K hypotheses, M rows computed, V tokens.
+Shapes, for one context: I iterations of K hypotheses, M rows computed, V tokens in the vocabulary.
 """
 
 import math
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.nn import logsumexp
 
-from jaxdial.search import cache, constraints, sampling
-from jaxdial.search.beams import Beams, Kept, extend, gather, initial_beams
-from jaxdial.search.choice import (
-    Options,
-    choose_diversely,
-    choose_freely,
-    choose_in_order,
-    options_for,
+from jaxdial.search import constraints
+from jaxdial.search.beams import (
+    Extensions,
+    Kept,
+    Shape,
+    cannot_improve,
+    extend,
+    gather,
+    stopped,
+    written,
 )
-from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
-from jaxdial.search.phrases import choose_new_phrases
-from jaxdial.search.rules import Rules
-from jaxdial.search.steering import Steering, end_at_no_cost, normalizers_of
+from jaxdial.search.models import RowModel
+from jaxdial.search.options import Options
+from jaxdial.search.rows import Rows, assign_rows
+from jaxdial.search.slots import Given, Progress, Slots
+from jaxdial.search.steering import Repeats, end_at_no_cost, normalizers_of
+from jaxdial.search.top_k import whole_blocks
 
 # Each size is compiled, and below some 16 rows a product's time hardly falls.
 USUAL_SIZES, _SMALLEST_SIZE = 4, 16
 
 
-class Model(Protocol):
-    """A pytree of arrays with two methods, written for one context and one hypothesis."""
+class _Logits(NamedTuple):
+    values: Array
+    normalizers: Array
 
-    def start(self, context: Any, max_length: int, /) -> tuple[Any, Any]:
-        """Return (memory, state). All hypotheses share the memory; each has its own state."""
-
-    def step(self, memory: Any, state: Any, token: Array, position: Array, /) -> tuple[Array, Any]:
-        """Return (logits, state). The first call gets `bos` at position 0."""
-
-
-class Setup(NamedTuple):
-    """What is the same for every context and step."""
-
-    model: Model
-    rules: Rules
-    special: SpecialTokens
-    steering: Steering
+    def of(self, rows: Array, tokens: Array) -> "_Logits":
+        """Of one token in each of `rows`. One outside the vocabulary gets -inf."""
+        values = self.values.at[rows, tokens].get(
+            mode="fill", fill_value=-math.inf, wrap_negative_indices=False
+        )
+        return _Logits(values, self.normalizers[rows])
 
 
-class Given(NamedTuple):
-    """What is the same for every step of one context."""
+class _Choice(NamedTuple):
+    """What a rule kept. `steered` and `own` are [I, K], for the kept tokens alone."""
 
-    memory: Any  # the model's
-    seed: Array
-    prompt: Array  # [S] its tokens as far as they are known, padded with NO_TOKEN
-    longest: Array  # the length at which its replies are cut off
-
-
-class Progress(NamedTuple):
-    """One context's share of the loop's state."""
-
-    beams: Beams
-    states: Any  # the model's, with a leading axis [I × K], in the order of the last step's rows
-    cache: Array | None  # see `cache.py`
-    parent_rows: Array  # [I, K] each hypothesis's place in `states`
-    last_tokens: Array  # [I, K]
-    offsets: Array  # [I, K] see `steering.py`
-    saw_nan: Array
-
-
-class _Variant(NamedTuple):
-    size: int
-    in_order: bool
-
-
-class _Outcome(NamedTuple):
     kept: Kept
-    offsets: Array
-    states: Any
-    entries: Array | None
+    state: Any  # the rule's
+    steered: _Logits
+    own: _Logits  # before any processor, but its values still have the repetition penalty
     saw_nan: Array
 
 
-def begin(
-    setup: Setup, window: int | None, context: Any, seed: Array, prompt: Array
-) -> tuple[Given, Progress]:
-    """What is given for one context, and its progress before the first step."""
-    model, rules, special, _ = setup
-    memory, state = model.start(context, rules.max_length)
-    state, blank = cache.first_state(model, state, rules.hypotheses)
-    states = jax.tree.map(lambda x: jnp.broadcast_to(x, (rules.hypotheses, *jnp.shape(x))), state)
-    shape = rules.iterations, rules.beam_size
-    progress = Progress(
-        initial_beams(rules, special),
-        states,
-        blank,
-        parent_rows=jnp.zeros(shape, jnp.int32),
-        last_tokens=jnp.full(shape, special.bos, jnp.int32),
-        offsets=jnp.zeros(shape, jnp.float32),
-        saw_nan=jnp.bool(False),
-    )
-    longest = jnp.int32(rules.max_length)
-    if window is not None:
-        longest = jnp.minimum(longest, window - (prompt != NO_TOKEN).sum(dtype=jnp.int32))
-    return Given(memory, seed, prompt, longest), progress
+def step(model: RowModel, slots: Slots, most_sizes: int) -> Slots:
+    """Extend each context's hypotheses by one token. Those that are done stay as they are."""
+    given, progress, cache = slots
+    sizes = _sizes(given.request.shape, most_sizes)
+    read, rows = jax.vmap(partial(assign_rows, compact=len(sizes) > 1))(given.request, progress)
+    fits = rows.needed.sum(axis=-1).max(initial=0) <= jnp.array(sizes)
+    branches = [partial(_run, model, slots, read, rows, size) for size in sizes]
+    choice, entries = jax.lax.switch(fits.argmax(), branches)
+    cache = model.store(cache, entries, progress.position)
+    return Slots(given, jax.vmap(_moved_on)(given, progress, read, rows, choice), cache)
 
 
-def advance(setup: Setup, given: Given, progress: Progress, length: Array, sizes: int) -> Progress:
-    """Extend the hypotheses of a batch of contexts by one token, in one of `sizes` sizes."""
-    _, rules, special, _ = setup
-    needed, rows = jax.vmap(partial(_assign_rows, rules, length))(progress.beams.live.log_probs)
-    variants = _variants(rules, sizes)
-    in_order = (length >= rules.shared_prefix) & ~constraints.far_enough_apart(length, rules)
-    most_rows = needed.sum(axis=-1).max(initial=0)
-    fits = jnp.array([(most_rows <= v.size) & (in_order == v.in_order) for v in variants])
-    branches = [jax.vmap(partial(_run, setup, length, variant)) for variant in variants]
-    outcome = jax.lax.switch(fits.argmax(), branches, given, progress, needed, rows)
-    kept = outcome.kept
-    extend_each = jax.vmap(partial(extend, length=length, rules=rules, special=special))
-    return Progress(
-        extend_each(progress.beams, kept),
-        outcome.states,
-        cache.write_entries(progress.cache, outcome.entries, length),
-        jax.vmap(gather)(rows, kept.parents),
-        jnp.where(kept.log_probs > -jnp.inf, kept.tokens, special.bos),
-        outcome.offsets,
-        progress.saw_nan | outcome.saw_nan,
+def _sizes(shape: Shape, most: int) -> list[int]:
+    """The numbers of rows that the step is compiled for, smaller ones first."""
+    count = min(most, max(1, shape.hypotheses // _SMALLEST_SIZE))
+    sizes = {math.ceil(shape.hypotheses * part / count) for part in range(1, count + 1)}
+    if most > 1 and shape.beam_size > 1:  # all iterations begin as one beam
+        sizes.add(shape.beam_size)
+    return sorted(sizes)
+
+
+def _run(model: RowModel, slots: Slots, read: Array, rows: Rows, size: int) -> tuple[_Choice, Any]:
+    """Run the model on the first `size` rows of each context, and let the rule choose."""
+    given, progress, cache = slots
+    rows = Rows(*(part[:, :size] for part in rows))
+    logits, entries = model.step_rows(
+        given.memory, cache, rows.paths, rows.last_tokens, progress.position
     )
 
+    def filled_up(leaf: Array) -> Array:
+        """Every size of step must return the same shapes."""
+        missing = given.request.shape.hypotheses - size
+        return jnp.pad(leaf, [(0, 0), (0, missing)] + [(0, 0)] * (leaf.ndim - 2))
 
-def _variants(rules: Rules, sizes: int) -> list[_Variant]:
-    """Every kind of step that these rules can call for, smaller ones first."""
-    count = min(sizes, max(1, rules.hypotheses // _SMALLEST_SIZE))
-    free = [math.ceil(rules.hypotheses * part / count) for part in range(1, count + 1)]
-    # The order matters for ε steps. In the first of them the iterations still share their rows.
-    ordered = [rules.beam_size, rules.hypotheses][: rules.min_distance][-sizes:]
-    return [_Variant(size, False) for size in free] + [_Variant(size, True) for size in ordered]
-
-
-def _assign_rows(rules: Rules, length: Array, log_probs: Array) -> tuple[Array, Array]:
-    """Which hypotheses [I × K] need a row of their own, and the row [I, K] that each reads."""
-    repeats = (length <= rules.shared_prefix) & (jnp.arange(rules.iterations) > 0)[:, None]
-    needed = ((log_probs > -jnp.inf) & ~repeats).ravel()
-    rows = jnp.maximum(jnp.cumsum(needed, dtype=jnp.int32) - 1, 0).reshape(log_probs.shape)
-    return needed, jnp.where(repeats, rows[0], rows)
+    choice = jax.vmap(_choose)(given, progress, read, rows, logits.astype(jnp.float32))
+    return choice, jax.tree.map(filled_up, entries)
 
 
-def _run(
-    setup: Setup,
-    length: Array,
-    variant: _Variant,
-    given: Given,
-    progress: Progress,
-    needed: Array,
-    rows: Array,
-) -> _Outcome:
-    """Run the model on one context's rows, and choose the extensions to keep."""
-    owners = jnp.argsort(~needed, stable=True)[: variant.size]
-    parent_rows = progress.parent_rows.ravel()[owners]
-    logits, states, entries = cache.step_rows(
-        setup.model,
-        given.memory,
-        progress.cache,
-        jax.tree.map(lambda leaf: leaf[parent_rows], progress.states),
-        progress.last_tokens.ravel()[owners],
-        length,
-    )
-    _check_vocabulary(logits, setup.special)
-    tokens = progress.beams.live.tokens.reshape(-1, setup.rules.max_length)[owners]
-    own, steered = _options(setup, given, tokens, logits.astype(jnp.float32), length)
-    choose = partial(_choose, setup.rules, variant, given, rows, length)
-    if steered is None:
-        kept, offsets, steered = choose(progress.beams, own), progress.offsets, own
-    else:
-        live = progress.beams.live
-        with_offsets = live._replace(log_probs=live.log_probs + progress.offsets)
-        kept = choose(progress.beams._replace(live=with_offsets), steered)
-        kept, offsets = _split_off_offsets(kept, live.log_probs, own, rows)
-    states = jax.tree.map(lambda old, new: old.at[: variant.size].set(new), progress.states, states)
+def _choose(given: Given, progress: Progress, read: Array, rows: Rows, logits: Array) -> _Choice:
+    """One context's choice, from the logits [M, V] of its rows."""
+    request, length = given.request, progress.position
+    steered, own = _steer(given, length, rows, logits)
+    ends = jnp.array(sorted(set(request.special.eos)), jnp.int32)
+    options = Options(*steered, read, ends, length >= request.limits.longest, logits.shape[-1])
+    kept, state = request.rule.choose(progress.state, progress.beams, options, length)
+    kept = _checked(kept, request.shape)
+    parents = gather(read, kept.parents)
     broken = ~(own.normalizers < jnp.inf) | ~(steered.normalizers < jnp.inf)
-    return _Outcome(kept, offsets, states, entries, (needed[owners] & broken).any())
-
-
-def _options(
-    setup: Setup, given: Given, tokens: Array, logits: Array, length: Array
-) -> tuple[Options, Options | None]:
-    """What can follow hypotheses [M, L]: by the model's own logits, and by any steered ones."""
-    _, rules, special, steering = setup
-    stopped = steering.stopped(tokens, length)
-    if steering.stop is not None:
-        logits = end_at_no_cost(logits, stopped, special)
-    barred = jnp.hstack(
-        [
-            constraints.barred_tokens(tokens, length, rules, special),
-            steering.barred_tokens(tokens, length),
-        ]
+    return _Choice(
+        kept,
+        state,
+        steered.of(parents, kept.tokens),
+        own.of(parents, kept.tokens),
+        (rows.needed & broken).any(),
     )
-    must_end = length == given.longest
-    own = options_for(logits, barred, special, must_end)
-    if not steering.changes_logits(rules):
-        return own, None
-    process = partial(steering.process, length=length, prompt=given.prompt, rules=rules)
-    # A reply that is over gets its end token, whatever a processor says.
-    changed = jnp.where((stopped | must_end)[:, None], logits, jax.vmap(process)(logits, tokens))
-    steered = options_for(changed, barred, special, must_end)
-    return own, steered._replace(normalizers=normalizers_of(changed, logits))
 
 
-def _split_off_offsets(kept: Kept, parents: Array, own: Options, rows: Array) -> tuple[Kept, Array]:
-    """Extensions that were kept for their steered totals: (with the model's own, the offsets)."""
-    row = gather(rows, kept.parents)
-    totals = gather(parents, kept.parents) + (own.logits[row, kept.tokens] - own.normalizers[row])
-    real = kept.log_probs > -jnp.inf
-    offsets = jnp.where(real, kept.log_probs - totals, 0)
-    return kept._replace(log_probs=jnp.where(real, totals, -jnp.inf)), offsets
+def _steer(given: Given, length: Array, rows: Rows, logits: Array) -> tuple[_Logits, _Logits]:
+    """The logits [M, V] after all steering and bars, and those that `_Choice.own` comes from."""
+    steering, vocabulary = given.request.steering, logits.shape[-1]
+    if steering.stop is not None:
+        logits = end_at_no_cost(logits, rows.has_stopped, given.request.special)
+    logits = whole_blocks(logits)
+    # The softmax covers the whole vocabulary, whatever is barred. The barrier has it read the
+    # logits first, so that what follows can write into them and needs no copy.
+    logits, own_normalizers = jax.lax.optimization_barrier((logits, logsumexp(logits, axis=-1)))
+    logits, normalizers = _repeats(given, length, rows).penalize(logits, own_normalizers)
+    if not steering.processors:
+        allowed = constraints.bar(logits, rows.barred)
+        return _Logits(allowed, normalizers), _Logits(allowed, own_normalizers)
+    changed = whole_blocks(steering.process(logits[:, :vocabulary], rows.tokens, length))
+    changed = jnp.where(_is_over(given, length, rows)[:, None], logits, changed)
+    steered = _Logits(constraints.bar(changed, rows.barred), normalizers_of(changed, logits))
+    return steered, _Logits(logits, own_normalizers)
 
 
-def _choose(
-    rules: Rules,
-    variant: _Variant,
-    given: Given,
-    rows: Array,
-    length: Array,
-    beams: Beams,
-    options: Options,
-) -> Kept:
-    live = beams.live
-    if rules.sampling:
-        chances = sampling.chances_of(rules, given.seed, length)
-        return sampling.draw(live, options, rows, chances, rules)
-    if rules.phrase_penalty:
-        return choose_new_phrases(beams, options, rows, length, rules)
-    if rules.diversity_penalty:
-        return choose_diversely(live, options, rows, rules.diversity_penalty)
-    if variant.in_order:
-        return choose_in_order(live, options, rows, constraints.required_distance(length, rules))
-    return choose_freely(live, options, rows)
+def _is_over(given: Given, length: Array, rows: Rows) -> Array:
+    """The rows [M] that get their end token, whatever a penalty or a processor says."""
+    is_over: Array = rows.has_stopped | (length >= given.request.limits.longest)
+    return is_over
 
 
-def _check_vocabulary(logits: Array, special: SpecialTokens) -> None:
-    if logits.ndim != 2:
-        raise ValueError(f"step must return one vector of logits, not shape {logits.shape[1:]}")
-    highest = max(special.bos, *special.eos, *special.banned)
-    if highest >= logits.shape[-1]:
-        raise ValueError(f"token id {highest} is outside the model's {logits.shape[-1]} tokens")
+def _repeats(given: Given, length: Array, rows: Rows) -> Repeats:
+    is_written = jnp.arange(rows.tokens.shape[-1]) < length
+    penalty = given.request.steering.repetition_penalty
+    return Repeats(
+        given.prompt,
+        jnp.where(is_written, rows.tokens, constraints.NO_TOKEN),
+        jnp.where(_is_over(given, length, rows), 1, penalty),
+    )
+
+
+def _checked(kept: Kept, shape: Shape) -> Kept:
+    places = shape.iterations, shape.beam_size
+    if [jnp.shape(part) for part in kept] != [places, places]:
+        raise ValueError(f"a rule must keep parents and tokens of the shape {places}")
+    return Kept(*(jnp.asarray(part, jnp.int32) for part in kept))
+
+
+def _extensions(
+    given: Given, progress: Progress, parent_rows: Array, rows: Rows, choice: _Choice
+) -> Extensions:
+    """What was kept, with its log-probabilities. What was no option leaves an empty place."""
+    (parents, tokens), live, length = choice.kept, progress.beams.live, progress.position
+    own_logits = _repeats(given, length, rows).restored(choice.own.values, parent_rows, tokens)
+    own = gather(live.own_log_probs, parents) + (own_logits - choice.own.normalizers)
+    steered = gather(live.log_probs, parents) + (choice.steered.values - choice.steered.normalizers)
+    ends = given.request.special.is_end(tokens)
+    real = jnp.isfinite(steered) & jnp.isfinite(own)
+    real &= ends | (length < given.request.limits.longest)
+    return Extensions(
+        parents,
+        jnp.where(real, tokens, given.request.special.eos[0]),
+        real & ends,
+        jnp.where(real, steered, -jnp.inf),
+        jnp.where(real, own, -jnp.inf),
+    )
+
+
+def _moved_on(
+    given: Given, progress: Progress, read: Array, rows: Rows, choice: _Choice
+) -> Progress:
+    """One context's progress after its step."""
+    rule, limits, length = given.request.rule, given.request.limits, progress.position
+    parent_rows, prefixes, overlaps, paths = (
+        gather(values, choice.kept.parents)
+        for values in (read, progress.beams.live.tokens, progress.overlaps, progress.paths)
+    )
+    new = _extensions(given, progress, parent_rows, rows, choice)
+    beams = extend(progress.beams, new, length, limits.length_penalty)
+    has_result = cannot_improve(beams, limits.longest, limits.length_penalty)
+    over = has_result & rule.settled(choice.state, beams, length + 1)
+    over |= beams.ended_count >= limits.n_best
+    return Progress(
+        length + rows.needed.any(),
+        stopped(beams, over[:, None]),
+        choice.state,
+        written(paths, length, parent_rows),
+        constraints.extended_overlaps(prefixes, overlaps, new.tokens),
+        progress.saw_nan | choice.saw_nan,
+    )

@@ -1,17 +1,21 @@
-"""The named strategies. Each is a frozen dataclass of settings, and a preset of the engine's rules.
+"""The named strategies. Each is a frozen dataclass of settings, with the rule that it chooses by.
 
 A new one is a class here and an entry in `STRATEGIES`. Its name, its flags and their help, its
-keys in `study.toml` and its part of a signature all follow from the class and its docstring.
+keys in `study.toml` and its part of a signature all follow from the class and its docstring. The
+rules need JAX, and so are imported only when a search is about to run.
 """
 
 import inspect
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from jaxdial.search.rules import Rules
-from jaxdial.search.settings import STRING_SETTINGS, checked, default, is_default
+from jaxdial.search.settings import checked, default, is_default
+
+if TYPE_CHECKING:
+    from jaxdial.search.choice import Rule
 
 # (logits [V], one hypothesis's tokens [L], how many of them it has) to logits [V]
 Processor = Callable[[Any, Any, Any], Any]
@@ -74,12 +78,18 @@ class Strategy:
         return replace(self, **{name: default(defaults[name]) for name in open_names})
 
     def to_rules(self) -> Rules:
-        """What the engine runs for this strategy. By default, each setting is the rule so named."""
-        return Rules(**self._numbers())
+        """The sizes and limits of its search. By default, its settings of the same names."""
+        return Rules(**self._shared())
 
-    def _numbers(self) -> dict[str, Any]:
-        """The settings that the engine reads. Those in words need a model's tokenizer first."""
-        return {name: x for name, x in self.settings.items() if name not in STRING_SETTINGS}
+    def rule(self) -> "Rule":
+        """What chooses the extensions to keep. By default, each beam keeps its likeliest."""
+        from jaxdial.search.choice import Likeliest
+
+        return Likeliest()
+
+    def _shared(self) -> dict[str, Any]:
+        names = {setting.name for setting in fields(Rules)}
+        return {name: value for name, value in self.settings.items() if name in names}
 
 
 def checked_processors(given: Any) -> tuple[Processor, ...]:
@@ -134,7 +144,7 @@ class Beam(_BeamSettings):
     name: ClassVar[str] = "beam"
 
     def to_rules(self) -> Rules:
-        return Rules(**self._numbers(), returned_per_iteration=self.n_best)
+        return Rules(**self._shared(), returned_per_iteration=self.n_best)
 
 
 @dataclass(frozen=True)
@@ -166,6 +176,11 @@ class IterativeBeam(_BeamSettings):
     min_distance: int = default(1)
     shared_prefix: int = default(1)
 
+    def rule(self) -> "Rule":
+        from jaxdial.search.iterative import KeepApart
+
+        return KeepApart(self.min_distance, self.shared_prefix)
+
 
 @dataclass(frozen=True)
 class DiverseBeam(_BeamSettings):
@@ -194,7 +209,15 @@ class DiverseBeam(_BeamSettings):
     diversity_penalty: float = default(0.5)
 
     def to_rules(self) -> Rules:
-        return _with_iterations(self._numbers(), "groups")
+        try:
+            return Rules(**self._shared(), iterations=self.groups)
+        except ValueError as error:
+            raise ValueError(str(error).replace("iterations", "groups")) from None
+
+    def rule(self) -> "Rule":
+        from jaxdial.search.diverse import PenalizeTaken
+
+        return PenalizeTaken(float(self.diversity_penalty))
 
 
 @dataclass(frozen=True)
@@ -231,7 +254,14 @@ class Sample(Strategy):
     min_p: float = default(0.0)
 
     def to_rules(self) -> Rules:
-        return _with_iterations(self._numbers() | {"sampling": True}, "samples")
+        return Rules(**self._shared(), iterations=self.samples)
+
+    def rule(self) -> "Rule":
+        from jaxdial.search.sampling import Draw
+
+        return Draw(
+            float(self.temperature), self.top_k, float(self.top_p), float(self.min_p), self.seed
+        )
 
 
 @dataclass(frozen=True)
@@ -267,13 +297,10 @@ class PhraseBeam(Strategy):
     min_length: int = default(1)
     max_length: int = default(256)
 
+    def rule(self) -> "Rule":
+        from jaxdial.search.phrases import NewPhrases
 
-def _with_iterations(settings: dict[str, Any], own_name: str) -> Rules:
-    """The rules of a strategy that has its own name for the iterations, also in its errors."""
-    try:
-        return Rules(iterations=settings.pop(own_name), **settings)
-    except ValueError as error:
-        raise ValueError(str(error).replace("iterations", own_name)) from None
+        return NewPhrases(float(self.phrase_penalty), float(self.min_p))
 
 
 STRATEGIES: dict[str, type[Strategy]] = {

@@ -79,14 +79,14 @@ def test_no_control_token_stands_inside_a_reply_so_ended_ones_are_not_extended(b
         return logits.at[np.array(NEVER_IN_A_REPLY)].add(50)
 
     reply = bot.reply(HISTORIES[3], strategy=Beam(), processors=[loves_control_tokens])
-    ids = bot._decoder.model.vocabulary.ids
+    ids = bot.decoder.model.vocabulary.ids
     used = {ids[word] for candidate in reply.candidates for word in candidate.text.split()}
     assert used
     assert used.isdisjoint({END, *NEVER_IN_A_REPLY})
 
 
 def test_a_fully_blocked_search_returns_nothing(bot):
-    network, vocabulary = bot._decoder.stepper, bot._decoder.model.vocabulary
+    network, vocabulary = bot.decoder.stepper, bot.decoder.model.vocabulary
     allowed = {END, *vocabulary.encode("hi there")}
     banned = [token for token in range(len(vocabulary)) if token not in allowed]
     context = pad([encode_context(vocabulary, ["hi"], [], 32)], 1, 32)

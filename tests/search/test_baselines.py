@@ -2,12 +2,12 @@
 
 from collections import Counter
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from jaxdial.search import DiverseBeam, Sample, search
-from jaxdial.search.sampling import chances_of
 from tests.search.sequential import sequential_samples
 from tests.search.table_model import TableModel, assert_candidates
 from tests.search.test_engine import BOS, EOS, assert_like_sequential, random_table
@@ -42,7 +42,9 @@ def test_sampling_agrees_with_the_sequential_one_whatever_the_batch(strategy):
     model = TableModel(jnp.asarray(table))
     found = search(model, jnp.arange(4), strategy, bos=BOS, eos=(1, 3), banned=(0,), seeds=seeds)
     for context, seed in enumerate(np.uint32(seeds)):
-        chances = [chances_of(strategy.to_rules(), seed, step).tolist() for step in range(8)]
+        key = jax.random.fold_in(jax.random.key(strategy.seed), seed)
+        keys = (jax.random.fold_in(key, step) for step in range(8))
+        chances = [jax.random.uniform(key, [strategy.samples]).tolist() for key in keys]
         expected = sequential_samples(model.plain(context, BOS), strategy, (1, 3), (0,), chances)
         assert_candidates(found, context, expected, 1)
 

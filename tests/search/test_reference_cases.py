@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import jax.numpy as jnp
 
@@ -7,8 +8,8 @@ from jaxdial.search.strategies import STRATEGIES
 from tests.search.table_model import TableModel, assert_candidates
 
 
-def test_every_reference_case(reference_data, subtests):
-    reference = json.loads((reference_data / "search_cases.json").read_text())
+def test_every_reference_case(subtests):
+    reference = json.loads(Path(__file__).with_name("search_cases.json").read_text())
     bos, eos = reference["bos"], reference["eos"]
     assert reference["cases"]
     for number, case in enumerate(reference["cases"]):

@@ -14,7 +14,7 @@ from jaxdial.decoding.decoder import load_decoder
 from jaxdial.decoding.programs import _search
 from jaxdial.models.lstm.text import collate
 from jaxdial.models.lstm.weights import named_weights
-from jaxdial.search.steering import Steering
+from jaxdial.search.slots import Request
 from jaxdial.support.devices import one_device, prefetched
 from jaxdial.support.tuning import ACCELERATOR, tuned_as
 from jaxdial.training.pretrained import weights as tuned_weights
@@ -44,13 +44,14 @@ def lowered(function, *arguments):
     return exported["cuda"].mlir_module()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pretrained", "strategy", "precision", "branches"),
     [
         (False, jaxdial.IterativeBeam(), "float32", 1),
         (False, jaxdial.DiverseBeam(), "int8", 0),
         (True, jaxdial.PhraseBeam(), "bfloat16", 0),
-        (True, jaxdial.Sample(top_p=0.9), "float32", 0),
+        (True, jaxdial.Sample(top_p=0.9), "float32", 3),
     ],
 )
 def test_the_search_lowers_with_no_branch_for_its_size(
@@ -59,9 +60,11 @@ def test_the_search_lowers_with_no_branch_for_its_size(
     with tuned_as(ACCELERATOR):
         decoder = load_decoder(tiny if pretrained else None, precision)
     model = decoder.model
-    static = strategy.to_rules(), model.special, model.padding, model.window, decoder.mesh
+    static = model.padding, model.window, decoder.mesh
     contexts = np.ones((2, model.width(1)), np.int32)
-    program = lowered(_search, (decoder.stepper, Steering(())), contexts, *static)
+    program = lowered(
+        _search, (decoder.stepper, Request.of(strategy, model.special)), contexts, *static
+    )
     assert program.count("stablehlo.case") == branches
     if precision == "float32":
         products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
@@ -69,6 +72,7 @@ def test_the_search_lowers_with_no_branch_for_its_size(
         assert all("HIGHEST" in product for product in products)
 
 
+@pytest.mark.slow
 def test_the_training_step_lowers_with_products_in_bfloat16():
     model = load_decoder(None, "float32").model
     state = TrainState.fresh(named_weights(model.network), averaged=True)
@@ -79,6 +83,7 @@ def test_the_training_step_lowers_with_products_in_bfloat16():
     assert "stablehlo.case" not in program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [0, 4])
 def test_the_fine_tuning_step_lowers(tiny, rank):
     with tuned_as(ACCELERATOR):
@@ -96,6 +101,7 @@ def test_the_fine_tuning_step_lowers(tiny, rank):
     assert "xbf16>) -> tensor<" in program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

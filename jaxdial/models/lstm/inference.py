@@ -1,6 +1,6 @@
-"""The encoder-decoder laid out for decoding, with the `start` and `step` that the search calls.
+"""The encoder-decoder laid out for decoding, as the search steps it.
 
-Shapes: S context tokens, H decoder units, V tokens in the vocabulary.
+Shapes: B contexts, M rows for each, S context tokens, H decoder units, V tokens in the vocabulary.
 """
 
 from functools import partial
@@ -14,6 +14,7 @@ from jaxdial.conversation.text import PAD
 from jaxdial.models.lstm.network import Dropout, Seq2Seq, attention_weights
 from jaxdial.models.lstm.recurrent import Carry, apply_gates, bias_of
 from jaxdial.models.precision import Matrix
+from jaxdial.search.models import parents_states, repeated
 
 
 class Memory(NamedTuple):
@@ -52,19 +53,33 @@ class Stepper(NamedTuple):
     def step(
         self, memory: Memory, states: list[Carry], token: Array, position: Array
     ) -> tuple[Array, list[Carry]]:
-        """Feed one token to one hypothesis, and return the next token's logits [V]."""
+        """Feed a token to one hypothesis, or tokens [B, M] to rows. Returns logits [..., V]."""
         network, matrices = self
         gates = matrices.first_gates[token] + matrices.layers[0].apply(states[0].hidden)
         advanced = [apply_gates(gates + bias_of(network.decoder[0].input), states[0].cell)]
         for depth in range(1, len(states)):
-            inputs = jnp.concatenate([advanced[-1].hidden, states[depth].hidden])
+            inputs = jnp.concatenate([advanced[-1].hidden, states[depth].hidden], axis=-1)
             gates = matrices.layers[depth].apply(inputs) + bias_of(network.decoder[depth].input)
             advanced.append(apply_gates(gates, states[depth].cell))
         query = advanced[-1].hidden
-        context = attention_weights(query @ memory.keys.T, memory.mask) @ memory.values
+        mask = memory.mask if query.ndim == 1 else memory.mask[:, None]
+        context = attention_weights(query @ memory.keys.mT, mask) @ memory.values
         attended = jnp.tanh(context + matrices.from_query.apply(query))
         projected = matrices.projection.apply(attended) + bias_of(network.projection)
         return matrices.output.apply(projected) + network.output_bias[...], advanced
+
+    def start_rows(self, context: Array, max_length: int, rows: int) -> tuple[Memory, list[Carry]]:
+        """As a `jaxdial.search.models.RowModel`, whose cache is the last step's states."""
+        memory, states = self.start(context, max_length)
+        return memory, repeated(states, rows)
+
+    def step_rows(
+        self, memory: Memory, cache: list[Carry], paths: Array, tokens: Array, positions: Array
+    ) -> tuple[Array, list[Carry]]:
+        return self.step(memory, parents_states(cache, paths, positions), tokens, positions)
+
+    def store(self, cache: list[Carry], entries: list[Carry], positions: Array) -> list[Carry]:
+        return entries
 
 
 @partial(jax.jit, static_argnames="precision")

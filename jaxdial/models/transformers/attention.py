@@ -10,8 +10,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import custom_vmap
 
+from jaxdial.search.batched import batch_max
 from jaxdial.support.tuning import tuning
 
 
@@ -52,7 +52,8 @@ class Attention(NamedTuple):
         def add(index: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
             return Attention(self.queries, *sums).add(block_at(index))[1:]
 
-        return Attention(self.queries, *jax.lax.fori_loop(0, _batch_max(count), add, self[1:]))
+        # A loop with one count for all reads plain slices.
+        return Attention(self.queries, *jax.lax.fori_loop(0, batch_max(count), add, self[1:]))
 
     def add_span(
         self, size: int, filled: Array, span: Callable[[Array, int], Block]
@@ -80,14 +81,3 @@ def _scores(queries: Array, keys: Array) -> Array:
 def _mix(weights: Array, values: Array) -> Array:
     """Weights [N, G, Q, B] times values [G, B, H], as [N, G, Q, H]."""
     return jax.lax.dot_general(weights, values, (([3], [1]), ([1], [0]))).swapaxes(0, 1)
-
-
-@custom_vmap
-def _batch_max(count: Array) -> Array:
-    """Under `vmap`, the largest count. A loop with one count for all reads plain slices."""
-    return count
-
-
-@_batch_max.def_vmap
-def _max_over_batch(size: int, mapped: list[bool], counts: Array) -> tuple[Array, bool]:
-    return _batch_max(counts.max(axis=0)), False

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdial.models.precision import Matrix, as_numbers
+from jaxdial.models.precision import Matrix, as_numbers, of_layer, product
 from jaxdial.models.transformers.architecture import Architecture
 from jaxdial.models.transformers.attention import Attention
 
@@ -36,6 +36,13 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 class Affine(NamedTuple):
     weight: Any  # a norm's scale, or a product's Matrix
     bias: Any  # or None
+
+
+class InStack(NamedTuple):
+    """One layer's matrix, still in the stack of all layers."""
+
+    stack: Matrix
+    layer: Array
 
 
 class Layer(NamedTuple):
@@ -72,9 +79,10 @@ class Transformer:
             attention = attend(number, window, Attention.to_itself(queries, keys, values), own)
             return attention.result(), own
 
-        return self._through_layers(tokens, places, mix)
+        return self.through_layers(tokens, places, mix)
 
-    def _through_layers(self, tokens: Array, places: Array, mix: Mix) -> tuple[Array, Any]:
+    def through_layers(self, tokens: Array, places: Array, mix: Mix) -> tuple[Array, Any]:
+        """Tokens [N] at `places` to hidden states [N, D], and what `mix` kept of each layer."""
         shape = self.shape
         kinds = list(dict.fromkeys(shape.layer_kinds))
         windows = jnp.array([kind.window for kind in kinds], jnp.int32)
@@ -96,7 +104,19 @@ class Transformer:
         return self._scan(run, self._embed(tokens, places), numbered)
 
     def _scan(self, run: Callable[..., Any], hidden: Array, layers: Any) -> tuple[Array, Any]:
-        return jax.lax.scan(run, hidden, layers)
+        """`product` gets the stacks whole, where a scan over them would copy each layer out."""
+        numbers, kinds, stacks = layers
+
+        def run_layer(hidden: Array, numbered: tuple[Array, Array]) -> Any:
+            number, kind = numbered
+            layer = jax.tree.map(
+                lambda part: InStack(part, number) if _is_matrix(part) else of_layer(part, number),
+                stacks,
+                is_leaf=_is_matrix,
+            )
+            return run(hidden, (number, kind, layer))
+
+        return jax.lax.scan(run_layer, hidden, (numbers, kinds))
 
     def logits(self, hidden: Array) -> Array:
         """Hidden states [N, D] to the logits [N, V] of the tokens that follow them."""
@@ -141,9 +161,14 @@ class Transformer:
         return _with_bias(values * norm.weight, norm)
 
     def _product(self, layer: Affine, values: Array) -> Array:
-        matrix = layer.weight._replace(values=as_numbers(layer.weight.values, self.precision))
+        stack, number = layer.weight
         # The CPU kernel is slower when the steps before it are fused in.
-        return _with_bias(matrix.apply(jax.lax.optimization_barrier(values)), layer)
+        rows = jax.lax.optimization_barrier(values)
+        return _with_bias(product(stack, number, rows, self.precision), layer)
+
+
+def _is_matrix(part: Any) -> bool:
+    return isinstance(part, Matrix)
 
 
 def _with_bias(values: Array, layer: Affine) -> Array:

@@ -47,7 +47,7 @@ class TrainableTransformer(Transformer):
             heads = queries, keys, values
             return packed_attention(heads, places, ends, window, self.precision), None
 
-        hidden, _ = self._through_layers(tokens, places, mix)
+        hidden, _ = self.through_layers(tokens, places, mix)
         before_targets = self._norm(self.final_norm, hidden[sources])
         return cross_entropy(self.precision, before_targets, self.output.values, targets)
 
