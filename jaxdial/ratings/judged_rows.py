@@ -168,7 +168,8 @@ def _answer_rows(table: Table, request: Request, columns: JudgedColumns) -> Iter
         there = [one for one in answers if max(one, *systems) < len(cells)]
         return any(is_score(cells[one].strip(' "'), labels) for one in there)
 
-    table.log_columns(
+    rows.log_columns(
+        table,
         *({"system": column} for column in systems),
         *({f"answer ({who})": one} for who, own in columns.answers.items() for one in own),
         {"annotator": columns.annotator, "item": columns.item, "turn": columns.turn},

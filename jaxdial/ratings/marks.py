@@ -9,7 +9,7 @@ from jaxdial.ratings.request import comparable
 REJECTED, INATTENTIVE, UNBLINDED = "rejected", "inattentive", "unblinded"
 
 _MEANINGS = {
-    REJECTED: "marks them as rejected",
+    REJECTED: "marks them as rejected or withdrawn",
     INATTENTIVE: "marks a failed attention check",
     UNBLINDED: "says that the voter saw the systems' names",
 }
@@ -22,7 +22,7 @@ _MARKS = [
     (
         REJECTED,
         r"(assignment:?|submission|approval|review|work|hit)?status",
-        "rejected|spam|survey preview",
+        "rejected|returned|timed-out|spam|survey preview",
     ),
     (REJECTED, "(is)?(rejected|excluded)|tainted", _YES),
     (REJECTED, "rejectiontime", r".*\d.*"),
@@ -53,6 +53,11 @@ class Mark(NamedTuple):
     def is_bad(self, cell: str) -> bool:
         """Whether this cell of the column marks its row."""
         return bool(self.bad_values.fullmatch(comparable(cell)))
+
+    def is_unclear(self, cells: Iterable[str]) -> bool:
+        """Whether the column's `cells` say yes and no, and neither is known to be the bad one."""
+        flags = [cell for cell in cells if re.fullmatch(f"{_YES}|{_NO}", comparable(cell))]
+        return self.kind == INATTENTIVE and len(flags) > 1 and not any(map(self.is_bad, flags))
 
 
 def found_in(header: Iterable[str], taken: Collection[int] = ()) -> Iterator[Mark]:

@@ -95,7 +95,8 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
     shared = [columns.left, columns.right, columns.annotator]
     shared += [columns.item] if columns.item_is_named else []
     require_one_role_each(table, asked + [column for column in shared if column is not None])
-    table.log_columns(
+    rows.log_columns(
+        table,
         {"left system": columns.left, "right system": columns.right},
         *({"winner": column} for column in asked),
         {"annotator": columns.annotator, "item": columns.item, "turn": columns.turn},

@@ -106,7 +106,7 @@ def opened(source: PathLike | pd.DataFrame, request: Request) -> Table:
 def _ratings_in(table: Table, request: Request) -> list[Ratings]:
     layout = find_layout(table, request)
     slots, labels = layout.slots, request.label
-    table.log_columns(*(slot._asdict() for slot in slots))
+    rows.log_columns(table, *(slot._asdict() for slot in slots))
 
     def has_a_score(cells: list[str]) -> bool:
         return any(is_score(cells[slot.score], labels) for slot in slots if slot.score < len(cells))

@@ -1,10 +1,11 @@
 """Rows that are no ratings, and rows that quotes have swallowed."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 
+from jaxdial.ratings import marks
 from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout
 from jaxdial.tables.columns import folded
 from jaxdial.tables.table import Cases, Row, Table, require_few_rows
@@ -34,6 +35,13 @@ def skip_question_texts(table: Table) -> None:
         if import_ids or any(folded(name) == folded(cell) == QUALTRICS_ID for name, cell in pairs):
             extra = number
     table.rows = islice(table.rows, extra, None)
+
+
+def log_columns(table: Table, *taken: Mapping[str, int | None]) -> None:
+    """Say which columns were `taken` for each role, and which mark rows as bad."""
+    used = {column for some in taken for column in some.values() if column is not None}
+    found = marks.found_in(map(folded, table.header.cells), used)
+    table.log_columns(*taken, *({f"mark of {one.kind} work": one.column} for one in found))
 
 
 def require_none_above(table: Table, is_rating: IsRating) -> None:

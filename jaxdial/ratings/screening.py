@@ -68,17 +68,27 @@ def screened(
     conditions: dict[int, list[Condition]] = {}
     for condition in request.where:
         conditions.setdefault(only_column(table, "where", condition.column), []).append(condition)
-    for mark in marks.found_in(map(folded, table.header.cells), roles.used):
-        asked = [one.value for one in conditions.get(mark.column, ()) if one.equal]
-        if mark.kind not in request.keep and not any(map(mark.is_bad, asked)):
-            # An annotator's failure counts also if it stands in a row that `--where` rules out.
-            by_annotator = mark.kind == marks.INATTENTIVE and len(roles.annotators) == 1
-            rows = _unmarked(rows, table, mark, min(roles.annotators) if by_annotator else None)
+    for mark in _marks_in_force(table, request, conditions, roles):
+        # An annotator's failure counts also if it stands in a row that `--where` rules out.
+        by_annotator = mark.kind == marks.INATTENTIVE and len(roles.annotators) == 1
+        rows = _unmarked(rows, table, mark, min(roles.annotators) if by_annotator else None)
     for column, own in conditions.items():
         rows = _where(rows, table, column, own, column in roles.annotators)
     if "doubled" not in request.keep and (identity := _identity(table, roles)):
         rows = _without_copies(rows, table, roles, identity)
     return rows
+
+
+def _marks_in_force(
+    table: Table, request: Request, conditions: dict[int, list[Condition]], roles: RoleColumns
+) -> list[marks.Mark]:
+    """The table's marks, but for the kinds that the user keeps, or asks for with `--where`."""
+    found = list(marks.found_in(map(folded, table.header.cells), roles.used))
+    kept = set(request.keep)
+    for mark in found:
+        if any(one.equal and mark.is_bad(one.value) for one in conditions.get(mark.column, [])):
+            kept.add(mark.kind)
+    return [mark for mark in found if mark.kind not in kept]
 
 
 def _unmarked(
@@ -91,18 +101,25 @@ def _unmarked(
         failed = {row.cells[annotator] for row in stored if mark.is_bad(row.cells[mark.column])}
         failed.discard("")
         rows = iter(stored)
-    left_out, total = Cases(), 0
+    left_out, total, values = Cases(), 0, set()
     for row in rows:
         total += 1
+        values.add(row.cells[mark.column])
         if mark.is_bad(row.cells[mark.column]) or (failed and row.cells[annotator or 0] in failed):
             left_out.add(row.place)
         else:
             yield row
+    name = table.header.cells[mark.column]
+    if mark.is_unclear(values):
+        table.guesses.append(
+            f"Nobody was left out for the column {name!r}, whose yes could mean a check or a pass. "
+            "If it means a pass, rename it 'passed_attention_check'."
+        )
     if left_out:
         who = Finding(f" Annotators: {len(failed):,} (", findings.annotators(sorted(failed)), ").")
         table.warnings.append(
             Finding(
-                f"Rows left out, as {table.header.cells[mark.column]!r} {mark.meaning}: ",
+                f"Rows left out, as {name!r} {mark.meaning}: ",
                 f"{left_out} of {total:,}.",
                 who if failed else "",
                 f" --keep {mark.kind} puts them back.",

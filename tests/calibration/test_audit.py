@@ -48,28 +48,11 @@ def test_annotators_worth_a_look():
     assert "Most generous annotators, with their bias in points: 'once' +1.50" in text
 
 
-@pytest.mark.parametrize(("noise", "suggested"), [(1, False), (0.45, True)])
-def test_the_fitted_method_is_suggested_when_the_noise_is_not_the_papers(noise, suggested):
-    rng = np.random.default_rng(0)
-    design = simulate.some_of_each(rng, 4, 100, 4)
-    ratings = design.ratings(rng.normal(2.5 + design.effects(rng, 1), noise))
-    assert ("too wide. Try --method fitted" in remarks(ratings)) == suggested
-    assert "--method" not in remarks(ratings, "fitted")
-
-
-def test_the_ordinal_method_is_suggested_at_a_ceiling():
-    ratings = read([("a", n, "", 3 + (n > 3)) for n in range(12)])
-    assert "--method ordinal" in remarks(ratings)
-    assert "--method" not in remarks(ratings, "ordinal")
-    spread_out = read([("a", n, "", 1 + n % 4) for n in range(12)])
-    assert "--method ordinal" not in remarks(spread_out)
-
-
 @pytest.mark.parametrize("kind", ["points", "flags"])
 def test_confounding_is_named_with_its_direction_and_its_cure(kind):
     ((ratings, _),) = studies_of(kind, Size(10, 300, 4), confounded=True, studies=1)
     generous_then_harsh = r"rated 's00[6-9]' were more generous than those who rated 's00[0-3]'"
-    assert re.search(f"contradict.*{generous_then_harsh}.*Use --method fitted", remarks(ratings))
+    assert re.search(f"contradict.*{generous_then_harsh}.*default method", remarks(ratings))
     assert "contradict" not in remarks(ratings, "fitted")
     ((ratings, _),) = studies_of(kind, Size(10, 300, 4), confounded=False, studies=1)
     assert "contradict" not in remarks(ratings)
@@ -84,8 +67,3 @@ def test_systems_that_few_annotators_link_are_named(links, named):
         "points", simulate.Design(system, annotator), rng.normal(0, 8, 200), rng
     )
     assert ("link some systems, such as 's000' and 's001'" in remarks(ratings, "fitted")) == named
-
-
-def test_the_ordinal_method_is_suggested_sooner_for_confounded_stars():
-    ((ratings, _),) = studies_of("stars", Size(10, 300, 4), confounded=True, studies=1)
-    assert re.search("Over 25% of the scores .* Try --method ordinal", remarks(ratings, "fitted"))

@@ -59,6 +59,11 @@ def test_a_failed_check_takes_all_of_an_annotators_work():
     assert read(table, where="system!=check").annotator_names == ["v"]
 
 
+def test_a_check_that_could_be_read_either_way_is_pointed_out():
+    found = read("system,worker,score,attention_check/x,u,1,True/x,v,2,False")
+    assert (len(found.score), "a check or a pass" in found.guesses[0]) == (2, True)
+
+
 def test_columns_that_only_look_like_marks_stay():
     assert len(read("system,worker,score,rejected,fact_check/x,u,1,Yes I do,failed").score) == 1
     assert len(read("system,worker,rejected/x,u,1/x,v,0", score="rejected").score) == 2

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jaxdial.calibration.models.contrasts import Contrasts, find_contrasts
-from jaxdial.calibration.models.evidence import Floats, Spreads, scale_factor
+from jaxdial.calibration.models.evidence import Floats, scale_factor
 from jaxdial.ratings import Ratings, findings
 from jaxdial.ratings.findings import Annotator, Finding, Private
 from jaxdial.ratings.values import Indices
@@ -19,9 +19,6 @@ from jaxdial.support.errors import listed
 _FEW_RATINGS = _FEW_ITEMS = 10
 _LEAST_WITHIN_SHARE = 0.05
 _RATINGS_TO_BE_CONSTANT = 3
-_REPEATS_TO_JUDGE_NOISE = 30
-_USUAL_NOISE, _USUAL_BIAS = (0.8, 1.25), (0.5, 2)
-_CROWDED_END, _MOST_LEVELS_TO_SUGGEST = 0.5, 11
 
 
 def flaws(ratings: Ratings) -> list[str]:
@@ -45,7 +42,7 @@ def flaws(ratings: Ratings) -> list[str]:
 
 
 def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) -> list[str]:
-    """Find what is worth knowing about the annotators and the choice of method.
+    """Find what is worth knowing about the annotators and the design.
 
     Args:
         ratings: The ratings as they were read.
@@ -64,10 +61,6 @@ def remarks(ratings: Ratings, annotators: pd.DataFrame, method: str, unit: str) 
     if ratings.has_annotators:
         found.extend(_uninformative(ratings, annotators))
         found.extend(_extremes(annotators, unit))
-    if not ratings.binary and method == "paper":
-        found.extend(_suggest_fitted(ratings, contrasts.spreads))
-    if not ratings.binary and method != "ordinal":
-        found.extend(_suggest_ordinal(ratings, contrasts))
     return found
 
 
@@ -170,7 +163,7 @@ def _confounded(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:
         "The ratings contradict the paper's model, which assumes that an annotator's generosity "
         f"is unrelated to the systems they rate. Those who rated {favoured} were more generous "
         f"than those who rated {disfavoured}, and part of that bias stays in these scores. "
-        "Use --method fitted, which allows for it."
+        "The default method allows for it."
     )
 
 
@@ -215,37 +208,3 @@ def _extremes(annotators: pd.DataFrame, unit: str) -> Iterator[str]:
             biases = [Finding(Annotator(row["name"]), f" {row['bias']:+.2f}") for row in top]
             opening = f"{label} annotators, with their bias in {unit}: "
             yield Finding(opening, findings.joined(biases), ".")
-
-
-def _suggest_ordinal(ratings: Ratings, contrasts: Contrasts) -> Iterator[str]:
-    # An end of the scale squeezes the differences of the generous or of the harsh. That matters
-    # sooner where they rated different systems.
-    share = _CROWDED_END / 2 if contrasts.contradict_assumption() else _CROWDED_END
-    counts = np.bincount(ratings.system)
-    lowest, highest = (np.bincount(ratings.system, ratings.score == end) for end in ratings.scale)
-    at_an_end = np.maximum(lowest, highest)
-    crowded = np.flatnonzero((at_an_end > share * counts) & (counts >= _FEW_RATINGS))
-    few_levels = len(np.unique(ratings.score)) <= _MOST_LEVELS_TO_SUGGEST
-    if few_levels and len(crowded):
-        names = listed(ratings.system_names[index] for index in crowded)
-        yield (
-            f"Over {share:.0%} of the scores of {names} are at an end of the scale, which this "
-            "model does not know to be one. Try --method ordinal."
-        )
-
-
-def _suggest_fitted(ratings: Ratings, spreads: Spreads) -> Iterator[str]:
-    if len(ratings.score) - len(ratings.annotator_names) < _REPEATS_TO_JUDGE_NOISE:
-        return
-    noise, bias = spreads
-    factor = scale_factor(ratings.scale)
-    usual_noise = _USUAL_NOISE[0] < noise < _USUAL_NOISE[1]
-    if not (usual_noise and _USUAL_BIAS[0] < bias < _USUAL_BIAS[1]):
-        effect = (
-            "" if usual_noise else f", so its intervals are too {'wide' if noise < 1 else 'narrow'}"
-        )
-        yield (
-            f"The noise has a spread of about {noise * factor:.3g} and the biases of "
-            f"{bias * factor:.3g}. The paper's model takes both to be {factor:.3g}{effect}. "
-            "Try --method fitted."
-        )
