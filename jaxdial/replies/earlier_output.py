@@ -13,14 +13,15 @@ from jaxdial.replies.reply_files import rows_in
 from jaxdial.replies.reply_sets import ReplySet, Row, joined
 from jaxdial.replies.writing import COLUMNS, AddedCells
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.formats import Record
+from jaxdial.support.formats import VERSION_KEY, Record
 from jaxdial.tables.files import open_records
 from jaxdial.tables.formulas import unguarded
 
 log = logging.getLogger(__name__)
 
-# A run writes these only if its data has them, so they may be the user's as well.
-_OF_THE_ITEM = ("episode", "reference", "references")
+# A run writes the rest of its columns only where it has a value, so those may be the user's too.
+_WRITTEN_AGAIN = ("system", "item", "prompt", "messages", "reply", "candidates", "signature")
+_OPTIONAL = [name for name in COLUMNS if name not in (*_WRITTEN_AGAIN, VERSION_KEY)]
 
 
 @dataclass
@@ -84,7 +85,7 @@ def _added_in(path: Path, rows: list[Row]) -> AddedCells:
 
 def _added_cells(record: Record) -> Record:
     own = {name: _without_nan(cell) for name, cell in record.items() if name not in COLUMNS}
-    return own | {name: unguarded(record[name]) for name in _OF_THE_ITEM if record.get(name)}
+    return own | {name: unguarded(record[name]) for name in _OPTIONAL if record.get(name)}
 
 
 def _without_nan(cell: Any) -> Any:
