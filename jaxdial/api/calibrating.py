@@ -2,8 +2,7 @@
 
 import logging
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args, overload
@@ -12,22 +11,19 @@ import pandas as pd
 
 from jaxdial.calibration.analysis import check_sampling
 from jaxdial.calibration.questions import analyse_questions
-from jaxdial.judging.report import read_judged_report
+from jaxdial.judging.sources import read_questions
 from jaxdial.ratings import (
     Judged,
     Question,
     Ratings,
-    Request,
     directed,
     make_request,
-    read_judged,
-    read_table,
 )
+from jaxdial.reporting.calibration_files import check_outputs, save_plots
 from jaxdial.reporting.calibration_report import CalibrationReport, CalibrationResult, TableName
 from jaxdial.reporting.rendering import chosen_format
-from jaxdial.study.report import StudyReport, read_report
-from jaxdial.support.errors import JaxdialError, listed
-from jaxdial.support.files import PathLike, require_free, user_path, write_bytes
+from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import PathLike, user_path, write_bytes
 from jaxdial.support.settings import only_with
 
 log = logging.getLogger(__name__)
@@ -194,7 +190,7 @@ def calibrate(  # type: ignore[misc]
     if method == "paper" and not request.item:
         questions = [_as_in_the_paper(one) for one in questions]
     sources = [source for source in (ratings, judge_file) if isinstance(source, Path)]
-    _check_outputs(sources, questions, report, plots, plot_system, overwrite)
+    check_outputs(sources, questions, report, plots, plot_system, overwrite)
     # Before the wait, so that a wrong guess costs none.
     for guess in dict.fromkeys(guess for one in questions for guess in one.guesses):
         log.warning("%s", guess)
@@ -213,7 +209,7 @@ def calibrate(  # type: ignore[misc]
     if report:
         write_bytes(report, found.page().encode(errors="replace"), private=annotator_ids)
     if plots:
-        _save_plots(plots, found)
+        save_plots(plots, found)
     return (
         CalibrationResult(**vars(results[0]), questions=found, format=format) if is_one else found
     )
@@ -229,78 +225,3 @@ def _as_in_the_paper(ratings: Question | Judged) -> Question | Judged:
     if isinstance(ratings, Ratings) and ratings.has_annotators and ratings.item is not None:
         return replace(ratings, item=None, unused_item=ratings.item)
     return ratings
-
-
-def read_questions(
-    source: PathLike | pd.DataFrame, request: Request
-) -> tuple[Sequence[Question | Judged], StudyReport | None]:
-    """Read a table of ratings, or the ratings of a study.
-
-    Args:
-        source: A file, a DataFrame or a study's folder.
-        request: How to read it. Of a study, only the questions and a judge can be chosen.
-
-    Returns:
-        The ratings of each question, and what else is shown of it if `source` is a study.
-    """
-    if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
-        return (read_judged if request.judge else read_table)(source, request), None
-    if request.keep:
-        raise JaxdialError(
-            f"{source}: is a study, which takes no --keep. To count someone who was left out, run "
-            "`jaxdial study include`."
-        )
-    if given := [flag for flag in request.given_flags() if flag not in ("--winner", "--judge")]:
-        raise JaxdialError(f"{source}: is a study, which knows its own. Leave out {given[0]}.")
-    folder, names, judges = Path(source), request.scores or request.winner, set(request.judge)
-    if len(judges) > 1:
-        raise JaxdialError(f"{source}: is a study, which takes one --judge for all its questions.")
-    study = read_judged_report(folder, min(judges), names) if judges else read_report(folder, names)
-    return study.questions, study
-
-
-def _prefixes(questions: Sequence[str]) -> list[str]:
-    """The start of each question's file names. The number keeps like names apart."""
-    if len(questions) == 1:
-        return [""]
-    names = (re.sub(r"\W+", "-", question)[:40].strip("-") for question in questions)
-    return [f"{number}-{name}-" for number, name in enumerate(names, start=1)]
-
-
-def _check_outputs(
-    sources: Sequence[Path],
-    questions: Sequence[Question | Judged],
-    report: Path | None,
-    plots: Path | None,
-    system: str | None,
-    overwrite: bool,
-) -> None:
-    """Before the sampler runs, so that a mistake costs no wait."""
-    if system is not None and system not in questions[0].system_names:
-        known = listed(questions[0].system_names, 50)
-        raise JaxdialError(f"--plot-system {system}: is not among the systems, {known}.")
-    for source in [*sources, None]:
-        if report:
-            require_free(report, "--report", overwrite, source)
-        for path in _plot_files(plots, questions) if plots else []:
-            require_free(path, "--plots", overwrite, source, in_new_folder=True)
-
-
-def _plot_files(folder: Path, questions: Sequence[Question | Judged]) -> Iterable[Path]:
-    from jaxdial.reporting.calibration_plots import figure_names
-    from jaxdial.reporting.figures import plot_files
-
-    prefixes = _prefixes([one.question for one in questions])
-    named = zip(prefixes, map(figure_names, questions), strict=True)
-    return plot_files(folder, (prefix + name for prefix, names in named for name in names))
-
-
-def _save_plots(folder: Path, report: CalibrationReport) -> None:
-    from jaxdial.reporting.calibration_plots import calibration_figures
-    from jaxdial.reporting.figures import save_figures
-
-    results = report.to_share
-    for prefix, result in zip(_prefixes([one.question for one in results]), results, strict=True):
-        figures = calibration_figures(result, report.plot_system)
-        named = {prefix + name: figure for name, figure in figures.items()}
-        save_figures(folder, named, private=report.annotator_ids)

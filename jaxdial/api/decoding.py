@@ -1,12 +1,9 @@
 """`jaxdial.decode`."""
 
-import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.conversation.dialogues import Context, Dialogue, Example, examples_of
@@ -17,19 +14,17 @@ from jaxdial.decoding.strategies import check_strategies, strategies_for
 from jaxdial.dialogues.messages import persona_lines
 from jaxdial.dialogues.personas import Persona
 from jaxdial.dialogues.source import DialogueSource
-from jaxdial.replies.journal import Journal, digest, journal_beside, journal_path
-from jaxdial.replies.writing import Write, record_writer, require_json_lines_name
-from jaxdial.reporting.decoding import DecodedMessage, Decoding, require_free_outputs
+from jaxdial.replies.journal import digest
+from jaxdial.reporting.decoding import DecodedMessage, Decoding
 from jaxdial.reporting.rendering import chosen_format
 from jaxdial.search import Strategy
+from jaxdial.simulation.outputs import RunOutputs
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike, user_path
 from jaxdial.support.settings import one_or_several, only_with, require_counts
 
 if TYPE_CHECKING:
     from jaxdial.systems.model import ModelSystem
-
-log = logging.getLogger(__name__)
 
 CONVERSATIONS, EXCHANGES = 20, 6
 
@@ -139,7 +134,7 @@ def decode(
         return _answer_message(search, context, format)
 
     source = DialogueSource(data, encoding, dataset, dataset_config, split)
-    outputs = _Outputs(user_path(output), user_path(plots), overwrite, resume)
+    outputs = RunOutputs(user_path(output), user_path(plots), overwrite, resume)
     outputs.check(source.file)
     if self_chat:
         partner = replace(
@@ -185,59 +180,6 @@ class _Search:
         }
 
 
-@dataclass(frozen=True)
-class _Outputs:
-    """Where a run over many conversations writes. Of several hosts, only the first does."""
-
-    output: Path | None
-    plots: Path | None
-    overwrite: bool
-    resume: bool
-
-    def check(self, source: Path | None) -> None:
-        """Refuse, before any work, to replace the file `source` or earlier work unasked."""
-        if self.output:
-            require_json_lines_name(self.output)
-        if self.output and not self.overwrite:
-            journal = journal_path(self.output)
-            if journal.exists() and not self.resume:
-                raise JaxdialError(
-                    f"{journal}: holds an unfinished run. Pass --resume to go on, --overwrite to "
-                    "begin again, or another --output."
-                )
-            if self.resume and self.output.is_file() and not journal.exists():
-                raise JaxdialError(
-                    f"{self.output}: is complete, so there is nothing to resume. `jaxdial select` "
-                    "reports on saved candidates. To decode again, pass --overwrite or another "
-                    "--output."
-                )
-        require_free_outputs(self.output, self.plots, self.overwrite, source)
-
-    @contextmanager
-    def opened(self, decisive: dict[str, Any]) -> Iterator[tuple[Write, Journal]]:
-        """The writer and the journal. A run goes on only with the same `decisive` settings."""
-        import jax
-
-        if self.output is None or jax.process_count() > 1:
-            only_with("--output, on one host", False, resume=self.resume)
-            with record_writer(self.output if jax.process_index() == 0 else None) as write:
-                yield write, Journal()
-            return
-        how = self.overwrite, self.resume, "repeat with --resume"
-        with journal_beside(self.output, decisive, *how) as journal:
-            if self.resume or len(journal):
-                log.info(f"resuming with {len(journal):,} replies")
-            with record_writer(self.output) as write:
-                yield write, journal
-
-    def draw(self, result: Decoding) -> None:
-        """Save any plots."""
-        from jaxdial.support.devices import is_writer
-
-        if self.plots and is_writer():
-            result.save_plots(self.plots)
-
-
 def _answer_message(search: _Search, context: Context, format: str) -> DecodedMessage:
     from jaxdial.decoding.single import reply_alone
 
@@ -252,7 +194,7 @@ def _answer_message(search: _Search, context: Context, format: str) -> DecodedMe
 
 
 def _answer_corpus(
-    search: _Search, examples: list[Example], replay: bool, outputs: _Outputs
+    search: _Search, examples: list[Example], replay: bool, outputs: RunOutputs
 ) -> dict[str, Any]:
     from jaxdial.simulation.corpus import answer_corpus, joint_signature
 
@@ -276,7 +218,7 @@ def _self_chat(
     personas: list[Persona],
     conversations: int,
     exchanges: int,
-    outputs: _Outputs,
+    outputs: RunOutputs,
 ) -> dict[str, Any]:
     """The first strategy talks with the last. A `partner` that names no model has the same one."""
     from jaxdial.decoding.responder import Responder

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 
 from jaxdial.judging.run import plan_judging, run_judge
 from jaxdial.judging.summary import Judging, JudgingPreview
 from jaxdial.judging.verdicts import read_answers
 from jaxdial.reporting.rendering import chosen_format
-from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PathLike
+from jaxdial.support.files import PathLike, user_path
+from jaxdial.support.settings import one_or_several, require_counts
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +44,8 @@ def judge(
         A `Judging`, or with `dry_run` a `JudgingPreview`. Each is the mapping that `--json` prints.
     """
     form = chosen_format(format, json)
-    if limit is not None and limit < 1:
-        raise JaxdialError(f"--limit must be at least 1, not {limit}.")
-    questions = [question] if isinstance(question, str) else question
-    plan = plan_judging(Path(folder).expanduser(), judge, questions, limit)
+    require_counts(limit=limit)
+    plan = plan_judging(user_path(folder), judge, one_or_several(question), limit)
     result: Judging | JudgingPreview
     if dry_run:
         due = plan.due(read_answers(plan.folder, plan.judge), retry_unparsed)

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from jaxdial.api.calibrating import read_questions
 from jaxdial.calibration.analysis import check_sampling
 from jaxdial.calibration.audit.scores import few_items
 from jaxdial.calibration.planning.pilots import Expected, from_pilot, is_small
 from jaxdial.calibration.planning.power import StudyShape, smallest_study
 from jaxdial.calibration.planning.stated import from_stated, require_within
+from jaxdial.judging.sources import read_questions
 from jaxdial.ratings import Judged, Request, make_request
 from jaxdial.reporting.rendering import chosen_format
 from jaxdial.reporting.study_plan import StudyPlan

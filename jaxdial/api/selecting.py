@@ -12,9 +12,10 @@ from jaxdial.decoding.loading import Model, decoder_for
 from jaxdial.decoding.selection import Function, Prior, Selector, selector_of
 from jaxdial.metrics.tally import Tally, Turn, comparison
 from jaxdial.replies.candidate_files import SavedSearch, SavedTurn, read_candidates
-from jaxdial.replies.writing import record_writer, require_json_lines_name
-from jaxdial.reporting.decoding import Decoding, require_free_outputs
+from jaxdial.replies.writing import record_writer
+from jaxdial.reporting.decoding import Decoding
 from jaxdial.reporting.rendering import chosen_format
+from jaxdial.simulation.outputs import RunOutputs
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike, user_path
 from jaxdial.support.settings import one_or_several, only_with
@@ -53,9 +54,7 @@ def select(
     selectors = {one.label: one for one in map(selector_of, one_or_several(select) or ["score"])}
     only_with("--select mmi", any(one.name == "mmi" for one in selectors.values()), model=model)
     only_with("--output or --plots", output or plots, overwrite=overwrite)
-    if output:
-        require_json_lines_name(output)
-    require_free_outputs(output, plots, overwrite, file)
+    RunOutputs(output, plots, overwrite).check(file)
     prior_of = cache(lambda search: _prior(search, model, file))
     tallies: dict[str, Tally] = defaultdict(Tally)
     with record_writer(output) as write:

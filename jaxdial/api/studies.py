@@ -38,7 +38,7 @@ class Study:
     """
 
     def __init__(self, folder: PathLike) -> None:
-        self.folder, self.summary = Path(folder).expanduser(), ""
+        self.folder, self.summary = user_path(folder), ""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -65,7 +65,7 @@ class Study:
             encoding: Theirs, if it is not UTF-8.
         """
         given = [replies] if isinstance(replies, str | os.PathLike) else replies or []
-        folder, files = Path(folder).expanduser(), [Path(one).expanduser() for one in given]
+        folder, files = user_path(folder), [user_path(one) for one in given]
         task = task or ("compare" if files else "chat")
         if task not in ("chat", "rate", "compare"):
             raise JaxdialError(f"--task {task}: is unknown. Use chat, rate or compare.")

@@ -9,7 +9,7 @@ from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.dialogues.dialogue_files import training_name, validation_name
 from jaxdial.dialogues.reading import USUAL, dialogues_of
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PathLike
+from jaxdial.support.files import PathLike, user_path
 from jaxdial.training.data import PassedDialogues
 from jaxdial.training.run import run
 from jaxdial.training.settings import USUAL_FOLDER
@@ -71,7 +71,7 @@ def train(
             valid = splits[name]
     passed = PassedDialogues(_in_memory(train, "train"), _in_memory(valid, "valid"))
     if isinstance(init, os.PathLike):  # which is never a name on the Hub
-        init = Path(init).expanduser().absolute()
+        init = user_path(init).absolute()
     sources = TrainingSources(
         dataset=dataset and _expanded(dataset),
         train=_file(train),
@@ -85,18 +85,18 @@ def train(
         in_memory=bool(passed.train),
     ).checked(preset, resume)
     flags = {name: value for name, value in settings.items() if value is not None}
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     run(folder, sources, preset, flags, passed, resume=resume, overwrite=overwrite)
     return folder
 
 
 def _expanded(name: PathLike) -> str:
     """A path with its `~` expanded, or a name as it is."""
-    return str(Path(name).expanduser()) if str(name).startswith("~") else str(name)
+    return str(user_path(name)) if str(name).startswith("~") else str(name)
 
 
 def _file(data: Dialogues | None) -> Path | None:
-    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    return user_path(data) if isinstance(data, str | os.PathLike) else None
 
 
 def _in_memory(data: Dialogues | None, name: str) -> list[Dialogue] | None:

@@ -53,7 +53,8 @@ def compare(
         ),
     ] = None,
     resume: Annotated[
-        bool, flag(_ASKING, "With --overwrite, keep the replies that still fit.", "--resume")
+        bool,
+        flag(_ASKING, "Go on from --output in spite of --overwrite, with what fits.", "--resume"),
     ] = False,
     output: Annotated[
         Path | None,

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from jaxdial.cli.terminal import print_error, printable, printable_lines
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import is_text
+from jaxdial.support.files import is_text, user_path
 
 if TYPE_CHECKING:
     from jaxdial.study.chat.check import CheckedSystem
@@ -25,7 +25,7 @@ def check(
     from jaxdial.study.chat.check import check_systems
 
     outcomes = []
-    for outcome in check_systems(folder, message.strip()):
+    for outcome in check_systems(user_path(folder), message.strip()):
         outcomes.append(outcome)
         text = textwrap.indent(printable_lines(outcome.failure or outcome.shown), "  ")
         print(f"{printable(_heading(outcome))}\n{text}\n", flush=True)

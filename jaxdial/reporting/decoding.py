@@ -1,14 +1,13 @@
 """What `decode` and `select` return."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.conversation.replies import Candidate, Reply, reply_record
 from jaxdial.reporting.decoding_tables import FIGURES, Figure, comparable_figures
 from jaxdial.reporting.rendering import Block, MappingResult, Verbatim
 from jaxdial.reporting.tables import TextTable, csv_text, number
-from jaxdial.support.files import PathLike, require_free, user_path
+from jaxdial.support.files import PathLike, user_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Plot
@@ -115,20 +114,6 @@ def _unrounded(entry: dict[str, Any]) -> Iterator[tuple[str, Any, Any, Any]]:
         name = figure.key if figure.order is None else f"{figure.key}_{figure.order + 1}"
         low, high = figure.of(entry["intervals"]) or (None, None)
         yield name, figure.of(entry), low, high
-
-
-def require_free_outputs(
-    output: Path | None, plots: Path | None, overwrite: bool, source: Path | None
-) -> None:
-    """Refuse an `--output` or `--plots` that would replace `source`, or a result unasked."""
-    if output:
-        require_free(output, "--output", overwrite, source)
-    if plots:
-        from jaxdial.reporting.decoding_plots import NAME
-        from jaxdial.reporting.figures import plot_files
-
-        for path in plot_files(plots, [NAME]):
-            require_free(path, "--plots", overwrite, source, in_new_folder=True)
 
 
 class DecodedMessage(MappingResult):

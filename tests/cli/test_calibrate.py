@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import jaxdial
-from jaxdial.api.calibrating import read_questions
+from jaxdial.judging.sources import read_questions
 from jaxdial.ratings import Request
 from jaxdial.reporting.calibration_plots import calibration_figures
 from jaxdial.reporting.tables import TextTable, latex, markdown
