@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from jaxdial.conversation.dialogues import Dialogue
+from jaxdial.dialogues.messages import trimmed
 from jaxdial.dialogues.parlai import parse_parlai
 from jaxdial.dialogues.reading import USUAL, Reading, dialogues_of
 from jaxdial.dialogues.records import COLUMNS
@@ -85,6 +86,10 @@ def _filled(dialogues: list[Dialogue], split: str, path: PathLike) -> list[Dialo
 
 
 def _split(content: Content, name: str, path: PathLike, reading: Reading) -> list[Dialogue]:
+    if content.is_list and reading.prompts != "never":
+        prompts = [Dialogue((), (trimmed(text),)) for _, text in content.lines if text.strip()]
+        log.info("%s: took each of its %s lines as a prompt", path, f"{len(prompts):,}")
+        return prompts
     if not content.splits:
         return list(parse_parlai(content.lines, str(path)))
     return dialogues_of(content.splits[name], f"{path}, {name}" if name else str(path), reading)

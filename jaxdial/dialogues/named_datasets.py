@@ -37,7 +37,7 @@ _PASS_FILES = (
 _NAME_A_SPLIT = "Name one with --split."
 
 
-class _Part(NamedTuple):
+class _Slice(NamedTuple):
     """Some rows of one split."""
 
     split: str
@@ -157,13 +157,13 @@ def _require_modest_files(path: Path) -> None:
             require_modest_archive(file)
 
 
-def _parts(splits: Mapping[str, Any], wanted: str, flag: str) -> list[_Part]:
+def _parts(splits: Mapping[str, Any], wanted: str, flag: str) -> list[_Slice]:
     """The rows that `wanted` means to `datasets`."""
     sizes = {name: len(rows) for name, rows in splits.items()}
     if wanted in sizes:
-        return [_Part(wanted, range(sizes[wanted]))]
+        return [_Slice(wanted, range(sizes[wanted]))]
     if wanted == "all":
-        return [_Part(name, range(size)) for name, size in sizes.items()]
+        return [_Slice(name, range(size)) for name, size in sizes.items()]
 
     from datasets import ReadInstruction
 
@@ -174,20 +174,20 @@ def _parts(splits: Mapping[str, Any], wanted: str, flag: str) -> list[_Part]:
             f"{flag} {wanted}: {str(error).rstrip('.')}. Write it as for `datasets`, such as "
             "train, train[:1000] or train[90%:]."
         ) from error
-    parts = [_Part(one.splitname, range(one.from_, one.to)) for one in found]
+    parts = [_Slice(one.splitname, range(one.from_, one.to)) for one in found]
     if not any(part.rows for part in parts):
         counts = ", ".join(f"{name} has {size:,}" for name, size in sizes.items())
         raise JaxdialError(f"{flag} {wanted}: holds no rows ({counts}). Widen it.")
     return parts
 
 
-def _overlap(one: _Part, other: _Part) -> bool:
+def _overlap(one: _Slice, other: _Slice) -> bool:
     start, stop = max(one.rows.start, other.rows.start), min(one.rows.stop, other.rows.stop)
     return one.split == other.split and start < stop
 
 
 def _dialogues(
-    splits: Mapping[str, Any], parts: list[_Part], name: str, reading: Reading
+    splits: Mapping[str, Any], parts: list[_Slice], name: str, reading: Reading
 ) -> list[Dialogue]:
     records: Iterable[Located]
     if isinstance(splits[parts[0].split], list):

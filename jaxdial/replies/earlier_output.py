@@ -10,7 +10,7 @@ from typing import Any
 
 from jaxdial.replies import reply_columns
 from jaxdial.replies.reply_files import rows_in
-from jaxdial.replies.reply_sets import ReplySet, Row, joined
+from jaxdial.replies.reply_sets import ReplyRow, ReplySet, joined
 from jaxdial.replies.writing import COLUMNS, AddedCells
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.formats import VERSION_KEY, Record
@@ -73,7 +73,7 @@ def read_earlier_output(path: Path, may_drop: bool) -> EarlierOutput:
     return EarlierOutput(replies, _added_in(path, rows), is_cut_off=bool(cuts))
 
 
-def _added_in(path: Path, rows: list[Row]) -> AddedCells:
+def _added_in(path: Path, rows: list[ReplyRow]) -> AddedCells:
     """`rows` were read from the file's records, one from each."""
     records = chain.from_iterable(open_records(path, "row", reply_columns.COLUMNS).splits.values())
     return {

@@ -1,6 +1,5 @@
 """The items that systems are to answer: prompts, the turns of dialogues, or a replies file's."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,24 +10,18 @@ from jaxdial.dialogues.dialogue_files import dialogues_in, evaluation_name
 from jaxdial.dialogues.messages import is_from_assistant
 from jaxdial.dialogues.reading import Reading
 from jaxdial.dialogues.records import PERSONA, is_utterance_row, shape_of
+from jaxdial.replies.candidate_rows import is_saved_turn
+from jaxdial.replies.item_contexts import plain_context, plain_turns, turn_id
 from jaxdial.replies.reply_columns import ANSWERS, COLUMNS, REFERENCE, REPLY
 from jaxdial.replies.reply_files import rows_of
-from jaxdial.replies.reply_records import (
-    RecordReader,
-    is_saved_turn,
-    plain_context,
-    plain_turns,
-    turn_id,
-)
+from jaxdial.replies.reply_records import RecordReader
 from jaxdial.replies.reply_sets import Item, joined, require_one_context_per_id
 from jaxdial.support.errors import JaxdialError
-from jaxdial.support.files import PathLike, content_suffix
+from jaxdial.support.files import PathLike
 from jaxdial.tables.columns import Field, matching
 from jaxdial.tables.files import Content, open_records, peeked
 from jaxdial.tables.json_files import WHOLE_FILE, Located
 from jaxdial.tables.values import located
-
-log = logging.getLogger(__name__)
 
 # As in dialogue files, "system" is a system message here, and a recorded answer is the reference.
 _REFERENCE = Field("reference", REFERENCE.own, (*REFERENCE.others, *ANSWERS))
@@ -48,12 +41,11 @@ def read_items(path: PathLike, encoding: str | None = None, limit: int | None = 
     if content.splits:
         split = evaluation_name(content.splits, str(path), "Name one of them valid.")
         items = _in_records(content.splits[split], str(path), content.is_table, limit)
-    elif content.is_parlai or content_suffix(path) != ".txt":
+    elif not content.is_list:
         items = _turns(content, path, limit)
     else:
-        prompts = [text for _, text in content.lines if text.strip()]
-        log.info("%s: took each of its %s lines as a prompt", path, f"{len(prompts):,}")
-        items = _distinct(Item("", plain_context([text], ())) for text in prompts)
+        prompts = dialogues_in(content, path, Reading(prompts="always"))
+        items = _distinct(Item("", plain_context(one.turns, ())) for one in prompts)
     if not items:
         raise JaxdialError(f"{path}: holds no prompts. Pass a file that does.")
     return items[:limit]

@@ -7,9 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from jaxdial.replies.candidate_rows import candidate_rows, is_saved_turn
 from jaxdial.replies.reply_columns import COLUMNS
-from jaxdial.replies.reply_records import RecordReader, candidate_rows, is_saved_turn
-from jaxdial.replies.reply_sets import ReplySet, Row, joined
+from jaxdial.replies.reply_records import RecordReader
+from jaxdial.replies.reply_sets import ReplyRow, ReplySet, joined
 from jaxdial.support.errors import CutOffError, JaxdialError
 from jaxdial.support.files import PathLike, user_path
 from jaxdial.support.formats import VERSION_KEY, RecordFormat
@@ -46,7 +47,7 @@ def read_replies(
 
 def rows_in(
     paths: Sequence[PathLike], encoding: str | None = None, cut_off: OnCutOff | None = None
-) -> list[Row]:
+) -> list[ReplyRow]:
     """The rows of all these files, each with a system's name."""
     files = list(dict.fromkeys(user_path(path) for path in paths))
     found = [_file_rows(path, encoding, cut_off) for path in files]
@@ -64,14 +65,14 @@ def rows_in(
 
 def rows_of(
     records: Iterable[Located], source: str, is_table: bool = False
-) -> tuple[list[Row], bool]:
+) -> tuple[list[ReplyRow], bool]:
     """Read records, each with its place. The other arguments are those of `RecordReader`.
 
     Returns:
         One or more rows, which all name a system or all do not, and whether `decode` wrote them.
     """
     reader, is_run = RecordReader(source, is_table), False
-    rows: list[Row] = []
+    rows: list[ReplyRow] = []
     for place, record in records:
         if is_saved_turn(record):
             rows += candidate_rows(record, place)
@@ -89,7 +90,7 @@ def rows_of(
 
 def _file_rows(
     path: Path, encoding: str | None, cut_off: OnCutOff | None
-) -> tuple[list[Row], bool]:
+) -> tuple[list[ReplyRow], bool]:
     content = open_records(path, "row", COLUMNS, encoding)
     if any(content.lines):
         raise JaxdialError(

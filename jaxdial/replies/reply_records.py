@@ -1,27 +1,24 @@
-"""One record of a replies file, or of `decode --output`, as rows."""
+"""One record of a replies file as a row."""
 
 import hashlib
 import json
 import logging
 import math
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from jaxdial.conversation.dialogues import Context, is_silence, reworded
 from jaxdial.conversation.text import SILENCE
 from jaxdial.conversation.thoughts import split_thoughts
-from jaxdial.dialogues.messages import Message, from_messages, is_from_assistant, said_in, trimmed
+from jaxdial.dialogues.messages import Message, is_from_assistant, said_in, trimmed
 from jaxdial.dialogues.records import (
     PERSONA_BESIDE_A_REPLY,
     REASONING,
     persona_texts,
-    spells_messages,
-    with_persona,
 )
-from jaxdial.replies.candidate_files import CANDIDATES
+from jaxdial.replies.item_contexts import as_messages, checked_context
 from jaxdial.replies.reply_columns import (
     EPISODE,
     INSTRUCTION,
@@ -32,8 +29,8 @@ from jaxdial.replies.reply_columns import (
     context_field,
     require_one_reply,
 )
-from jaxdial.replies.reply_sets import Item, Row, SystemReply
-from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.replies.reply_sets import Item, ReplyRow, SystemReply
+from jaxdial.support.errors import listed
 from jaxdial.support.formats import VERSION_KEY
 from jaxdial.tables.columns import Field, FieldFinder, field_named, folded
 from jaxdial.tables.values import MalformedError, is_blank, located, text_of, unpacked
@@ -67,12 +64,12 @@ class RecordReader:
         self._items: dict[bytes, Item] = {}
         self._skipped: Counter[str] = Counter()
 
-    def row(self, record: Any, place: str) -> Row:
+    def row(self, record: Any, place: str) -> ReplyRow:
         """The record as a row, whose system is empty if the record has no such column."""
         with located(place):
             reply, context = self._reply(record, self.context(record))
             item = self.item(record, context, PERSONA_BESIDE_A_REPLY, REFERENCE)
-            return Row(place, self._system(record), item, reply)
+            return ReplyRow(place, self._system(record), item, reply)
 
     def context(self, record: Any) -> list[Message]:
         """The record's prompt, turns or messages, as messages that are yet to be checked."""
@@ -90,7 +87,7 @@ class RecordReader:
             text = "\n\n".join(trimmed(text_of(record[key], key)) for key in filled)
             return [{"role": "user", "content": text}]
         self._require_no_printed_list(record, filled[0])
-        return _messages(record[filled[0]], str(filled[0]))
+        return as_messages(record[filled[0]], str(filled[0]))
 
     def item(
         self, record: Record, context: list[Message], persona: Field, reference: Field
@@ -103,7 +100,7 @@ class RecordReader:
         if key not in self._items:
             self._items[key] = Item(
                 "" if name is None else text_of(name, "item").strip(),
-                self._checked(context, about),
+                checked_context(context, about, self._skipped),
                 references,
                 None if episode is None else text_of(episode, "episode").strip(),
             )
@@ -116,15 +113,6 @@ class RecordReader:
             log.warning(
                 "%s: %s left out of the contexts: %s", self.fields.source, kind, f"{count:,}"
             )
-
-    def _checked(self, messages: list[Message], persona: list[str]) -> Context:
-        dialogue = with_persona(from_messages(messages, self._skipped), persona)
-        if dialogue.turns and not dialogue.ends_with_prompt:
-            raise MalformedError(
-                "its messages end with an assistant message that is not its reply. End them with "
-                'the user\'s, and put a recorded reply under "reference"'
-            )
-        return plain_context(dialogue.turns, dialogue.persona)
 
     def _reply(self, record: Record, context: list[Message]) -> tuple[SystemReply, list[Message]]:
         """The reply, which is empty where it is null, and the context without it."""
@@ -156,7 +144,7 @@ class RecordReader:
 
         reply = SystemReply(
             text,
-            _candidates(given("candidates")),
+            candidates_in(given("candidates")),
             _is_true(given("truncated")),
             words("signature"),
             reasoning=thoughts or words("reasoning"),
@@ -180,7 +168,8 @@ class RecordReader:
         key = keys[0]
         if is_blank(record[key]):
             raise MalformedError(f'has an empty "{key}". Name the system that replied')
-        name = text_of(record[key], key).strip()
+        # An accent can be stored in two ways, which look the same.
+        name = unicodedata.normalize("NFC", text_of(record[key], key).strip())
         may_instruct = folded(key) == "system" and not self._is_ours(record)
         if (
             len(name) > _LONGEST_NAME
@@ -198,7 +187,7 @@ class RecordReader:
         for key in self.fields.keys(record, field):
             if not is_blank(value := record[key]):
                 self._require_no_printed_list(record, key)
-                return _references(unpacked(value, key) if folded(key) == "references" else value)
+                return references_in(unpacked(value, key) if folded(key) == "references" else value)
         return ()
 
     def _require_no_printed_list(self, record: Record, key: Any) -> None:
@@ -216,35 +205,6 @@ def _lacking(record: Record, column: str) -> MalformedError:
     )
 
 
-def plain_context(history: Sequence[str], persona: Iterable[str]) -> Context:
-    """A context with one spelling of silence, and with a turn to reply to."""
-    turns = plain_turns(history)
-    return Context(turns if len(turns) % 2 else (SILENCE, *turns), tuple(persona))
-
-
-def plain_turns(turns: Iterable[str]) -> tuple[str, ...]:
-    """The turns, trimmed and with one spelling of silence."""
-
-    def plain(text: str) -> str:
-        return SILENCE if is_silence(text) else trimmed(text)
-
-    return tuple(reworded(turn, plain) for turn in turns)
-
-
-def _messages(value: Any, key: str) -> list[Message]:
-    # A prompt's text may well look like a list.
-    holds_a_list = folded(key) in ("messages", "conversations", "history") or spells_messages(value)
-    found = unpacked(value, key) if holds_a_list else value
-    if _is_list_of(found, dict):
-        return list(found)
-    if _is_list_of(found, str):
-        roles = ("assistant", "user") if len(found) % 2 == 0 else ("user", "assistant")
-        return [{"role": roles[n % 2], "content": turn} for n, turn in enumerate(found)]
-    if folded(key) in ("messages", "conversations"):
-        raise MalformedError(f'"{key}" must be a list of objects with a "role" and a "content"')
-    return [{"role": "user", "content": text_of(value, key)}]
-
-
 def _is_true(value: Any) -> bool:
     return str(value).strip().lower() in ("true", "1", "1.0", "yes")
 
@@ -258,7 +218,8 @@ def _stored(value: Any, name: str, kind: Any) -> Any:
     raise MalformedError(f'"{name}" is not as jaxdial wrote it. Restore it, or leave it empty')
 
 
-def _candidates(value: Any) -> tuple[dict[str, Any], ...]:
+def candidates_in(value: Any) -> tuple[dict[str, Any], ...]:
+    """A list of texts or of objects, as objects with a `text` and any scores."""
     found = [] if value is None else unpacked(value, "candidates")
     if not isinstance(found, list):
         raise MalformedError('"candidates" must be a list of texts, or of objects with a "text"')
@@ -275,7 +236,8 @@ def _is_score(value: Any) -> bool:
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
-def _references(value: Any) -> tuple[str, ...]:
+def references_in(value: Any) -> tuple[str, ...]:
+    """The different texts in one reference or in a list of them."""
     parts = value if isinstance(value, list) else [value]
     texts = (trimmed(_answer(part, "reference")) for part in parts if not is_blank(part))
     return tuple(dict.fromkeys(filter(None, texts)))
@@ -283,51 +245,3 @@ def _references(value: Any) -> tuple[str, ...]:
 
 def _answer(value: Any, name: str) -> str:
     return split_thoughts(text_of(value, name)).answer
-
-
-def _is_list_of(value: Any, kind: type) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(x, kind) for x in value)
-
-
-def is_saved_turn(record: Any) -> bool:
-    """Whether `record` is a line of `decode --output`."""
-    return isinstance(record, dict) and {"strategies", "history"} <= record.keys()
-
-
-def candidate_rows(record: Record, place: str) -> list[Row]:
-    """A line of `decode --output`, as a row for each strategy."""
-    try:
-        saved = CANDIDATES.read(record, place)
-        history = [text_of(turn, "history") for turn in saved["history"]]
-        persona = [text_of(line, "persona") for line in saved["persona"]]
-        item = Item(
-            turn_id(saved["episode"], saved["turn"]),
-            plain_context(history, persona),
-            _references(saved["reference"]),
-            str(saved["episode"]),
-        )
-        signature = text_of(saved["signature"], "signature")
-        return [
-            Row(place, text_of(name, "strategies"), item, searched_reply(reply, signature))
-            for name, reply in saved["strategies"].items()
-        ]
-    except (KeyError, TypeError, AttributeError, MalformedError):
-        raise JaxdialError(
-            f"{place}: is not a turn's candidates as `decode --output` writes them. Restore it."
-        ) from None
-
-
-def turn_id(episode: int, turn: int) -> str:
-    """The id of the item that is reply number `turn` of a dialogue. Both count from 0."""
-    return f"{episode}/{turn}"
-
-
-def searched_reply(record: Record, signature: str) -> SystemReply:
-    """A search's `text` and `candidates` as a reply, which is empty if it found none."""
-    candidates = _candidates(record["candidates"])
-    text, reasoning = split_thoughts(text_of(record["text"], "text"))
-    truncated = any(one.get("truncated") for one in candidates if one["text"] == text)
-    fault = None if candidates else "no reply meets the search settings"
-    return SystemReply(
-        text, candidates, truncated, signature, reasoning=reasoning or None, fault=fault
-    )

@@ -124,7 +124,7 @@ class ReplySet:
         return found
 
 
-class Row(NamedTuple):
+class ReplyRow(NamedTuple):
     """One row of a file. Its item's id is empty if it has none."""
 
     place: str
@@ -133,7 +133,7 @@ class Row(NamedTuple):
     reply: SystemReply
 
 
-def joined(rows: Sequence[Row]) -> ReplySet:
+def joined(rows: Sequence[ReplyRow]) -> ReplySet:
     """Join rows into items.
 
     Equal contexts are one item, whatever their ids. Only if one system has replies to a context
@@ -143,7 +143,7 @@ def joined(rows: Sequence[Row]) -> ReplySet:
         JaxdialError: If the rows contradict each other.
     """
     require_one_context_per_id((row.place, row.item) for row in rows)
-    by_context: dict[str, list[Row]] = defaultdict(list)
+    by_context: dict[str, list[ReplyRow]] = defaultdict(list)
     for row in rows:
         by_context[row.item.digest].append(row)
     found = ReplySet(replies={row.system: {} for row in rows})
@@ -186,14 +186,22 @@ def _require_distinct_names(systems: Iterable[str]) -> None:
                 f"The systems {listed([first, name])} differ only in letter case. Spell them "
                 "alike if they are one system, or else rename one."
             )
+    alike: dict[str, str] = {}
+    for key, name in spellings.items():
+        if (
+            first := alike.setdefault(unicodedata.normalize("NFKC", key).rstrip("."), name)
+        ) != name:
+            log.warning(
+                "%r and %r count as two systems. If they are one, spell it alike.", first, name
+            )
 
 
-def _told_apart(rows: list[Row]) -> Iterable[list[Row]]:
+def _told_apart(rows: list[ReplyRow]) -> Iterable[list[ReplyRow]]:
     """The rows of one context, as one item or as one for each id."""
     named = {(row.system, row.item.id) for row in rows if row.item.id}
     if len(named) == len({system for system, _ in named}):
         return [rows]
-    by_id: dict[str, list[Row]] = defaultdict(list)
+    by_id: dict[str, list[ReplyRow]] = defaultdict(list)
     for row in rows:
         by_id[row.item.id].append(row)
     if unnamed := by_id.pop("", None):
@@ -204,7 +212,7 @@ def _told_apart(rows: list[Row]) -> Iterable[list[Row]]:
     return by_id.values()
 
 
-def _merged(rows: list[Row]) -> Item:
+def _merged(rows: list[ReplyRow]) -> Item:
     """One item, with the id, the references and the episode that any of its rows has."""
     first = rows[0].item
     referenced = [row for row in rows if row.item.references]
@@ -223,7 +231,7 @@ def _merged(rows: list[Row]) -> Item:
     )
 
 
-def _add_replies(found: ReplySet, item: Item, rows: list[Row]) -> int:
+def _add_replies(found: ReplySet, item: Item, rows: list[ReplyRow]) -> int:
     """Returns how many of the rows only repeat another."""
     places: dict[str, str] = {}
     repeated = 0

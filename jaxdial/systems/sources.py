@@ -10,7 +10,7 @@ from typing import Any
 
 from jaxdial.replies.item_files import read_items
 from jaxdial.replies.reply_files import rows_in, rows_of
-from jaxdial.replies.reply_sets import Item, ReplySet, Row, joined
+from jaxdial.replies.reply_sets import Item, ReplyRow, ReplySet, joined
 from jaxdial.replies.writing import require_writable_name, write_replies
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import PathLike, require_free, user_path
@@ -114,7 +114,7 @@ def _records_of(frame: Any) -> list[dict[str, Any]]:
     return [{k: v.tolist() if hasattr(v, "tolist") else v for k, v in x.items()} for x in records]
 
 
-def _files_and_rows(replies: Sequence[Any]) -> tuple[list[Path], list[Row]]:
+def _files_and_rows(replies: Sequence[Any]) -> tuple[list[Path], list[ReplyRow]]:
     files, rows = [], []
     for given in replies:
         if hasattr(given, "notna"):

@@ -181,8 +181,8 @@ def _aligned(rows: Iterator[Row], table: Table, delimiter: str, prose: bool) -> 
     width, short = 0, Cases()
     for row in rows:
         place, cells = row
-        # Files that were joined repeat their header.
-        if cells == header and table.header.place:
+        # Files that were joined repeat their header, and one copied from Markdown has a fence.
+        if (cells == header and table.header.place) or cells == ["```"]:
             continue
         if len(cells) <= named[-1]:
             short.add(place)

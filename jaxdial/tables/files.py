@@ -47,13 +47,13 @@ class Content(NamedTuple):
     Attributes:
         splits: Each split's records, with their places. Most files have one, `WHOLE_FILE`.
         lines: The lines of plain text.
-        is_parlai: Whether those are ParlAI's numbered lines.
+        is_list: Whether each of those stands for itself, as in a `.txt` that is not ParlAI's.
         is_table: Whether the records are rows of cells, which can hold nothing but text.
     """
 
     splits: dict[str, Iterable[Located]]
     lines: Iterable[Line] = ()
-    is_parlai: bool = False
+    is_list: bool = False
     is_table: bool = False
 
 
@@ -105,14 +105,14 @@ def open_records(
         return Content({WHOLE_FILE: _within(path, _parquet(path)[2])})
     top, rest = _lines(path, encoding, cure)
     if not top or _PARLAI.match(top[0][1]):
-        return Content({}, chain(top, rest), is_parlai=bool(top))
+        return Content({}, chain(top, rest))
     if is_json(path, top[0][1]):
         splits = read_json(chain(top, rest), path, noun)
         return Content({name: _within(path, records) for name, records in splits.items()})
     header = find_header(top, path, wanted)
     if content_suffix(path) in (".csv", ".tsv") or _is_table(top, header, wanted):
         return _table_content(read_delimited(top, rest, header, path, wanted), columns)
-    return Content({}, chain(top, rest))
+    return Content({}, chain(top, rest), is_list=content_suffix(path) == ".txt")
 
 
 def peeked(records: Iterable[Located]) -> tuple[Any, Iterator[Located]]:

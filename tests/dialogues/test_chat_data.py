@@ -10,7 +10,7 @@ import pytest
 from jaxdial import JaxdialError
 from jaxdial.conversation.dialogues import Dialogue, chat_messages, examples_of
 from jaxdial.conversation.text import SILENCE
-from jaxdial.dialogues import Reading, read_dialogues, read_splits
+from jaxdial.dialogues import Reading, read_evaluated, read_splits
 from jaxdial.dialogues.personas import read_personas
 from jaxdial.training.data import load_splits
 from jaxdial.training.settings import PRESETS
@@ -51,7 +51,7 @@ WEIGHTED = [
 def test_a_message_of_weight_0_is_context_only(saved):
     only_context = {"messages": WEIGHTED[2:4]}
     in_a_row = {"messages": [*WEIGHTED[2:4], assistant("good")]}
-    assert asked(read_dialogues(saved({"messages": WEIGHTED[:6]}, only_context, in_a_row))) == [
+    assert asked(read_evaluated(saved({"messages": WEIGHTED[:6]}, only_context, in_a_row))) == [
         (("a",), "b"),
         (("a", "b", "c", "bad", "e"), "f"),
         (("c", "bad", SILENCE), "good"),
@@ -80,7 +80,7 @@ def test_replay_keeps_the_turns_that_are_context_only(saved, cli, tiny_model, tm
 )
 def test_a_persona_beside_the_messages(saved, beside):
     path = saved({"messages": WEIGHTED[:2]} | beside)
-    assert read_dialogues(path) == [Dialogue(("p", "q"), ("a", "b"))]
+    assert read_evaluated(path) == [Dialogue(("p", "q"), ("a", "b"))]
 
 
 def test_tools_are_skipped_and_counted(saved, caplog):
@@ -91,7 +91,7 @@ def test_tools_are_skipped_and_counted(saved, caplog):
     chats = [[user("a"), *openai, reply], [user("a"), *blocks, reply], [user("a"), openai[0]]]
     path = saved(*({"messages": chat} for chat in chats))
     expected = [Dialogue((), ("a", "b"), reasoning={1: "hm"})] * 2
-    assert read_dialogues(path) == read_dialogues(path, AUTO) == expected
+    assert read_evaluated(path) == read_evaluated(path, AUTO) == expected
     assert "tool calls and tool results skipped: 7" in caplog.text
     assert "no reply to learn or score skipped: 1" in caplog.text
 
@@ -102,14 +102,14 @@ def test_a_prompt_and_its_completion(saved):
         {"prompt": WEIGHTED[:3], "completion": [assistant("d")]},
     ]
     expected = [(("a",), "b"), (("a", "b", "c"), "d")]
-    assert asked(read_dialogues(saved(*records))) == expected
+    assert asked(read_evaluated(saved(*records))) == expected
 
 
 def test_a_log_of_parlais_evaluation(saved):
     first = "your persona: p\npartner's persona: not me\na"
     acts = [{"id": ("convai2", "model")[n % 2], "text": t} for n, t in enumerate([first, *"bcd"])]
     path = saved({"dialog": [acts[:2], acts[2:]], "context": []}, {"dialog": acts})
-    assert read_dialogues(path) == [Dialogue(("p",), tuple("abcd"))] * 2
+    assert read_evaluated(path) == [Dialogue(("p",), tuple("abcd"))] * 2
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_log_of_parlais_evaluation(saved):
 )
 def test_what_cannot_be_read_names_the_cause(saved, name, record, message):
     with pytest.raises(JaxdialError, match=f"{name}.*{message}"):
-        read_dialogues(saved(record, name=name))
+        read_evaluated(saved(record, name=name))
 
 
 def test_parquet_gives_what_json_gives(saved, tmp_path):
@@ -160,7 +160,7 @@ def test_prompts_reach_a_chat_model_as_written(saved):
         saved("Our prompts", "ID;System;Prompt", '1;"{}";"{}"'.format(*quoted), ";;", name="a.csv"),
     ]
     for path in files:
-        (example,) = examples_of(read_dialogues(path, AUTO))
+        (example,) = examples_of(read_evaluated(path, AUTO))
         assert example.reference is None
         expected = [{"role": "system", "content": system}, user(MARKDOWN)]
         assert chat_messages(*example.context) == expected
@@ -168,16 +168,16 @@ def test_prompts_reach_a_chat_model_as_written(saved):
 
 def test_when_a_last_message_is_a_prompt(saved):
     follow_up, prompt = {"messages": WEIGHTED[:3]}, (("a", "b", "c"), None)
-    assert asked(read_dialogues(saved(follow_up), AUTO)) == [(("a",), "b")]
-    assert asked(read_dialogues(saved(follow_up), Reading(prompts="always"))) == [prompt]
+    assert asked(read_evaluated(saved(follow_up), AUTO)) == [(("a",), "b")]
+    assert asked(read_evaluated(saved(follow_up), Reading(prompts="always"))) == [prompt]
     mixed = saved(follow_up, {"prompt": "x"}, {"prompt": "y", "reference": "z"})
-    assert asked(read_dialogues(mixed, AUTO)) == [prompt, (("x",), None), (("y",), "z")]
+    assert asked(read_evaluated(mixed, AUTO)) == [prompt, (("x",), None), (("y",), "z")]
 
 
 def test_real_prompts(reference_data):
     path = reference_data / "prompts/noveltybench.jsonl"
     expected = [((row["messages"][0]["content"].strip(),), None) for row in json_lines(path)]
-    assert asked(read_dialogues(path, AUTO)) == expected
+    assert asked(read_evaluated(path, AUTO)) == expected
     assert len(expected) == 50
 
 

@@ -7,7 +7,7 @@ import pytest
 from jaxdial import JaxdialError
 from jaxdial.conversation.dialogues import Dialogue, examples_of
 from jaxdial.conversation.text import SILENCE
-from jaxdial.dialogues import read_dialogues, read_splits
+from jaxdial.dialogues import read_evaluated, read_splits
 
 WORDS = ["hi", "zoë", '"so"', "1", "{x}", "a|b", "persona:", "\\n", "🙂"]
 
@@ -83,7 +83,7 @@ def test_every_format_reads_alike_however_it_is_saved(tmp_path, seed):
     content = text.encode(rng.choice(["utf-8", "utf-8-sig"]))
     path = tmp_path / rng.choice(["data.txt", "data.gz"])
     path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
-    assert read_dialogues(path) == dialogues
+    assert read_evaluated(path) == dialogues
 
 
 def test_chat_messages_as_apis_write_them(tmp_path):
@@ -96,7 +96,7 @@ def test_chat_messages_as_apis_write_them(tmp_path):
     ]
     path = tmp_path / "chat.jsonl"
     path.write_text(json.dumps({"messages": [{"role": r, "content": c} for r, c in said]}))
-    assert read_dialogues(path) == [Dialogue((), (SILENCE, "hello", "hi\n\nthere", "yes"))]
+    assert read_evaluated(path) == [Dialogue((), (SILENCE, "hello", "hi\n\nthere", "yes"))]
 
 
 def test_a_history_that_does_not_continue_is_context_only(tmp_path):
@@ -106,7 +106,7 @@ def test_a_history_that_does_not_continue_is_context_only(tmp_path):
     ]
     path = tmp_path / "d.json"
     path.write_text(json.dumps([{"personality": [], "utterances": utterances}]))
-    found = [(e.history, e.reply) for e in examples_of(read_dialogues(path))]
+    found = [(e.history, e.reply) for e in examples_of(read_evaluated(path))]
     assert found == [((SILENCE, "a", "b"), "c"), (("x", "y", "z"), "w")]
 
 
@@ -115,7 +115,7 @@ def test_splits_are_kept_apart(tmp_path):
     path = tmp_path / "d.json"
     path.write_text(json.dumps({"valid": [messages(valid)], "train": [messages(train)]}))
     assert read_splits(path) == ([train], [valid])
-    assert read_dialogues(path) == [valid]
+    assert read_evaluated(path) == [valid]
     path.write_text(json.dumps({"train": [], "test": [messages(valid)]}))
     with pytest.raises(JaxdialError, match="its train split holds no dialogues"):
         read_splits(path)
@@ -152,13 +152,13 @@ GOOD = json.dumps(messages(Dialogue((), ("a", "b"))))
 def test_a_malformed_file_names_the_place(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(JaxdialError, match=f"{name}.*{message}"):
-        read_dialogues(tmp_path / name)
+        read_evaluated(tmp_path / name)
 
 
 def test_real_files(reference_data):
-    valid = read_dialogues(reference_data / "personachat/convai2_valid.txt")
+    valid = read_evaluated(reference_data / "personachat/convai2_valid.txt")
     assert (len(valid), len(list(examples_of(valid)))) == (1000, 7801)
-    both = read_dialogues(reference_data / "formats/parlai_both_personas.txt")
+    both = read_evaluated(reference_data / "formats/parlai_both_personas.txt")
     assert len(both) > 10
     assert both == valid[: len(both)]
     path = reference_data / "formats/transfertransfo.json"
@@ -172,4 +172,4 @@ def test_real_files(reference_data):
 
 def test_parlais_text_as_pasted_from_a_web_page(tmp_path):
     (tmp_path / "d.txt").write_text("1\xa0your\xa0persona: p\n2\xa0a\tb", "utf-8")
-    assert read_dialogues(tmp_path / "d.txt") == [Dialogue(("p",), ("a", "b"))]
+    assert read_evaluated(tmp_path / "d.txt") == [Dialogue(("p",), ("a", "b"))]

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from jaxdial import JaxdialError
+from jaxdial import JaxdialError, read_dialogues
 from jaxdial.replies import read_replies
 from jaxdial.replies.item_files import read_items
 from tests.helpers import ROOT
@@ -60,6 +60,7 @@ def test_a_prompt_may_begin_with_a_bracket(tmp_path, first):
     (tmp_path / "p.txt").write_text(f"{first}\nQuestion\n    indented\twith a tab\n")
     prompts = [item.prompt for item in read_items(tmp_path / "p.txt")]
     assert prompts == [first, "Question", "    indented\twith a tab"]
+    assert [dialogue.turns[0] for dialogue in read_dialogues(tmp_path / "p.txt")] == prompts
 
 
 @pytest.mark.parametrize("header", ["question\tanswer", "Quiz\n\nPrompt\tGold", "prompt,reference"])

@@ -148,6 +148,12 @@ def test_names_that_differ_only_in_case_are_refused(read):
         read([FIRST, FIRST | {"system": "A"}])
 
 
+def test_names_that_look_alike(read, caplog):
+    assert read([FIRST | {"system": name} for name in ("zo\u00eb", "zoe\u0308")]).systems == ["zoë"]
+    read([FIRST, FIRST | {"system": "a."}])
+    assert "'a' and 'a.' count as two systems" in caplog.text
+
+
 def test_candidate_files_are_replies_files(tmp_path):
     stored = ROOT / "tests/stored/version-1/candidates.jsonl"
     found, lines = read_replies(stored), json_lines(stored)
