@@ -20,7 +20,7 @@ import numpy as np
 import jaxdial
 from jaxdial.conversation.dialogues import Context
 from jaxdial.metrics.diversity import diversity_figures
-from jaxdial.metrics.jackknife import Sample, Scale, interval, mean_of
+from jaxdial.metrics.jackknife import ItemSample, Scale, interval, mean_of
 from jaxdial.metrics.overlap import overlap_figures
 from jaxdial.replies import Item
 from jaxdial.replies.item_files import read_items
@@ -82,14 +82,14 @@ def coverage(items: list[Item], texts: Texts, rng: np.random.Generator, runs: in
         summed[system]["yes in 10%"] = mean_of(
             1.0 * (rng.random(len(own)) < 0.1), Scale(0, 1, True)
         )
-    whole = Sample.of(np.ones(len(items), bool), episodes)
+    whole = ItemSample.of(np.ones(len(items), bool), episodes)
     true = {name: [summed[s][name].resampled(whole)[0] for s in "ab"] for name in summed["a"]}
     cells = defaultdict(list)
     for size in SIZES:
         found = defaultdict(list)
         for _ in range(runs):
             drawn = np.flatnonzero(np.isin(episodes, rng.choice(whole.size, size, replace=False)))
-            sample = Sample.of(np.ones(len(drawn), bool), episodes[drawn])
+            sample = ItemSample.of(np.ones(len(drawn), bool), episodes[drawn])
             a, b = (
                 {n: replace(f, statistics=f.statistics[:, drawn]) for n, f in own.items()}
                 | diversity_figures([texts[system][n] for n in drawn])

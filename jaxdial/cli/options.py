@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from jaxdial.reporting.rendering import Format
+from jaxdial.reporting.rendering import OutputFormat
 from jaxdial.support.settings import flag_name
 
 Command = Callable[..., None]
@@ -41,7 +41,9 @@ def flag(panel: str | None, description: str, *names: str, **more: Any) -> Any:
 
 
 AsJson = Annotated[bool, flag(OUTPUT, "Print one JSON object.", "--json")]
-PrintFormat = Annotated[Format, flag(OUTPUT, "What to print.", "--format", case_sensitive=False)]
+PrintFormat = Annotated[
+    OutputFormat, flag(OUTPUT, "What to print.", "--format", case_sensitive=False)
+]
 
 
 def with_settings(settings: Iterable[Setting]) -> Callable[[Command], Command]:

@@ -17,7 +17,7 @@ from jaxdial.models.loading import DialogueModel
 from jaxdial.search import SearchResult, Strategy
 from jaxdial.search.constraints import NO_TOKEN
 from jaxdial.search.engine import run
-from jaxdial.search.slots import Request
+from jaxdial.search.slots import SearchRequest
 from jaxdial.support.devices import on_each_device, replicate
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.memory import free_bytes, working_bytes
@@ -81,14 +81,14 @@ class Programs:
             f"{free / 1e9:,.1f} GB are free. Lower {' or '.join(to_lower)}."
         )
 
-    def _new_request(self, strategy: Strategy) -> Request:
+    def _new_request(self, strategy: Strategy) -> SearchRequest:
         model = self._model
         spellings = model.spellings() if strategy.stop or strategy.banned_words else []
         # A model that writes whole words must not find a stop string inside one.
         find_stops = word_patterns if model.lower_cases else stop_patterns
         stop = find_stops([*map(model.as_written, strategy.stop)], spellings)
         banned_words = word_patterns([*map(model.as_written, strategy.banned_words)], spellings)
-        return replicate(Request.of(strategy, model.special, stop, banned_words), self._mesh)
+        return replicate(SearchRequest.of(strategy, model.special, stop, banned_words), self._mesh)
 
     def _program(self, strategy: Strategy, shape: tuple[int, ...]) -> _Program:
         with self._compiling:
@@ -101,7 +101,7 @@ class Programs:
                 del self._compiled[next(iter(self._compiled))]
             return program
 
-    def _compile(self, name: str, request: Request, shape: tuple[int, ...]) -> _Program:
+    def _compile(self, name: str, request: SearchRequest, shape: tuple[int, ...]) -> _Program:
         blank = replicate(np.zeros(shape, np.int32), self._mesh)
         static = self._model.padding, self._model.window, self._mesh
         options = None if tuning().polish_search else _UNPOLISHED
@@ -112,9 +112,9 @@ class Programs:
 
 @partial(jax.jit, static_argnames=("padding", "window", "mesh"))
 def _search(
-    arrays: tuple[Any, Request], contexts: Array, padding: int, window: int | None, mesh: Mesh
+    arrays: tuple[Any, SearchRequest], contexts: Array, padding: int, window: int | None, mesh: Mesh
 ) -> SearchResult:
-    def search_own(arrays: tuple[Any, Request], contexts: Array) -> SearchResult:
+    def search_own(arrays: tuple[Any, SearchRequest], contexts: Array) -> SearchResult:
         model, request = arrays
         prompts = jnp.where(contexts == padding, NO_TOKEN, contexts)
         seeds, sizes = _fingerprints(contexts), tuning().step_sizes

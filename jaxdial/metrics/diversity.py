@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxdial.metrics.jackknife import Figure, Floats, Mask, Sample, Scale, mean_of
+from jaxdial.metrics.jackknife import Figure, Floats, ItemSample, Mask, Scale, mean_of
 from jaxdial.metrics.words import is_word, ngrams, tokens_of
 
 Integers = NDArray[np.integer[Any]]
@@ -53,13 +53,13 @@ class _Ngrams:
         self._positions = _compact((lasts - starts[items])[~single])
         self._starts = starts
 
-    def different(self, sample: Sample, lengths: Integers) -> Floats:
+    def different(self, sample: ItemSample, lengths: Integers) -> Floats:
         """[1 + groups]: how many the replies' first `lengths` [items] tokens hold."""
         bounds = np.array([self._starts, self._starts + lengths], self._single_lasts.dtype)
         before, through = self._single_lasts.searchsorted(bounds)
         return sample.sums(through - before) + self._different_shared(sample, lengths)
 
-    def _different_shared(self, sample: Sample, lengths: Integers) -> Integers:
+    def _different_shared(self, sample: ItemSample, lengths: Integers) -> Integers:
         kept = np.flatnonzero(self._positions < _compact(lengths).take(self._items))
         is_first = _changes(np.cumsum(self._is_new, dtype=np.int32).take(kept))
         first_groups = sample.groups[self._items[kept[is_first]]]
@@ -89,7 +89,7 @@ class Distinct:
             _Ngrams(tokens, starts, np.flatnonzero(part_of == part), n) for part in range(parts)
         ]
 
-    def resampled(self, sample: Sample, lengths: Integers | None = None) -> Floats:
+    def resampled(self, sample: ItemSample, lengths: Integers | None = None) -> Floats:
         """With `lengths` [items], each reply is first cut to so many tokens."""
         lengths = np.where(sample.chosen, self.lengths if lengths is None else lengths, 0)
         different = sum(part.different(sample, lengths) for part in self._parts)

@@ -22,7 +22,7 @@ _ROUNDING = 1e-9
 _FEWEST_FOR_A_CLAIM = 6
 
 
-class Sample(NamedTuple):
+class ItemSample(NamedTuple):
     """Some of the items, in the groups that are left out together.
 
     Attributes:
@@ -36,7 +36,7 @@ class Sample(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, chosen: Mask, conversations: NDArray[np.intp]) -> "Sample":
+    def of(cls, chosen: Mask, conversations: NDArray[np.intp]) -> "ItemSample":
         """The `chosen` items, grouped by the number that `conversations` gives each."""
         present = np.bincount(conversations, chosen) > 0
         return cls(chosen, (np.cumsum(present) - 1)[conversations], int(present.sum()))
@@ -78,7 +78,7 @@ class Figure(Protocol):
     known: Mask
     scale: Scale
 
-    def resampled(self, sample: Sample) -> Floats:
+    def resampled(self, sample: ItemSample) -> Floats:
         """[1 + groups]: its value on the sample, and then without each group."""
 
 
@@ -96,7 +96,7 @@ class FromSums:
     known: Mask
     scale: Scale
 
-    def resampled(self, sample: Sample) -> Floats:
+    def resampled(self, sample: ItemSample) -> Floats:
         with np.errstate(invalid="ignore", divide="ignore"):
             return self.formula(np.array([sample.sums(row) for row in self.statistics]))
 

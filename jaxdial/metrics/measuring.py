@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdial.metrics.diversity import Distinct, diversity_figures
-from jaxdial.metrics.jackknife import Figure, Floats, Mask, Sample, Scale, interval, is_clear
+from jaxdial.metrics.jackknife import Figure, Floats, ItemSample, Mask, Scale, interval, is_clear
 from jaxdial.metrics.names import EQUAL_LENGTH
 from jaxdial.metrics.overlap import (
     overlap_figures,
@@ -115,7 +115,7 @@ class Measurements:
         """Distinct-n falls as text is added, so here each reply is cut to its rival's length."""
         assert isinstance(a, Distinct)
         assert isinstance(b, Distinct)
-        sample, lengths = Sample.of(both, self._conversations), np.minimum(a.lengths, b.lengths)
+        sample, lengths = ItemSample.of(both, self._conversations), np.minimum(a.lengths, b.lengths)
         return b.resampled(sample, lengths) - a.resampled(sample, lengths)
 
     def _on(self, system: str, name: str, chosen: Mask) -> Floats:
@@ -123,7 +123,7 @@ class Measurements:
         return self._resampled(system, name, chosen.tobytes())
 
     def _resample(self, system: str, name: str, chosen: bytes) -> Floats:
-        sample = Sample.of(np.frombuffer(chosen, bool), self._conversations)
+        sample = ItemSample.of(np.frombuffer(chosen, bool), self._conversations)
         if not sample.size:
             return np.array([np.nan])
         return self._figures[system][name].resampled(sample)

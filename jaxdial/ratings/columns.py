@@ -53,7 +53,7 @@ class Slot(NamedTuple):
     item: int | None
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """Where each question's ratings stand in a row."""
 
     questions: dict[str, list[Slot]]
@@ -117,7 +117,7 @@ def usual_item(header: Sequence[str]) -> int | None:
     return next((column for name in names for column in fitting(header, "item", name)), None)
 
 
-def find_layout(table: Table, request: Request) -> Layout:
+def find_layout(table: Table, request: Request) -> RowLayout:
     """Find the columns of each role, by the names in `request` or else by the usual ones."""
     header = table.header.cells
     request = _with_guessed_columns(table, request)
@@ -167,7 +167,7 @@ def find_layout(table: Table, request: Request) -> Layout:
         )
         for n, score in enumerate(scores)
     ]
-    return Layout(_questions(header, slots, request.stacked), unsure)
+    return RowLayout(_questions(header, slots, request.stacked), unsure)
 
 
 def _nth(columns: list[int], number: int) -> int | None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxdial.ratings import preferences, rows, winners
 from jaxdial.ratings.columns import (
-    Layout,
+    RowLayout,
     Slot,
     fitting,
     one_hot_winner,
@@ -181,7 +181,7 @@ def _answer_rows(table: Table, request: Request, columns: JudgedColumns) -> Iter
         found = preferences.without_totals(table, *systems)
     else:
         slot = Slot(systems[0], columns.annotator, answers[0], None, None, columns.item)
-        found = rows.without_summaries(table.rows, table, Layout({"": [slot]}, {}))
+        found = rows.without_summaries(table.rows, table, RowLayout({"": [slot]}, {}))
     roles = RoleColumns(
         answers=answers,
         annotators=present(columns.annotator),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxdial.ratings import rows
 from jaxdial.ratings.columns import (
-    Layout,
+    RowLayout,
     Slot,
     column_error,
     find_layout,
@@ -148,7 +148,7 @@ def _is_rating(cells: list[str], slot: Slot, labels: Labels) -> bool:
     return is_score(cells[slot.score].strip(' "'), labels)
 
 
-def _ratings(answers: _ScoreCells, table: Table, layout: Layout, request: Request) -> Ratings:
+def _ratings(answers: _ScoreCells, table: Table, layout: RowLayout, request: Request) -> Ratings:
     if not answers.rated:
         problem = f"holds no scores under {answers.question!r}."
         raise table.error(

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from jaxdial.ratings import marks
-from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, Layout
+from jaxdial.ratings.columns import QUALTRICS_ID, SUMMARIES, RowLayout
 from jaxdial.tables.columns import folded
 from jaxdial.tables.table import Cases, Row, Table, require_few_rows
 
@@ -89,7 +89,7 @@ def _holds_ratings(row: Row, delimiter: str, is_rating: IsRating, last_answer: i
     return False
 
 
-def without_summaries(rows: Iterator[Row], table: Table, layout: Layout) -> Iterator[Row]:
+def without_summaries(rows: Iterator[Row], table: Table, layout: RowLayout) -> Iterator[Row]:
     """Leave out, with a note, the rows of averages and totals that spreadsheets hold."""
     slot = layout.slots[0]
     who = slot.item if slot.annotator is None else slot.annotator

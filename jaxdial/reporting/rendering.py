@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args
 from jaxdial.reporting.tables import TextTable, csv_text, latex, markdown, note_in, plain
 from jaxdial.support.errors import JaxdialError
 
-Format = Literal["text", "csv", "markdown", "latex", "html"]
-FORMATS = (*get_args(Format), "json")
+OutputFormat = Literal["text", "csv", "markdown", "latex", "html"]
+FORMATS = (*get_args(OutputFormat), "json")
 WIDTH = 100
 
 
@@ -94,7 +94,9 @@ class MappingResult(Result, Mapping[str, Any]):
 def chosen_format(format: str, as_json: bool = False) -> str:
     """One of `FORMATS`, from `--format` and `--json`."""
     if format.lower() not in FORMATS:
-        raise JaxdialError(f"--format must be one of {', '.join(get_args(Format))}: {format!r}")
+        raise JaxdialError(
+            f"--format must be one of {', '.join(get_args(OutputFormat))}: {format!r}"
+        )
     if as_json and format.lower() not in ("text", "json"):
         raise JaxdialError(f"--json and --format {format} ask for different things. Pass one.")
     return "json" if as_json else format.lower()

@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from jaxdial.search.beams import Ended, stopped
 from jaxdial.search.constraints import SpecialTokens
 from jaxdial.search.models import Model, RowModel, by_rows
-from jaxdial.search.slots import Progress, Request, Slots, new_slots
+from jaxdial.search.slots import Progress, SearchRequest, Slots, new_slots
 from jaxdial.search.step import USUAL_SIZES, step
 from jaxdial.search.strategies import Processor, Strategy, checked_processors, require_strategy
 
@@ -190,7 +190,7 @@ def rank(slots: Slots) -> SearchResult:
 def run(
     model: Model | RowModel,
     contexts: Any,
-    request: Request,
+    request: SearchRequest,
     seeds: Array,
     prompts: Array | None = None,
     window: int | None = None,
@@ -204,7 +204,7 @@ def run(
 
 
 @jax.jit
-def _begin(model: Model | RowModel, contexts: Any, request: Request, seeds: Array) -> Slots:
+def _begin(model: Model | RowModel, contexts: Any, request: SearchRequest, seeds: Array) -> Slots:
     return new_slots(by_rows(model), contexts, request, seeds)
 
 
@@ -271,12 +271,14 @@ def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
     return tuple(map(int, tokens))
 
 
-def _request(strategy: Strategy, special: SpecialTokens, more: Iterable[Processor]) -> Request:
+def _request(
+    strategy: Strategy, special: SpecialTokens, more: Iterable[Processor]
+) -> SearchRequest:
     require_strategy(strategy)
     if strategy.stop or strategy.banned_words:
         raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
     processors = (*strategy.processors, *checked_processors(more))
-    return Request.of(replace(strategy, processors=processors), special)
+    return SearchRequest.of(replace(strategy, processors=processors), special)
 
 
 def _usual_sizes() -> int:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdial.search import constraints
-from jaxdial.search.slots import Progress, Request
+from jaxdial.search.slots import Progress, SearchRequest
 
 
 class Rows(NamedTuple):
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     has_stopped: Array  # [M] whether it has just completed a stop string
 
 
-def assign_rows(request: Request, progress: Progress, compact: bool) -> tuple[Array, Rows]:
+def assign_rows(request: SearchRequest, progress: Progress, compact: bool) -> tuple[Array, Rows]:
     """The row [I, K] that each hypothesis reads, and all I × K rows.
 
     If `compact`, those that are needed come first. Otherwise each hypothesis has its own.
@@ -63,7 +63,7 @@ def _shared_rows(is_live: Array, parents: Array, last_tokens: Array) -> tuple[Ar
     return read, owners, is_first[owners]
 
 
-def _barred_tokens(request: Request, tokens: Array, overlaps: Array, length: Array) -> Array:
+def _barred_tokens(request: SearchRequest, tokens: Array, overlaps: Array, length: Array) -> Array:
     limits = request.limits
     common = constraints.barred_for_all(length, limits.min_length, request.special)
     return jnp.hstack(

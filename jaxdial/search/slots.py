@@ -32,7 +32,7 @@ class Limits(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Request:
+class SearchRequest:
     """A strategy as arrays. Those that differ in their arrays' values alone share a program."""
 
     shape: Shape = field(metadata={"static": True})
@@ -48,7 +48,7 @@ class Request:
         special: SpecialTokens,
         stop: Patterns | None = None,
         banned_words: Patterns | None = None,
-    ) -> "Request":
+    ) -> "SearchRequest":
         """The strategy's strings come as patterns, since those need a tokenizer."""
         rules, rule = strategy.to_rules(), strategy.rule()
         rules.check_lengths()
@@ -79,7 +79,7 @@ def _as_array(value: Any) -> Any:
 class Given(NamedTuple):
     """What stays the same in every step of a context."""
 
-    request: Request
+    request: SearchRequest
     memory: Any  # the model's
     prompt: Array  # [S] its tokens as far as they are known, padded with NO_TOKEN
 
@@ -112,7 +112,7 @@ class Slots(NamedTuple):
 def new_slots(
     model: RowModel,
     contexts: Any,
-    request: Request,
+    request: SearchRequest,
     seeds: Array,
     prompts: Array | None = None,
     window: int | None = None,
@@ -128,7 +128,9 @@ def new_slots(
     )(contexts)
     vocabulary = _vocabulary(model, memory, cache, request, count)
 
-    def open_one(request: Request, memory: Any, prompt: Array, seed: Array) -> tuple[Any, ...]:
+    def open_one(
+        request: SearchRequest, memory: Any, prompt: Array, seed: Array
+    ) -> tuple[Any, ...]:
         if window is not None:
             request = _within(request, window - (prompt != NO_TOKEN).sum(dtype=jnp.int32))
         beams = initial_beams(shape, request.special.eos[0])
@@ -142,12 +144,14 @@ def new_slots(
     return Slots(given, progress, cache)
 
 
-def _within(request: Request, room: Array) -> Request:
+def _within(request: SearchRequest, room: Array) -> SearchRequest:
     limits = request.limits._replace(longest=jnp.minimum(request.limits.longest, room))
     return replace(request, limits=limits)
 
 
-def _vocabulary(model: RowModel, memory: Any, cache: Any, request: Request, count: int) -> int:
+def _vocabulary(
+    model: RowModel, memory: Any, cache: Any, request: SearchRequest, count: int
+) -> int:
     """The number of the model's logits, which the special tokens must lie within."""
     paths = jnp.zeros((count, request.shape.hypotheses, request.shape.max_length), jnp.int32)
     logits, _ = jax.eval_shape(model.step_rows, memory, cache, paths, paths[..., 0], paths[:, 0, 0])

@@ -67,7 +67,7 @@ class Protocol(Checked):
         return self
 
 
-class Limits(Checked):
+class BrowserLimits(Checked):
     """The `[limits]` table, which bounds what one browser can send."""
 
     message_characters: int = Field(default=4000, ge=1, le=20_000)
@@ -98,7 +98,7 @@ class StudyConfig(Checked):
     consent: str
     personas: str | None = None
     protocol: Protocol = Protocol()
-    limits: Limits = Limits()
+    limits: BrowserLimits = BrowserLimits()
     crowd: Crowd = Crowd()
     systems: list[Chatting] = Field(default=[], max_length=200)
     replies: Files = Field(default=[])

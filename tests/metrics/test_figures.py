@@ -9,7 +9,7 @@ import jaxdial
 from jaxdial.conversation.text import tokenize
 from jaxdial.metrics import diversity
 from jaxdial.metrics.f1 import content_words, overlap_f1
-from jaxdial.metrics.jackknife import Sample, Scale, interval, mean_of
+from jaxdial.metrics.jackknife import ItemSample, Scale, interval, mean_of
 from jaxdial.metrics.paper import distinct_n
 from jaxdial.metrics.words import tokens_of
 
@@ -82,7 +82,7 @@ def test_each_resample_leaves_out_one_whole_conversation():
 
 def interval_of_mean(values, scale=Scale()):  # noqa: B008
     figure = mean_of(np.array(values, float), scale)
-    return interval(figure.resampled(Sample.of(figure.known, np.arange(len(values)))), scale)
+    return interval(figure.resampled(ItemSample.of(figure.known, np.arange(len(values)))), scale)
 
 
 def test_symmetric_values_get_students_interval():

@@ -14,7 +14,7 @@ from jaxdial.decoding.decoder import load_decoder
 from jaxdial.decoding.programs import _search
 from jaxdial.models.lstm.text import collate
 from jaxdial.models.lstm.weights import named_weights
-from jaxdial.search.slots import Request
+from jaxdial.search.slots import SearchRequest
 from jaxdial.support.devices import one_device, prefetched
 from jaxdial.support.tuning import ACCELERATOR, tuned_as
 from jaxdial.training.pretrained import weights as tuned_weights
@@ -63,7 +63,7 @@ def test_the_search_lowers_with_no_branch_for_its_size(
     static = model.padding, model.window, decoder.mesh
     contexts = np.ones((2, model.width(1)), np.int32)
     program = lowered(
-        _search, (decoder.stepper, Request.of(strategy, model.special)), contexts, *static
+        _search, (decoder.stepper, SearchRequest.of(strategy, model.special)), contexts, *static
     )
     assert program.count("stablehlo.case") == branches
     if precision == "float32":

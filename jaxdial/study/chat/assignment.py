@@ -27,7 +27,7 @@ _REVISION = (
 )
 
 
-class Tally:
+class ChatTally:
     """Counts the conversations in `database`.
 
     Every page in the lobby keeps asking, so the whole study is counted again only after a change.

@@ -5,7 +5,7 @@ import sqlite3
 import time
 
 from jaxdial.dialogues.personas import Persona
-from jaxdial.study.chat.assignment import Tally, least_met, least_seen, systems_with_room
+from jaxdial.study.chat.assignment import ChatTally, least_met, least_seen, systems_with_room
 from jaxdial.study.chat.conversations import Conversations
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.web.presence import Presence
@@ -28,7 +28,7 @@ class Pairing:
     ) -> None:
         self._database, self._config, self._personas = database, config, personas
         self._conversations, self._presence = conversations, presence
-        self._tally, self._rng = Tally(database), random.Random()
+        self._tally, self._rng = ChatTally(database), random.Random()
 
     def options(self, annotator: str | None) -> list[str]:
         """The names of the systems that this annotator may still meet. None is a newcomer."""

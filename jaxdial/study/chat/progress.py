@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jaxdial.reporting.tables import TextTable, number
 from jaxdial.study.config import StudyConfig
 from jaxdial.study.store.database import system_names
-from jaxdial.study.store.task_results import IS_EXCLUDED, STATUSES, Activity, Progress, Target
+from jaxdial.study.store.task_results import IS_EXCLUDED, STATUSES, Activity, StudyProgress, Target
 
 
 class SystemProgress(NamedTuple):
@@ -28,12 +28,12 @@ class SystemProgress(NamedTuple):
     slow_seconds: float | None
 
 
-def progress(database: sqlite3.Connection, config: StudyConfig) -> Progress:
+def progress(database: sqlite3.Connection, config: StudyConfig) -> StudyProgress:
     """A target for each system that `config` serves, and a row for each that has been served."""
     systems, served = by_system(database), {system.name for system in config.systems}
     each, delay = config.protocol.conversations_per_system, config.protocol.min_reply_seconds
     targets = [Target(s.name, s.seats["rated"], each) for s in systems if s.name in served]
-    return Progress(
+    return StudyProgress(
         targets=targets,
         total=Target("", sum(min(target.rated, each) for target in targets), each * len(targets)),
         table=progress_table(systems),

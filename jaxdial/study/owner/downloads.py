@@ -20,7 +20,7 @@ _CHUNK_BYTES = 2**18
 Chunks = Generator[bytes, None, None]
 
 
-class Download(StreamingResponse):
+class DownloadResponse(StreamingResponse):
     """Sends `chunks` as the file `name`, and closes them even if the browser gives up."""
 
     def __init__(self, name: str, media_type: str, chunks: Chunks) -> None:

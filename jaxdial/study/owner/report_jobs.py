@@ -39,7 +39,7 @@ class _Basis(NamedTuple):
 
 
 @dataclass
-class Job:
+class ReportJob:
     """One report, from its order to its `page` or its `error`. `done` is a share of the work."""
 
     basis: _Basis
@@ -60,14 +60,14 @@ class Reports:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._stopped = folder, False
-        self._jobs: dict[Order, Job] = {}
+        self._jobs: dict[Order, ReportJob] = {}
         self._changing, self._running = threading.Lock(), threading.Lock()
 
-    def latest(self, order: Order) -> Job | None:
+    def latest(self, order: Order) -> ReportJob | None:
         """The job that was last begun for `order`, whatever has been rated since."""
         return self._jobs.get(order)
 
-    def current(self, order: Order) -> Job:
+    def current(self, order: Order) -> ReportJob:
         """The job for the ratings as they are now, which is begun unless there is one."""
         with snapshot(self._folder) as database:
             basis = _basis(database)
@@ -78,7 +78,7 @@ class Reports:
             earlier = self._jobs.get(order)
             if earlier and earlier.basis == basis and not earlier.error:
                 return earlier
-            job = self._jobs[order] = Job(basis)
+            job = self._jobs[order] = ReportJob(basis)
             if earlier:
                 _cancel(earlier, "The ratings have changed. Ask for the report again.")
         threading.Thread(target=self._run, args=[order, job], daemon=True).start()
@@ -91,7 +91,7 @@ class Reports:
             for job in self._jobs.values():
                 _cancel(job, "The server is stopping.")
 
-    def _run(self, order: Order, job: Job) -> None:
+    def _run(self, order: Order, job: ReportJob) -> None:
         try:
             with self._running:
                 self._follow_process(order, job)
@@ -99,7 +99,7 @@ class Reports:
             if not job.ended:
                 job.error = "The report could not be made. The server's log says why."
 
-    def _follow_process(self, order: Order, job: Job) -> None:
+    def _follow_process(self, order: Order, job: ReportJob) -> None:
         command = [sys.executable, "-P", "-m", "jaxdial.study.owner.report_process"]
         command.append(json.dumps([str(self._folder), *order]))
         # The sampler runs on the CPU, and the server's models may need all of a GPU's memory.
@@ -130,7 +130,7 @@ def _basis(database: sqlite3.Connection) -> _Basis:
     return _Basis(count_ratings(database), [name for (name,) in excluded])
 
 
-def _cancel(job: Job, why: str) -> None:
+def _cancel(job: ReportJob, why: str) -> None:
     if not job.ended:
         job.error = why
         if job.process:

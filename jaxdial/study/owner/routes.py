@@ -20,7 +20,7 @@ from starlette.concurrency import run_in_threadpool
 
 from jaxdial.calibration.settings import Method
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.owner.downloads import Download, backup_chunks, export_chunks
+from jaxdial.study.owner.downloads import DownloadResponse, backup_chunks, export_chunks
 from jaxdial.study.owner.report_jobs import Order, Reports
 from jaxdial.study.owner.views import AnnotatorSearch, OwnerViews, TranscriptSearch
 from jaxdial.study.store import exclusions
@@ -140,11 +140,11 @@ def _found(page: str | None) -> str:
 def _add_downloads(router: APIRouter, folder: Path) -> None:
     @router.get("/export/{name}")
     def export(name: str) -> Response:
-        return Download(name, "text/plain", export_chunks(folder, name))
+        return DownloadResponse(name, "text/plain", export_chunks(folder, name))
 
     @router.get("/backup")
     def backup() -> Response:
-        return Download(backup_name(), "application/vnd.sqlite3", backup_chunks(folder))
+        return DownloadResponse(backup_name(), "application/vnd.sqlite3", backup_chunks(folder))
 
 
 def _add_actions(router: APIRouter, folder: Path) -> None:

@@ -12,7 +12,7 @@ from jaxdial.reporting.html import render
 from jaxdial.reporting.markdown import markdown_html
 from jaxdial.study.chat.failures import latest_failures
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.owner.report_jobs import Job
+from jaxdial.study.owner.report_jobs import ReportJob
 from jaxdial.study.store import exclusions, exports, roster, work
 from jaxdial.study.store.database import snapshot, system_names
 from jaxdial.study.store.task_results import STATUSES
@@ -129,7 +129,7 @@ class OwnerViews:
             transcript = task.transcript(database, number)
         return self._render("transcript", task=task, transcript=transcript, markdown=markdown_html)
 
-    def making_report(self, job: Job) -> str:
+    def making_report(self, job: ReportJob) -> str:
         """The page that stands in for a report while `job` makes it."""
         return self._render("making_report", job=job)
 

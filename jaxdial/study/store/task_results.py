@@ -26,7 +26,7 @@ class Target(NamedTuple):
     wanted: int
 
 
-class Progress(NamedTuple):
+class StudyProgress(NamedTuple):
     """How far a study has come.
 
     Attributes:
@@ -91,5 +91,5 @@ class TaskResults:
     files: Mapping[str, Export]
     transcript: Callable[[sqlite3.Connection, int], Transcript]
     template: str
-    progress: Callable[[sqlite3.Connection, StudyConfig], Progress]
+    progress: Callable[[sqlite3.Connection, StudyConfig], StudyProgress]
     at_work: Callable[[sqlite3.Connection], Iterable[Activity]]

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 
 from jaxdial.reporting.tables import TextTable
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.store.task_results import IS_EXCLUDED, Activity, Progress, Target
+from jaxdial.study.store.task_results import IS_EXCLUDED, Activity, StudyProgress, Target
 from jaxdial.study.store.values import get_value
 from jaxdial.study.trials.pins import WANTED
 
 _STATUSES = ("rated", "open", "abandoned", "excluded")
 
 
-def progress(database: sqlite3.Connection, config: StudyConfig) -> Progress:
+def progress(database: sqlite3.Connection, config: StudyConfig) -> StudyProgress:
     """A target for each system. A pair counts for both of its systems, and once in the total."""
     each, counts = config.protocol.ratings_per_item, _counts(database)
     rated, wanted = Counter[str](), Counter[str]()
@@ -23,7 +23,7 @@ def progress(database: sqlite3.Connection, config: StudyConfig) -> Progress:
         wanted.update(dict.fromkeys(group, each * units))
         total.update(rated=reached, wanted=each * units, units=units)
     what = "pairs" if config.task == "compare" else "replies"
-    return Progress(
+    return StudyProgress(
         targets=[Target(name, rated[name], wanted[name]) for name in sorted(wanted)],
         table=_table(counts),
         note=f"The target is {total['units']:,} {what} with {each} ratings each. Attention checks "

@@ -29,7 +29,7 @@ class Message(BaseModel):
     text: str
 
 
-class Rating(BaseModel):
+class PostedRating(BaseModel):
     """An overall score, the positions of the good and the bad replies, and any further answers."""
 
     score: StrictInt
@@ -140,7 +140,7 @@ async def end(study: Served, chat: Chat, browser: Browser, key: str) -> View:
 
 
 @router.post("/conversations/{key}/rating")
-async def rate(study: Served, chat: Chat, browser: Browser, key: str, rating: Rating) -> View:
+async def rate(study: Served, chat: Chat, browser: Browser, key: str, rating: PostedRating) -> View:
     chat.conversations.rate(browser, key, rating.score, rating.good, rating.bad, rating.answers)
     return study.acted(browser)
 
