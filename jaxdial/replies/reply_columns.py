@@ -58,12 +58,20 @@ def context_field(keys: tuple[Any, ...]) -> Field:
 
 
 @lru_cache(maxsize=256)
-def require_one_reply(keys: tuple[Any, ...], taken: Any) -> None:
-    """Refuse a record with these `keys` if another than the one `taken` could be the reply.
+def require_one_reply(keys: tuple[Any, ...], in_messages: bool) -> None:
+    """Refuse a record with these `keys` if two of them could hold the reply.
 
-    Beside a column that is called "reply", only a prediction could.
+    Args:
+        keys: The record's. Beside one that is called "reply", only a prediction could.
+        in_messages: Whether its messages end with a reply, which counts if no key has a known name.
     """
-    is_own = matching([taken], REPLY.own)
+    is_own = matching(keys, REPLY.own)
+    known = is_own or matching(keys, REPLY.others)
+    if in_messages and not known:
+        known = matching(keys, CONTEXT.names)
+    if not known:
+        return
+    taken = keys[known[0]]
 
     def could_be_the_reply(key: Any) -> bool:
         words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", str(key))).lower()

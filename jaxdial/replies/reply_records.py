@@ -119,9 +119,9 @@ class RecordReader:
         closing, written = None, None
         if is_from_assistant(context[-1]):
             closing = said_in(context[-1], "assistant", len(context))
+        if not self._is_ours(record):
+            require_one_reply(tuple(record), in_messages=closing is not None)
         if keys := self.fields.keys(record, REPLY):
-            if not self._is_ours(record):
-                require_one_reply(tuple(record), keys[0])
             value = record[keys[0]]
             is_null = is_blank(value) and not isinstance(value, str)
             written = "" if is_null else text_of(value, keys[0])

@@ -31,12 +31,16 @@ def matching(header: Iterable[Any], names: Iterable[str]) -> list[int]:
 def log_columns(source: str, taken: Iterable[tuple[str, Any]], header: Iterable[Any]) -> None:
     """Say in one line which columns of `source` were `taken`, each given after its role."""
     roles = {str(name): role for role, name in taken}
-    said = ", ".join(
-        f"{name[:40]!r}" + ("" if folded(role) in folded(name) else f" as the {role}")
-        for name, role in roles.items()
-    )
-    unread = [name for name in dict.fromkeys(map(str, header)) if name and name not in roles]
-    log.info("%s: took %s%s", source, said, f". Not read: {listed(unread, 8)}" * bool(unread))
+    said, unread = [], []
+    for name in filter(None, dict.fromkeys(map(str, header))):
+        if name not in roles:
+            unread.append(name)
+        elif folded(roles[name]) in folded(name):
+            said.append(repr(name[:40]))
+        else:
+            said.append(f"{name[:40]!r} as the {roles[name]}")
+    rest = f". Not read: {listed(unread, 8)}" if unread else ""
+    log.info("%s: took %s%s", source, ", ".join(said), rest)
 
 
 @dataclass(frozen=True, eq=False)

@@ -216,6 +216,11 @@ def test_a_second_column_that_could_be_the_reply_is_refused(read, other):
         read([{"question": "2+2?", "answer": "4", other: "5"}])
 
 
+def test_a_recorded_answer_in_the_messages_does_not_pass_for_the_reply(read):
+    with pytest.raises(JaxdialError, match=r"'messages', 'llm_output', .* could be the reply"):
+        read([{"messages": chat("2+2?", "4"), "llm_output": "5"}])
+
+
 def test_the_columns_are_named_in_one_line(read, caplog):
     caplog.set_level(logging.INFO, "jaxdial")
     more = {"correct_answer": "4", "output_tokens": 1, "generated_at": "noon"}
