@@ -9,11 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import simulated_ratings as simulate
 from benchmarks.measuring import Finished, Result, run_process, use_cache
 from benchmarks.presentation import table
+from tests.calibration.simulated_scores import KINDS, Study
 
-FEW_ROWS = 2000
+STUDIES = {
+    "20,000 stars, 10 systems": Study("stars", 10, 2000, 10),
+    "200,000 stars, 50 systems, confounded": Study("stars", 50, 5000, 40, confounded=True),
+    "200,000 stars, 50 systems, 1,334 prompts": Study("stars", 50, 5000, 3, items=1334),
+    "200,000 flags, 10 turns a chat": Study("flags", 10, 2000, 10, turns=10, chat=7),
+    "100,000 points, 200 systems": Study("points", 200, 2000, 50),
+}
 
 
 def _calibrate(*arguments: object, cache: str | None = None) -> Finished:
@@ -34,51 +40,31 @@ def _per_thousand(done: Finished) -> float:
     return 1000 * done.seconds / diagnostics["ess"]
 
 
-def _write(path: Path, systems: int, annotators: int, each: int, binary: bool = False) -> Path:
-    rng = np.random.default_rng(0)
-    design = simulate.some_of_each(rng, systems, annotators, each)
-    ratings, _ = (
-        simulate.from_model("binary", design, rng) if binary else simulate.rounded(design, rng)
-    )
-    pd.DataFrame(design._asdict() | {"score": ratings.score}).to_csv(path, index=False)
-    return path
-
-
-def write_many_systems(path: Path) -> Path:
-    """200 systems, the limit, whose 2,000 annotators give from 1 to 100 ratings each."""
-    rng = np.random.default_rng(0)
-    annotator = np.repeat(np.arange(2000), 1 + np.arange(2000) % 100)
-    design = simulate.Design(rng.integers(0, 200, len(annotator)), annotator)
-    ratings, _ = simulate.rounded(design, rng)
-    columns = {"system": design.system, "annotator": annotator, "score": ratings.score}
-    pd.DataFrame(columns).to_csv(path, index=False)
-    return path
+def _write(path: Path, study: Study) -> list[object]:
+    """Simulate a file, and return the arguments that calibrate it."""
+    ratings, _ = study.simulate(0)
+    names = ["system", "annotator", "item", "conversation", "turn"]
+    columns = {name: one for name in names if (one := getattr(ratings, name)) is not None}
+    scores = np.clip(ratings.score, *ratings.scale)
+    pd.DataFrame(columns | {"score": scores}).to_csv(path, index=False)
+    return [path, "--scale", *KINDS[study.kind]]
 
 
 def measure(ratings: Path, scratch: Path) -> list[Result]:
     """Time `ratings` beside the baseline, then simulated files, which are written to `scratch`."""
     baseline = _checked(["-m", "benchmarks.plain_numpyro", ratings])
-    first, second = (_calibrate(ratings, cache=str(scratch)) for _ in range(2))
-    what = f"{ratings.name}, per 1,000 effective draws"
+    first, second = (_calibrate(ratings, "--method", "paper", cache=str(scratch)) for _ in range(2))
+    what = f"{ratings.name}, paper, per 1,000 effective draws"
     results = [
         Result(what, _per_thousand(first), "baseline", _per_thousand(baseline), "s"),
-        Result.alone(f"{ratings.name}, first run", first.seconds, "s"),
-        Result.alone(f"{ratings.name}, later runs", second.seconds, "s"),
+        Result.alone(f"{ratings.name}, paper, first run", first.seconds, "s"),
+        Result.alone(f"{ratings.name}, paper, later runs", second.seconds, "s"),
     ]
-    large = _write(scratch / "large.csv", 50, 5000, 20)
-    for method in ("paper", "fitted"):
-        done, what = _calibrate(large, "--method", method), f"100,000 ratings, {method}"
-        results.append(Result(what, done.seconds, "baseline, small file", baseline.seconds, "s"))
+    results.append(Result.alone(f"{ratings.name}, default", _calibrate(ratings).seconds, "s"))
+    for what, study in STUDIES.items():
+        done = _calibrate(*_write(scratch / "simulated.csv", study))
+        results.append(Result.alone(what, done.seconds, "s"))
         results.append(Result.alone(f"{what}, memory", done.megabytes, "MB"))
-    widest = _calibrate(write_many_systems(scratch / "many.csv"), "--method", "fitted")
-    results.append(Result.alone("200 systems, 101,000 ratings, fitted", widest.seconds, "s"))
-    for model, flags in {"binary": [], "ordinal": ["--method", "ordinal"]}.items():
-        few, many = (
-            _calibrate(_write(scratch / "some.csv", 10, rows // 10, 10, model == "binary"), *flags)
-            for rows in (FEW_ROWS, 10 * FEW_ROWS)
-        )
-        what = f"{model}, {10 * FEW_ROWS:,} ratings"
-        results.append(Result(what, many.seconds, f"{FEW_ROWS:,}", few.seconds, "s"))
     return results
 
 

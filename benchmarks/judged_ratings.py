@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtri
 
-from benchmarks.simulated_ratings import differences
 from jaxdial.calibration.judged.analysis import LEAST_GAIN
 from jaxdial.calibration.judged.correction import corrected, people_alone
 from jaxdial.calibration.judged.estimates import Estimates
@@ -21,6 +20,7 @@ from jaxdial.ratings import Preferences
 from jaxdial.ratings.judged_values import Answers, Judged
 from jaxdial.ratings.values import NOBODY
 from jaxdial.reporting.tables import TextTable
+from tests.calibration.simulated_scores import differences
 
 STUDIES, FEW_STUDIES = 300, 100
 QUALITIES = np.array([-0.3, -0.1, 0.1, 0.3])

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from jaxdial.calibration.models.crossed import fit_levels, fit_points
+from jaxdial.calibration.models.levels import fit_levels
+from jaxdial.calibration.models.points import fit_points
 from jaxdial.calibration.models.posterior import Posterior
 from jaxdial.ratings import Preferences, Question, Ratings
 

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import simulated_ratings as simulate
-from benchmarks.coverage import Size, studies_of
 from jaxdial.calibration.audit import scores as audit
 from jaxdial.calibration.results import annotators_table
 from jaxdial.ratings import Request, read_ratings
+from tests.calibration import simulated_scores as simulate
 
 
 def read(rows):
@@ -50,11 +49,11 @@ def test_annotators_worth_a_look():
 
 @pytest.mark.parametrize("kind", ["points", "flags"])
 def test_confounding_is_named_with_its_direction_and_its_cure(kind):
-    ((ratings, _),) = studies_of(kind, Size(10, 300, 4), confounded=True, studies=1)
+    ratings, _ = simulate.Study(kind, 10, 300, 4, confounded=True).simulate(0)
     generous_then_harsh = r"rated 's00[6-9]' were more generous than those who rated 's00[0-3]'"
     assert re.search(f"contradict.*{generous_then_harsh}.*default method", remarks(ratings))
     assert "contradict" not in remarks(ratings, "fitted")
-    ((ratings, _),) = studies_of(kind, Size(10, 300, 4), confounded=False, studies=1)
+    ratings, _ = simulate.Study(kind, 10, 300, 4).simulate(0)
     assert "contradict" not in remarks(ratings)
 
 
@@ -63,7 +62,6 @@ def test_systems_that_few_annotators_link_are_named(links, named):
     rng = np.random.default_rng(0)
     annotator = np.repeat(np.arange(200), 2)
     system = np.where(annotator < links, np.arange(400) % 2, annotator % 2)
-    ratings, _ = simulate.rate(
-        "points", simulate.Design(system, annotator), rng.normal(0, 8, 200), rng
-    )
+    scores = rng.normal(rng.normal(50, 8, 200)[annotator], 9)
+    ratings = simulate.Design(system, annotator).ratings(scores, (0, 100))
     assert ("link some systems, such as 's000' and 's001'" in remarks(ratings, "fitted")) == named

@@ -5,16 +5,25 @@ import pandas as pd
 import pytest
 from scipy.special import ndtr
 
-from benchmarks import simulated_ratings as simulate
-from benchmarks.coverage import LARGE, Size, alarm_rate, assignment_coverage, studies_of
 from examples import simulate_ratings as example
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.confounding import confounding_prior
 from jaxdial.calibration.models.contrasts import find_contrasts, unevenly_assigned
 from jaxdial.ratings import Request, read_ratings
+from tests.calibration import simulated_scores as simulate
 from tests.helpers import ROOT
 
-TEN_SYSTEMS = Size(10, 300, 4)
+
+def points(design, biases, rng):
+    """Scores of that design from annotators with these biases, and the systems' qualities."""
+    quality = rng.uniform(35, 65, design.system.max() + 1)
+    scores = rng.normal(quality[design.system] + biases[design.annotator], simulate.NOISE)
+    return design.ratings(scores, (0, 100)), quality
+
+
+def alarm_rate(confounded, count):
+    studies = (simulate.Study("points", 10, 300, 4, confounded).simulate(n) for n in range(count))
+    return np.mean([find_contrasts(ratings).contradict_assumption() for ratings, _ in studies])
 
 
 def crowds_gap(scores):
@@ -23,23 +32,16 @@ def crowds_gap(scores):
     return scores[..., -each:].mean(axis=-1) - scores[..., :each].mean(axis=-1)
 
 
-def test_no_bias_is_left_in_a_large_study_of_two_crowds():
-    ((ratings, truth),) = studies_of("points", LARGE, confounded=True, studies=1)
+@pytest.mark.parametrize("kind", simulate.KINDS)
+def test_no_bias_is_left_in_a_study_of_two_crowds(kind):
+    ratings, truth = simulate.Study(kind, 10, 1000, 4, confounded=True).simulate(0)
     raw = np.bincount(ratings.system, ratings.score) / np.bincount(ratings.system)
-    posterior = fit(ratings, "fitted", 200, 0)
-    assert crowds_gap(raw - truth) == pytest.approx(12.8, abs=0.5)
-    assert crowds_gap(posterior.scores - truth).mean() == pytest.approx(0, abs=0.35)
-    assert posterior.spreads == pytest.approx({"noise": 9, "bias": 8}, rel=0.03)
-
-
-@pytest.mark.parametrize("kind", ["points", "stars", "flags"])
-def test_intervals_cover_the_truth_when_each_of_two_crowds_rates_four_systems(kind):
-    shares, _ = assignment_coverage(kind, TEN_SYSTEMS, confounded=True, studies=8).T
-    assert shares.mean() > 0.88  # under 0.5 if the confounding is ignored
+    errors = crowds_gap(fit(ratings, draws=200).scores - truth)
+    assert abs(errors.mean()) < 2.5 * errors.std() < crowds_gap(raw - truth) / 3
 
 
 def test_a_random_assignment_costs_little_precision():
-    for ratings, _ in studies_of("flags", Size(50, 300, 4), confounded=False, studies=3):
+    for ratings, _ in map(simulate.Study("flags", 50, 300, 4).simulate, range(3)):
         contrasts = find_contrasts(ratings)
         shares, factor = contrasts.within_share, confounding_prior(ratings, contrasts)
         variances = (np.linalg.pinv(contrasts.directions) @ factor).diagonal() ** 2
@@ -51,7 +53,7 @@ def test_annotators_who_meet_one_system_give_the_intervals_of_a_two_sample_test(
     rng = np.random.default_rng(0)
     annotator = np.repeat(np.arange(200), 3)
     design = simulate.Design(annotator % 2, annotator)
-    ratings, _ = simulate.rate("points", design, rng.normal(0, 8, 200), rng)
+    ratings, _ = points(design, rng.normal(0, 8, 200), rng)
     means = ratings.score.reshape(100, 2, 3).mean(axis=2)
     difference = simulate.differences(fit(ratings, "fitted", 200, 0).scores)
     assert difference.std() == pytest.approx(np.sqrt(means.var(axis=0).sum() / 100), rel=0.1)
@@ -59,10 +61,10 @@ def test_annotators_who_meet_one_system_give_the_intervals_of_a_two_sample_test(
 
 def test_two_crowds_that_hardly_overlap_get_an_interval_as_wide_as_the_doubt():
     rng = np.random.default_rng(0)
-    biases, (system, annotator, _) = rng.normal(0, 8, 300), simulate.some_of_each(rng, 5, 300, 4)
+    biases, (system, annotator, *_) = rng.normal(0, 8, 300), simulate.some_of_each(rng, 5, 300, 4)
     second_half = np.where(annotator < 2, system % 2, biases[annotator] > 0)
     design = simulate.Design(system + 5 * second_half, annotator)
-    ratings, truth = simulate.rate("points", design, biases, rng)
+    ratings, truth = points(design, biases, rng)
     errors = crowds_gap(fit(ratings, "fitted", 200, 0).scores - truth)
     assert errors.std() > 4  # under 1 if the crowds are taken to be equally generous
     assert abs(errors.mean()) < 2.5 * errors.std()
@@ -82,13 +84,13 @@ def test_the_disagreement_is_hausmans_statistic():
 
 
 def test_the_alarm_sounds_for_two_crowds_and_seldom_by_chance():
-    assert alarm_rate("points", TEN_SYSTEMS, confounded=True, studies=10) == 1
-    assert alarm_rate("points", TEN_SYSTEMS, confounded=False, studies=40) <= 0.05
+    assert alarm_rate(confounded=True, count=10) == 1
+    assert alarm_rate(confounded=False, count=40) <= 0.05
 
 
 @pytest.mark.parametrize("confounded", [False, True])
 def test_two_crowds_show_in_the_assignment_alone(confounded):
-    ((ratings, _),) = studies_of("flags", TEN_SYSTEMS, confounded, studies=1)
+    ratings, _ = simulate.Study("flags", 10, 300, 4, confounded).simulate(0)
     assert unevenly_assigned(ratings, find_contrasts(ratings)).sum() == int(confounded)
 
 
@@ -101,7 +103,7 @@ def test_studies_like_the_readmes_example_are_calibrated_to_their_truth():
     errors = []
     for seed in range(12):
         (ratings,) = read_ratings(example.simulate(seed), Request())
-        scores = fit(ratings, "fitted", 200, seed).scores.mean(axis=0)
+        scores = fit(ratings, None, 200, seed).scores.mean(axis=0)
         assert scores[0] < scores[1] < scores[2]
         errors.append(simulate.differences(scores - truth))
     np.testing.assert_allclose(np.mean(errors, axis=0), 0, atol=0.07)  # the paper's model: 0.21

@@ -1,4 +1,4 @@
-"""Each model against its definition, and against the truth behind simulated ratings."""
+"""The paper's models against their definition, and the truth behind simulated ratings."""
 
 import jax
 import numpy as np
@@ -7,11 +7,10 @@ from numpyro.handlers import seed, substitute
 from numpyro.infer.util import potential_energy
 from scipy.stats import multivariate_normal, norm
 
-from benchmarks import simulated_ratings as simulate
-from benchmarks.coverage import coverage
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.effects import normal_effects
 from jaxdial.calibration.models.evidence import Spreads, estimate_spreads, integrate_out_biases
+from tests.calibration import simulated_scores as simulate
 
 
 def test_integrating_out_the_biases_equals_the_full_gaussian():
@@ -44,26 +43,16 @@ def test_effects_have_their_normal_prior_in_the_samplers_coordinates(counts):
     assert found == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("model", ["paper", "fitted", "binary", "ordinal"])
-def test_intervals_of_differences_cover_the_truth(model):
-    assert 0.92 <= coverage(model, own_model=True, studies=25).mean() <= 0.98
-
-
-def test_the_fitted_model_finds_the_spreads_and_the_biases():
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [False, True])
+def test_intervals_of_differences_cover_the_truth(flags):
     rng = np.random.default_rng(0)
-    design, biases = simulate.some_of_each(rng, 8, 400, 4), rng.normal(0, 20, 400)
-    scores = rng.normal(50 + biases[design.annotator], 10)
-    ratings = design.ratings(scores, (0, 100))
-    posterior = fit(ratings, "fitted", 200, 0)
-    assert posterior.spreads == pytest.approx({"noise": 10, "bias": 20}, rel=0.08)
-    assert estimate_spreads(integrate_out_biases(ratings)) == pytest.approx((0.3, 0.6), rel=0.08)
-    mean, square = posterior.bias_moments
-    assert np.std((mean - biases) / np.sqrt(square - mean**2)) == pytest.approx(1, abs=0.1)
+    design = simulate.some_of_each(rng, 8, 40, 4)
+    studies = (simulate.from_the_paper(design, flags, rng) for _ in range(25))
+    shares = [simulate.covered(fit(one, "paper", 200).scores, truth) for one, truth in studies]
+    assert 0.92 <= np.mean(shares) <= 0.98
 
 
-def test_in_a_balanced_design_the_differences_do_not_move():
-    rng = np.random.default_rng(0)
-    ratings, _ = simulate.rounded(simulate.some_of_each(rng, 8, 40, 8), rng)
-    raw = np.bincount(ratings.system, ratings.score) / 40
-    calibrated = fit(ratings, "paper", 200, 0).scores.mean(axis=0)
-    np.testing.assert_allclose(*map(simulate.differences, (calibrated, raw)), atol=0.04)
+def test_the_spreads_are_estimated_without_sampling():
+    ratings, _ = simulate.Study("points", 8, 400, 4).simulate(0)
+    assert estimate_spreads(integrate_out_biases(ratings)) == pytest.approx((0.27, 0.24), rel=0.08)

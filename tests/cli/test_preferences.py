@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import jaxdial
-from benchmarks import simulated_ratings
 from jaxdial.calibration.analysis import analyse
 from jaxdial.reporting.calibration_plots import calibration_figures
+from tests.calibration import simulated_scores
 from tests.helpers import ROOT
 
 EXAMPLE = ROOT / "examples/simulated_preferences.csv"
@@ -73,7 +73,7 @@ def test_scores_of_few_prompts_get_the_intervals_of_a_paired_test_over_prompts()
     system, item = np.divmod(np.arange(1200) // 20, 20)
     suits = rng.normal(0, 0.4, (3, 20))
     scores = rng.normal(2.5 + rng.normal(0, 0.3, 20)[item] + suits[system, item], 0.2)
-    design = simulated_ratings.Design(system, np.zeros_like(system))
+    design = simulated_scores.Design(system, np.zeros_like(system))
     ratings = replace(design.ratings(scores), item=item, annotator_names=[""])
     found = analyse(ratings, "paper", 300, 0)
     assert (found.method, found.items, len(found.annotators)) == ("fitted", 20, 0)

@@ -20,8 +20,8 @@ from jaxdial.ratings.values import Indices
 
 _BEYOND_ALL = 1e4
 _LEAST_INFORMATION = 1e-9
-# One step leaves this share of a gap between thresholds at least, so that they stay in order.
-_LEAST_GAP_KEPT = 0.3
+# One step closes at most this share of a gap between thresholds, so that they stay in order.
+_MOST_CLOSING = 0.7
 
 
 class _Interval(NamedTuple):
@@ -34,18 +34,16 @@ class _Interval(NamedTuple):
     gap_curvature: Floats
 
 
-def first_thresholds(level: Indices, levels: int) -> Floats:
+def first_thresholds(level: Indices, count: int) -> Floats:
     """[C] those that would give each level its share of the ratings, were there only noise."""
-    counts = np.bincount(level, minlength=levels) + 0.5
+    counts = np.bincount(level, minlength=count + 1) + 0.5
     return np.asarray(ndtri(np.cumsum(counts)[:-1] / counts.sum()))
 
 
-def step_towards(thresholds: Floats, wanted: Floats, share: float) -> Floats:
-    """[C] move `thresholds` by `share` of the way to `wanted`, or less if a gap would close."""
-    closing = np.max(1 - np.diff(wanted) / np.diff(thresholds), initial=0)
-    if share * closing > 1 - _LEAST_GAP_KEPT:
-        share = (1 - _LEAST_GAP_KEPT) / closing
-    return thresholds + share * (wanted - thresholds)
+def step_towards(thresholds: Floats, wanted: Floats) -> Floats:
+    """[C] move `thresholds` to `wanted`, or a part of the way if a gap would close."""
+    closing = np.max(1 - np.diff(wanted) / np.diff(thresholds), initial=_MOST_CLOSING)
+    return np.asarray(thresholds + _MOST_CLOSING / closing * (wanted - thresholds))
 
 
 def observe(level: Indices, thresholds: Floats, predicted: Moments) -> Observations:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdial.calibration.methods import method_for
-from jaxdial.calibration.models.crossed import spreads_in_points
 from jaxdial.calibration.models.many_votes import LEAST_NOISE_SHARE
+from jaxdial.calibration.models.points import spreads_in_points
 from jaxdial.calibration.models.vote_cells import INTERACTION, TASTE, cells_of
 from jaxdial.calibration.models.vote_spreads import Residuals, estimate_spreads
 from jaxdial.ratings import Preferences, Question, Ratings
