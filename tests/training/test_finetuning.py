@@ -21,7 +21,7 @@ from jaxdial.training.pretrained import memory
 from jaxdial.training.settings import FULL, PAPER
 from tests.helpers import PETS, ROOT, assert_refused, json_lines, write_dialogues
 from tests.models.transformers.tiny import write_model
-from tests.training.test_training import as_released
+from tests.training.helpers import as_released
 
 CHATS = [
     [{"role": "user", "content": f"a {pet}?"}, {"role": "assistant", "content": "yes, one."}]

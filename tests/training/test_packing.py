@@ -8,9 +8,10 @@ from jaxdial.dialogues.dialogue_files import Splits
 from jaxdial.models.batching import Pair
 from jaxdial.models.loading import open_model
 from jaxdial.training.pretrained.learner import PretrainedLearner
-from jaxdial.training.pretrained.packing import BLOCK, NO_TARGET, conversation_of, deal, pack
+from jaxdial.training.pretrained.packing import BLOCK, conversation_of, deal, pack
 from jaxdial.training.settings import FULL
 from tests.models.transformers.tiny import INSTRUCT, TEMPLATE, write_model
+from tests.training.helpers import lessons
 
 # As Qwen3's does, it opens a new reply with more than it shows of an earlier one.
 BRANCHING = TEMPLATE.replace("<|turn|>a:{% endif", "<|turn|>a:<>{% endif")
@@ -19,18 +20,6 @@ DIALOGUES = [
     Dialogue((), ("a", "skipped", "b", "kept"), frozenset({1})),
     Dialogue((), ("hi", "yo")),
 ]
-
-
-def lessons(batch):
-    """Each target with the tokens that the one before it sees, read off the arrays."""
-    found = []
-    for tokens, places, ends, sources, targets in zip(*batch, strict=True):
-        for source, target in zip(sources, targets, strict=True):
-            if target != NO_TARGET:
-                seen = [index for index in range(source + 1) if ends[index] > source]
-                assert places[seen].tolist() == list(range(len(seen)))
-                found.append((tokens[seen].tolist(), target))
-    return sorted(found)
 
 
 def lessons_of(pairs):

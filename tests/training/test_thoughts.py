@@ -12,7 +12,7 @@ from jaxdial.models.loading import open_model
 from jaxdial.training.pretrained.learner import PretrainedLearner
 from jaxdial.training.settings import FULL
 from tests.models.transformers.tiny import TEMPLATE, write_model
-from tests.training.test_packing import lessons
+from tests.training.helpers import lessons
 
 CONTENT, OPENING = "{{ m.content }}", "<|turn|>a:{% endif"
 ANSWER = "{{ m.content.split('</think>')[-1].lstrip() }}"

@@ -1,4 +1,3 @@
-import json
 import math
 import re
 import shutil
@@ -13,14 +12,15 @@ import pytest
 import jaxdial
 from jaxdial.conversation.dialogues import examples_of
 from jaxdial.dialogues import read_dialogues
-from jaxdial.support.tensors import read_tensors, write_tensors
-from jaxdial.training import lstm_learner
-from jaxdial.training.checkpoint import CHECKPOINT, load_checkpoint
+from jaxdial.dialogues.dialogue_files import Splits
+from jaxdial.training import data, lstm_learner
+from jaxdial.training.checkpoint import load_checkpoint
 from jaxdial.training.loop import Trainer
 from jaxdial.training.run_folder import sole_writer
 from jaxdial.training.settings import PAPER, SMALL
 from jaxdial.training.update import learning_rate
 from tests.helpers import PETS, ROOT, TINY, assert_refused, json_lines, write_dialogues
+from tests.training.helpers import as_released
 
 
 @pytest.fixture
@@ -76,6 +76,7 @@ def test_each_checkpoint_leaves_a_line_of_metrics_and_a_plot(tiny_model):
     assert (tiny_model / "loss.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes_to_the_same_weights(train, out, dialogues_file, tiny_model):
     command = [sys.executable, ROOT / "train.py", "--train", dialogues_file, "--out", out, *TINY]
     with subprocess.Popen([*command, "--max-steps", "120"], stderr=subprocess.DEVNULL) as process:
@@ -211,24 +212,14 @@ def test_a_longer_run_gets_a_longer_decay_unless_one_was_chosen(dialogues_file, 
 
 
 def test_the_start_competes_and_each_epoch_is_validated(cli, tiny_model, tmp_path, out):
-    data, valid = tmp_path / "unlike.txt", write_dialogues(tmp_path / "valid.txt")
-    data.write_text("".join(f"1 {n} pets ?\t? you are how , hello\n" for n in range(20)))
-    done = cli("train", "--init", tiny_model, "--train", data, "--valid", valid, "--out", out)
+    unlike, valid = tmp_path / "unlike.txt", write_dialogues(tmp_path / "valid.txt")
+    unlike.write_text("".join(f"1 {n} pets ?\t? you are how , hello\n" for n in range(20)))
+    done = cli("train", "--init", tiny_model, "--train", unlike, "--valid", valid, "--out", out)
     assert [line["step"] for line in json_lines(out / "metrics.jsonl")] == [0, 2, 4]
     assert "training did not help" in done.out
     assert (out / "model.safetensors").read_bytes() == (
         tiny_model / "model.safetensors"
     ).read_bytes()
-
-
-def as_released(folder, **changes):
-    """Make a checkpoint like one of a release that read its data otherwise."""
-    record, _ = load_checkpoint(folder)
-    history = [line.model_dump() for line in record.history if line.step]
-    record = record.model_dump(mode="json", exclude={"best", "release"})
-    record |= {"history": history, "data_digest": "read otherwise"} | changes
-    tensors, _ = read_tensors(folder / CHECKPOINT)
-    write_tensors(folder / CHECKPOINT, tensors, {"format_version": "2", "run": json.dumps(record)})
 
 
 def test_a_released_run_goes_on_with_its_data_read_anew(train, out, tiny_model, tmp_path):
@@ -245,6 +236,16 @@ def test_a_released_run_goes_on_with_its_data_read_anew(train, out, tiny_model, 
         min(m["valid_loss"] for m in [*lines, json_lines(out / "metrics.jsonl")[-1]])
     )
     assert "another release" not in train("--resume", "--max-steps", 141).err
+
+
+def test_the_papers_run_keeps_its_data_and_its_words(dialogues_file, out, monkeypatch):
+    dialogues = read_dialogues(dialogues_file)  # in which most replies are repeats
+    monkeypatch.setattr(data, "read_dataset", lambda *_: Splits(dialogues, dialogues[:3]))
+    monkeypatch.setattr(Trainer, "run", lambda trainer: begun.append(trainer))
+    begun, sizes = [], {"embedding_size": 32, "encoder_size": 24, "decoder_size": 32}
+    jaxdial.train(out=out, glove="none", **sizes)
+    assert begun[0].record.settings == PAPER.changed(sizes)
+    assert begun[0].learner.summary.startswith("120 training and 6 validation replies")
 
 
 def test_python_expands_the_home_folder(dialogues_file, tmp_path, monkeypatch):
