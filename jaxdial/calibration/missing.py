@@ -20,7 +20,7 @@ from jaxdial.calibration.results import Calibration
 from jaxdial.ratings.findings import joined
 from jaxdial.ratings.values import Attrition
 
-_CHANCE = 0.05
+_CHANCE, _Z = 0.05, 1.96
 
 
 def allowing_for_missing(result: Calibration, attrition: Mapping[str, Attrition]) -> Calibration:
@@ -64,18 +64,18 @@ def _could_be_reversed(
     result: Calibration, a: pd.DataFrame, b: pd.DataFrame, is_uneven: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """[pairs] whether a's lead over b is within what their missing ratings could change."""
-    pairs, means = result.pairs, result.systems.set_index("name")["mean"]
-    if result.model == "pairwise":
-        means = expit(means)  # its share of wins against an average system
-    low, high = result.scale
-    merit = (means - low) / (high - low)  # from 0 for the worst score to 1 for the best
-    if result.lower_is_better:
-        merit = 1 - merit
-    leader, rival = (merit[pairs[side]].to_numpy() for side in "ab")
+    # A strength becomes the share of wins against an average system.
+    scores = expit(result.draws) if result.model == "pairwise" else result.draws
+    low, high = result.scale[::-1] if result.lower_is_better else result.scale
+    merit = np.asarray((scores - low) / (high - low))  # 0 for the worst score, and 1 for the best
+    mean, covariance = merit.mean(axis=0), np.cov(merit, rowvar=False)
+    i, j = (result.draws.columns.get_indexer(pd.Index(result.pairs[side])) for side in "ab")
     common = np.where(is_uneven, 0, np.minimum(a["share"], b["share"]))
-    shift = (a["share"] - common) * leader + (b["share"] - common) * (1 - rival)
-    near_end = pairs[["low", "high"]].abs().min(axis=1) / pairs["difference"].abs()
-    return np.asarray(shift >= (leader - rival) * np.where(is_uneven, near_end, 1))
+    kept_a, kept_b = 1 - (a["share"] - common), 1 - (b["share"] - common)
+    lead = kept_a * mean[i] - (kept_b * mean[j] + (1 - kept_b))
+    variance = kept_a**2 * covariance[i, i] + kept_b**2 * covariance[j, j]
+    variance -= 2 * kept_a * kept_b * covariance[i, j]
+    return np.asarray(lead <= np.where(is_uneven, _Z * np.sqrt(variance), 0))
 
 
 def _warning(counts: pd.DataFrame, withdrawn: pd.DataFrame) -> str:

@@ -17,7 +17,7 @@ from jaxdial.ratings.columns import (
     usual_item,
 )
 from jaxdial.ratings.names import Names, attrition, numbered, tells_prompts
-from jaxdial.ratings.request import Labels, Request
+from jaxdial.ratings.request import Labels, Request, comparable
 from jaxdial.ratings.scores import is_blank, is_score, score_of
 from jaxdial.ratings.screening import RoleColumns, present, screened
 from jaxdial.ratings.values import NOBODY, Preferences
@@ -83,7 +83,7 @@ class _Votes:
         self.cast.append(number)
         self.annotators.append(annotator)
         self.items.append(self.names.item(table, row, columns.item, columns.item_is_named))
-        self.turns.append("" if columns.turn is None else row.cells[columns.turn])
+        self.turns.append("" if columns.turn is None else comparable(row.cells[columns.turn]))
 
 
 def preferences_in(table: Table, request: Request) -> list[Preferences]:

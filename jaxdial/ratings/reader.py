@@ -16,7 +16,7 @@ from jaxdial.ratings.columns import (
 )
 from jaxdial.ratings.names import Names, attrition, numbered, tells_prompts
 from jaxdial.ratings.preferences import preferences_in
-from jaxdial.ratings.request import Labels, Request
+from jaxdial.ratings.request import Labels, Request, comparable
 from jaxdial.ratings.scores import is_blank, is_score, parse_scores
 from jaxdial.ratings.screening import RoleColumns, present, screened
 from jaxdial.ratings.sources import table_of
@@ -54,7 +54,7 @@ class _ScoreCells:
             self.blank.add(row.place)
 
     def _add(self, table: Table, row: Row, slot: Slot) -> None:
-        turn = "" if slot.turn is None else row.cells[slot.turn]
+        turn = "" if slot.turn is None else comparable(row.cells[slot.turn])
         conversation = "" if slot.conversation is None else row.cells[slot.conversation]
         system = self.names.checked(table, row, "system", _system_of(table, row, slot))
         annotator = NOBODY

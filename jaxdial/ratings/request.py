@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -21,8 +22,8 @@ Labels = Mapping[str, float | None]
 # The rows that are left out unless `--keep` names their kind.
 KEEPABLE = ("rejected", "inattentive", "doubled", "unblinded", "one-order")
 
-# "1,000" is no 1.
-_NEEDLESS_ZEROS = re.compile(r"([-+]?\d+)(?:\.0*|,00?)|([-+]?\d+\.\d*[1-9])0+")
+# "007" and "1e5" may be names, and "1,000" is no 1.
+_DECIMAL = re.compile(r"[-+]?\d{1,20}(\.\d{0,20}|,00?|(\.\d{1,20})?e[-+]\d\d?)")
 _CONDITION = re.compile(r"(.+?)(!=|==|=)(.*)", re.DOTALL)
 
 
@@ -180,8 +181,9 @@ def plain(text: str) -> str:
 @lru_cache(maxsize=4096)
 def comparable(text: str) -> str:
     """`plain`, and 2.0 as 2, since whole numbers in a column with gaps are often written so."""
-    number = _NEEDLESS_ZEROS.fullmatch(text := plain(text))
-    return number[1] or number[2] if number else text
+    if not _DECIMAL.fullmatch(text := plain(text)):
+        return text
+    return f"{Decimal(text.replace(',', '.')).normalize():f}"
 
 
 def _texts(given: ColumnNames) -> list[str]:

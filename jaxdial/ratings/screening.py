@@ -16,7 +16,7 @@ import pandas as pd
 from jaxdial.ratings import findings, marks
 from jaxdial.ratings.columns import only_column
 from jaxdial.ratings.findings import Finding, Part, Private
-from jaxdial.ratings.request import Condition, Request, comparable
+from jaxdial.ratings.request import Condition, Request, comparable, plain
 from jaxdial.support.errors import listed
 from jaxdial.tables.columns import folded
 from jaxdial.tables.table import Cases, Row, Table
@@ -131,12 +131,12 @@ def _where(
     rows: Iterator[Row], table: Table, column: int, conditions: list[Condition], holds_ids: bool
 ) -> Iterator[Row]:
     """A row must have one of the values that are asked of a column, and none that are ruled out."""
-    wanted = {comparable(one.value) for one in conditions if one.equal}
-    unwanted = {comparable(one.value) for one in conditions if not one.equal}
+    wanted = {_as_value(one.value) for one in conditions if one.equal}
+    unwanted = {_as_value(one.value) for one in conditions if not one.equal}
     seen: Counter[str] = Counter()
     left_out = Cases()
     for row in rows:
-        value = comparable(row.cells[column])
+        value = _as_value(row.cells[column])
         seen[value] += 1
         if value in unwanted or (wanted and value not in wanted):
             left_out.add(row.place)
@@ -153,6 +153,11 @@ def _where(
         note = f" No row has {listed(sorted(absent))} there; the values are {values}."
         parts.append(Private(note, " A value matched no row."))
     table.warnings.append(Finding(*parts))
+
+
+def _as_value(text: str) -> str:
+    """2.0 is 2, but 3.10 may be another version than 3.1."""
+    return plain(text) if "." in comparable(text) else comparable(text)
 
 
 def _identity(table: Table, roles: RoleColumns) -> list[int]:

@@ -19,6 +19,7 @@ def calibration(leader, rival, lower_is_better):
         skipped=0,
         systems=pd.DataFrame({"name": [*"ab"], "mean": means}),
         pairs=results.pairs_table(draws),
+        draws=draws,
         lower_is_better=lower_is_better,
     )
 

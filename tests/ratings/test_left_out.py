@@ -31,7 +31,7 @@ def read(table, **flags):
         ("ASSIGNMENT:status", "APPROVED", "REJECTED", "rejected"),
         ("RejectionTime", "", "2024-01-02 10:00", "rejected"),
         ("is_rejected", "False", "True", "rejected"),
-        ("passed_attention_check", "1.0", "0.0", "inattentive"),
+        ("passed_attention_check", "1.0", "0.00E+00", "inattentive"),
         ("Answer.attn_failed", "no", "yes", "inattentive"),
         ("checks_failed", "0", "2", "inattentive"),
         ("Attention check", "pass", "FAIL", "inattentive"),
@@ -149,6 +149,11 @@ def test_labels_match_a_number_however_it_is_written():
     assert list(read(table, label={"1.0": 1, "2": 0, "1.5": 0.5}).outcome) == [1, 0, 0, 1, 0.5]
     scores = read("system,worker,score/x,u,9.0/x,v,2/x,w,-99.0", label=["9=4", "-99="])
     assert list(scores.score) == [4, 2]
+
+
+def test_where_keeps_versions_apart():
+    table = "system,worker,score,version/x,u,1,3.1/x,u,2,3.10/x,u,3,4.0"
+    assert list(read(table, where={"version": ["3.1", "4"]}).score) == [1, 3]
 
 
 def test_arenas_voters_and_mt_benchs_turns():

@@ -105,7 +105,7 @@ def test_whoever_leaves_is_asked_for_a_score(browser, serve, endpoint, tmp_path)
     leave_after_a_reply()
     page.reload()
     page.get_by_label("1 (bad)").check()
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.locator("main").evaluate("main => main.scrollWidth") <= PHONE["width"]
     page.get_by_role("button", name="Submit the rating").click()
     expect(page.locator("#notice")).to_contain_text("saved. The conversation was too short")
     expect(page.locator("#rated")).to_have_text("0 of 1 rated")

@@ -26,7 +26,7 @@ _WHAT_COUNTS = {
     "cut short": "That is not your fault, but the conversation cannot be rated, so it does not "
     "count. Whatever you rated before still does.",
 }
-_TOO_SHORT = "The conversation was too short to be one of those that you need to finish."
+_TOO_SHORT = "The conversation was too short to count towards finishing the study."
 _ASK_ON_LEAVING = f"Your score matters most when you leave, so please give one. {_TOO_SHORT}"
 # The words and the key of each option that is not a score.
 _OPTIONS: dict[Answer, tuple[str, str]] = {

@@ -116,4 +116,4 @@ matchMedia("(max-height: 28rem)").onchange = ({ matches }) => ($("persona").pare
 $("keys").hidden = !hasKeyboard;
 $("end").onclick = () => actHere("end");
 $("retry").onclick = () => actHere("retry").then(() => draft.focus());
-$("leave").onclick = () => confirm("Leave this conversation? It will not be one of those that you need to finish.") && actHere("leave");
+$("leave").onclick = () => confirm("Leave this conversation? It will not count towards finishing the study.") && actHere("leave");
