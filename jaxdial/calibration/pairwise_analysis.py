@@ -39,6 +39,8 @@ def analyse_preferences(choices: Preferences, draws: int | None, seed: int) -> C
     systems = pairwise_results.systems_table(choices, posterior.strengths)
     ranked = pd.DataFrame(posterior.strengths, columns=choices.system_names)[list(systems["name"])]
     annotators = pairwise_results.annotators_table(choices, posterior.traits)
+    if posterior.side is None:
+        annotators = annotators.assign(bias=None, sd=None)
     side, alpha = pairwise_results.side_advantage(posterior.side), agreement(choices)
     warnings = posterior.diagnostics.warnings() + audit.flaws(choices)
     items = None if choices.item is None else int(choices.item.max()) + 1

@@ -8,16 +8,17 @@ from jaxdial.calibration.results import Calibration
 from jaxdial.ratings import Judged, Preferences, Question
 from jaxdial.reporting import judge_plots, preference_plots
 from jaxdial.reporting.calibration_tables import p_better, question_label
-from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels, width_of
+from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels, width_of, write_in_cells
 
 _CAPTIONS_OF_SCORES = {
     "scores": "Raw means beside calibrated scores, with their 95% intervals.",
-    "pairs": "The probability that the system of the row is better than that of the column.",
+    "pairs": "The probability that the system of the row is better than that of the column. "
+    "A star marks a difference that is clear, for all pairs together.",
     "biases": "Each annotator's bias, give or take its standard deviation.",
     "annotators": "One system's ratings by annotator: the mean, the spread and the count.",
 }
 CAPTIONS = _CAPTIONS_OF_SCORES | preference_plots.CAPTIONS | judge_plots.CAPTIONS
-_MOST_NAMED, _MOST_NUMBERED, _LONGEST_COLUMN_LABEL = 60, 12, 16
+_MOST_NAMED, _LONGEST_COLUMN_LABEL = 60, 16
 
 
 def figure_names(question: Question | Judged) -> list[str]:
@@ -79,12 +80,8 @@ def _pairs(result: Calibration) -> Figure:
         image = axes.imshow(better, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
         axes.set_xticks(range(len(names)), columns, rotation=0 if upright else 90)
         axes.set_yticks(range(len(names)), names)
-        figure.colorbar(image, shrink=0.7, label="P(row is better than column)")
-        if len(names) <= _MOST_NUMBERED:
-            for row, column in np.argwhere(~np.isnan(better)):
-                value = better[row, column]
-                colour = "white" if abs(value - 0.5) > 0.3 else "black"
-                axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour)
+        figure.colorbar(image, shrink=0.7, label="P(row is better); * clear")
+        write_in_cells(axes, better, result.pairs["clear"], ".2f")
     return figure
 
 

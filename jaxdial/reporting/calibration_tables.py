@@ -53,7 +53,8 @@ def headline(result: "Calibration") -> str:
         return f"{question_label(result)}: {counts}, among {len(result.systems)} systems"
     low, high = result.scale
     scale = "yes or no" if result.model == "binary" else f"on a scale of {low:g} to {high:g}"
-    return f"{question_label(result)}: {counts}, {scale}; method {result.method}"
+    model = "" if result.model == result.method else f", model {result.model}"
+    return f"{question_label(result)}: {counts}, {scale}; method {result.method}{model}"
 
 
 def on_systems(result: "Calibration") -> str:
@@ -81,17 +82,20 @@ def sampler_line(result: "Calibration") -> str:
         return judge_tables.METHOD
     r_hat, ess, divergences = (result.diagnostics[key] for key in ("r_hat", "ess", "divergences"))
     spreads = ", ".join(f"{name} {value:.3g}" for name, value in result.spreads.items())
-    return (f"Spreads: {spreads}. " if spreads else "") + (
-        f"R-hat {number(r_hat, 3)}, effective sample size {number(ess, 0)}, "
-        f"{divergences} divergences."
-    )
+    drawn = f"{len(result.draws):,} independent draws."
+    if "|nuts:" in result.signature:
+        drawn = (
+            f"R-hat {number(r_hat, 3)}, effective sample size {number(ess, 0)}, "
+            f"{divergences} divergences."
+        )
+    return f"Spreads: {spreads}. {drawn}" if spreads else drawn
 
 
 def systems(result: "Calibration") -> TextTable:
     """The ranking, with the ranks that each system is clearly above."""
     digits = digits_for(result)
     ranks = {name: rank for rank, name in enumerate(result.systems["name"], start=1)}
-    clear = result.pairs[result.pairs["clear"]]
+    below = result.pairs[result.pairs["clear"]].groupby("a")["b"].agg(list)
     rows = [
         (
             str(ranks[row["name"]]),
@@ -101,7 +105,7 @@ def systems(result: "Calibration") -> TextTable:
             spread(row["mean"], row["sd"], digits),
             _interval(row, digits),
             _probability(row["p_best"]),
-            _ranges([ranks[name] for name in clear.loc[clear["a"] == row["name"], "b"]]),
+            _ranges([ranks[name] for name in below.get(row["name"], [])]),
         )
         for row in result.systems.to_dict("records")
     ]

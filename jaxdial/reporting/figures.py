@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+from scipy.spatial.distance import squareform
 
+from jaxdial.reporting.fonts import drawable, families_for
 from jaxdial.support.files import make_folder, write_bytes
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8f98"
 FILE_TYPES = ("png", "pdf")
+MOST_NUMBERED = 12  # systems, for the cells of a map of pairs to hold numbers
 
 _STYLE: Any = {
     "text.parse_math": False,  # a name may hold dollar signs
@@ -38,15 +44,19 @@ def canvas(width: float, height: float, columns: int = 1) -> Iterator[tuple[Figu
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure, figure.subplots(1, columns, sharey=True)
+        texts = figure.findobj(Text)
+        families = families_for("".join(text.get_text() for text in texts))
+        for text in texts:
+            text.set_fontfamily(families)
 
 
 def labels(names: Iterable[str]) -> list[str]:
     """Each name on one line and not too long. Different names get different labels."""
-    lines = [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name) for name in names]
+    lines = [drawable(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name)) for name in names]
     chosen = {line: _without_middle(line, _LONGEST_LABEL) for line in lines}
     families = defaultdict(list)
     for line in chosen:
-        if len(line) > _LONGEST_LABEL:
+        if _columns(line) > _LONGEST_LABEL:
             families[line[:_KEPT_START]].append(line)
     for family in families.values():
         if len({chosen[line] for line in family}) < len(family):
@@ -54,10 +64,17 @@ def labels(names: Iterable[str]) -> list[str]:
     return _numbered_if_alike(lines, chosen)
 
 
+def _columns(text: str) -> int:
+    """Its width in letters. A Chinese character takes two."""
+    return len(text) + sum(unicodedata.east_asian_width(one) in "WF" for one in text)
+
+
 def _without_middle(text: str, longest: int) -> str:
     """Names often differ at their end."""
-    half = longest // 2
-    return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
+    if _columns(text) <= longest:
+        return text
+    half = longest * len(text) // _columns(text) // 2
+    return f"{text[:half]}…{text[-half:]}"
 
 
 def _differences(names: list[str]) -> list[str]:
@@ -86,7 +103,32 @@ def _numbered_if_alike(names: list[str], chosen: Mapping[str, str]) -> list[str]
 
 def width_of(texts: Iterable[str]) -> float:
     """The inches that a figure should allow for the longest of these labels."""
-    return _INCHES_PER_CHARACTER * max(map(len, texts), default=0)
+    return _INCHES_PER_CHARACTER * max(map(_columns, texts), default=0)
+
+
+def write_in_cells(axes: Any, values: Any, clear: Any, form: str, first_column: int = 0) -> None:
+    """Star the `clear` cells of a map of pairs, and give their values if there is room.
+
+    Args:
+        axes: They show `values` [systems, systems] from 0 to 1, dark at both ends.
+        values: With NaN on the diagonal.
+        clear: [pairs] in the order of the upper triangle.
+        form: The format of a value, such as `.2f`.
+        first_column: Where on the axes the first column lies.
+    """
+    clear, dark = squareform(np.asarray(clear, bool)), np.abs(values - 0.5) > 0.3
+    if len(values) > MOST_NUMBERED:
+        rows, columns = np.nonzero(clear)
+        colours = np.where(dark[clear], "white", "black")
+        size = min(16, (200 / len(values)) ** 2)
+        axes.scatter(
+            columns + first_column, rows, size, colours, "*", linewidths=0, rasterized=True
+        )
+        return
+    for row, column in np.argwhere(~np.isnan(values)):
+        text = format(values[row, column], form) + "*" * int(clear[row, column])
+        colour = "white" if dark[row, column] else "black"
+        axes.text(column + first_column, row, text, ha="center", va="center", color=colour)
 
 
 def rendered(figure: Figure, file_type: str) -> bytes:

@@ -8,16 +8,25 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from jaxdial.calibration.pairwise_results import ranks_of
 from jaxdial.calibration.results import Calibration
 from jaxdial.reporting.calibration_tables import question_label
-from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels
+from jaxdial.reporting.figures import (
+    BLUE,
+    GREY,
+    MOST_NUMBERED,
+    ORANGE,
+    canvas,
+    labels,
+    write_in_cells,
+)
 
 CAPTIONS = {
     "strengths": "Strengths, with their 95% intervals.",
     "ranks": "How likely each system is to have each rank. The lines are the 95% intervals.",
     "wins": "The share of choices that the system of the row is expected to win against that of "
-    "the column, with a tie as half a win.",
+    "the column, with a tie as half a win. A star marks a difference that is clear, for all pairs "
+    "together.",
     "care": "Each annotator's care and bias for a side. Larger dots made more choices.",
 }
-_MOST_NUMBERED, _MOST_TICKS = 12, 20
+_MOST_TICKS = 20
 _WIDTH, _ROW = 6.4, 0.2
 
 
@@ -69,16 +78,11 @@ def _wins(result: Calibration) -> Figure:
         extent = (0.5, count + 0.5, count - 0.5, -0.5)
         image = axes.imshow(shares, cmap="RdBu", vmin=0, vmax=1, extent=extent, aspect="auto")
         axes.set_yticks(range(count), names)
-        axes.xaxis.set_major_locator(MaxNLocator(_MOST_NUMBERED + 1, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(MOST_NUMBERED + 1, integer=True))
         axes.tick_params(labeltop=count > _MOST_TICKS)
         axes.set_xlabel("against the system of rank")
-        _colour_bar(figure, image, "expected share of wins")
-        if count <= _MOST_NUMBERED:
-            for row, column in np.argwhere(~np.isnan(shares)):
-                share = shares[row, column]
-                colour = "white" if abs(share - 0.5) > 0.3 else "black"
-                text = f"{100 * share:.0f}"
-                axes.text(column + 1, row, text, ha="center", va="center", color=colour)
+        _colour_bar(figure, image, "expected share of wins; * clear")
+        write_in_cells(axes, shares, result.pairs["clear"], ".0%", first_column=1)
     return figure
 
 

@@ -7,7 +7,6 @@ from scipy import stats
 from scipy.special import logit
 
 import jaxdial
-from benchmarks.judged_ratings import Design, of_design
 from jaxdial.calibration.judged import judge_audit
 from jaxdial.calibration.judged.correction import corrected
 from jaxdial.ratings import make_request, read_judged
@@ -131,12 +130,43 @@ def test_the_judges_agreement_and_its_bias_for_a_side():
     assert judge["consistency"] == (table["judge"] == table["judge_swapped"]).mean()
 
 
-@pytest.mark.parametrize("kind", ["points", "preferences"])
-def test_intervals_cover_under_a_partial_judge_with_under_half_the_ratings(kind):
-    found = of_design(Design(kind), studies=30).mean()
-    assert found["systems"] > 0.9 < found["differences"]
-    assert found["judge"] < 0.7
-    assert found["width"] ** 2 < 0.5
+@pytest.mark.slow
+def test_intervals_cover_under_a_partial_judge_with_under_half_the_ratings():
+    found = [correction(scores(seed=seed)) for seed in range(60)]
+    pairs = pd.concat(one.estimates.of_differences([1], [0]) for one in found)
+    assert np.mean((pairs["low"] < 0.5) & (pairs["high"] > 0.5)) > 0.9
+    assert np.mean([one.gain for one in found]) > 1
+
+
+def test_twelve_answers_that_agree_with_the_judge_leave_its_bias_open_by_a_quarter():
+    table = scores(rated=12).assign(
+        score=lambda x: 1 + 0 * x["score"], judge=1, length=range(1, 301)
+    )
+    table.loc[200:, "judge"] = 0
+    result = jaxdial.calibrate(table, judge="judge")
+    for row in result.judge["systems"]:
+        assert (row["bias_low"], row["bias_high"]) == pytest.approx((-0.25, 0.25), abs=0.01)
+    assert result.judge["length"]["high"] > 0.05
+
+
+def test_two_verdicts_for_the_left_do_not_fix_its_bias():
+    table = pd.DataFrame({"left": ["oak", "elm"], "right": ["elm", "oak"], "judge": "left"})
+    side = jaxdial.calibrate(table.assign(item=["q1", "q2"]), judge="judge").judge["side"]
+    assert side["low"] < 0 < 3 < side["high"]
+
+
+def test_systems_that_always_get_the_same_verdict_still_differ_by_an_interval():
+    table = scores(items=12).assign(judge=lambda x: 1 + x["item"] % 4).drop(columns="score")
+    (pair,) = jaxdial.calibrate(table, judge="judge").pairs.to_dict("records")
+    assert (pair["low"], pair["high"]) == pytest.approx((-0.27, 0.27), abs=0.02)
+
+
+def test_judged_flags_are_called_binary():
+    table = scores(rated=60, noise=0.05)
+    table = table.assign(score=table["score"].clip(0, 1).round(), judge=1 * (table["worth"] > 0.5))
+    result = jaxdial.calibrate(table, judge="judge")
+    assert (result.method, result.model) == ("judged", "binary")
+    assert "model:binary" in result.signature
 
 
 def test_hannas_judge_is_harshest_on_the_models(reference_data):

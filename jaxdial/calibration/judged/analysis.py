@@ -250,7 +250,7 @@ def _of_judge(
         "agreement": judge_audit.agreement(judged),
         "consistency": judge_audit.consistency(judged.verdicts),
         "side": judge_audit.side_bias(judged, judged.verdicts),
-        "length": judge_audit.length_bias(cases),
+        "length": judge_audit.length_bias(judged, cases),
         "systems": systems.astype(object).where(systems.notna(), None).to_dict("records"),
     }
 

@@ -22,6 +22,7 @@ class Estimates:
         unseen: [systems, systems] the rest of it, with `unseen_freedom` degrees of freedom.
         ratings: [systems] how many each has.
         shares: [systems, folds] each fold's share of them.
+        least_error: [systems] a floor for the standard errors.
     """
 
     means: Floats
@@ -30,6 +31,7 @@ class Estimates:
     unseen_freedom: float
     ratings: Floats
     shares: Floats
+    least_error: Floats
 
     @classmethod
     def of(cls, fit: Fit, resampled: Floats, people: Answers, folds: Folds) -> "Estimates":
@@ -45,8 +47,9 @@ class Estimates:
         own = people.by_system()
         counts = folds.sums(own.item, own.system, own.weights, len(covariance))
         shares = 1 - counts[1:] / counts[0]
+        unseen = fit.unseen, fit.unseen_freedom
         return cls(
-            resampled[0], covariance + lacking, fit.unseen, fit.unseen_freedom, counts[0], shares.T
+            resampled[0], covariance + lacking, *unseen, counts[0], shares.T, fit.least_error
         )
 
     def of_systems(self) -> pd.DataFrame:
@@ -63,7 +66,10 @@ class Estimates:
         parts = self.shares / self.ratings[:, None]  # each fold's part of a system's variance
         items = (1 / self.ratings[a] + 1 / self.ratings[b]) ** 2 / of_pairs(parts @ parts.T, 1)
         differences = self.means[a] - self.means[b]
-        return self._table(differences, of_pairs(self.of_items), of_pairs(self.unseen), items)
+        # Two systems may vary from item to item, and yet always by the same amount.
+        unseen, least = of_pairs(self.unseen), np.maximum(self.least_error[a], self.least_error[b])
+        seen = np.maximum(of_pairs(self.of_items), least**2 - unseen)
+        return self._table(differences, seen, unseen, items)
 
     def draws(self, count: int, seed: int) -> Floats:
         """[count, systems] from a t distribution, for ranks and the chance of being best."""

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxdial.calibration.models.evidence import Floats
+from jaxdial.ratings.request import Scale
 from jaxdial.ratings.values import Indices
 
 Matrix: TypeAlias = sparse.csr_array
@@ -101,6 +102,12 @@ class Fit:
     unseen: Floats
     unseen_freedom: float = math.inf
     least_error: Floats
+
+
+def least_step(values: Floats, scale: Scale) -> float:
+    """The least by which another answer could differ. Equal `values` leave that to the scale."""
+    width = scale[1] - scale[0]
+    return float(np.diff(np.unique(values)).min(initial=max(min(width, 1), width / 10)))
 
 
 def one_hot(index: Indices, size: int | None = None) -> Matrix:

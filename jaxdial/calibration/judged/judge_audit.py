@@ -9,7 +9,13 @@ from scipy.special import ndtri
 
 from jaxdial.calibration.judged.correction import pairings_of
 from jaxdial.calibration.judged.estimates import t_table
-from jaxdial.calibration.judged.fits import Folds, deviations, without_each
+from jaxdial.calibration.judged.fits import (
+    LEAST_ERROR_IN_STEPS,
+    Folds,
+    deviations,
+    least_step,
+    without_each,
+)
 from jaxdial.calibration.judged.preference_fit import fit_preferences
 from jaxdial.calibration.results import ESTIMATE_COLUMNS
 from jaxdial.ratings.judged_values import Answers, Floats, Judged
@@ -39,11 +45,12 @@ def judged_cases(judged: Judged) -> pd.DataFrame:
 def by_system(judged: Judged, cases: pd.DataFrame) -> pd.DataFrame:
     """For each system, its `judged` and `rated` cases, the `judge_mean`, and the judge's `bias`."""
     rows, groups = [], dict(iter(cases.groupby("system")))
-    most = np.ptp(judged.scale)
+    most, step = np.ptp(judged.scale), least_step(judged.people.value, judged.scale)
     for system, name in enumerate(judged.system_names):
         own = groups.get(system, cases[:0])
         both = own.dropna(subset="people")
-        bias = _slope(both["judge"] - both["people"], pd.Series(1.0, both.index), both["item"])
+        excess = both["judge"] - both["people"]
+        bias = _slope(excess, pd.Series(1.0, both.index), both["item"], step)
         ends = [bias[end] if bias else np.nan for end in ("mean", "low", "high")]
         rows.append((name, len(own), len(both), own["judge"].mean(), *np.clip(ends, -most, most)))
     columns = ["name", "judged", "rated", "judge_mean", "bias", "bias_low", "bias_high"]
@@ -88,27 +95,36 @@ def side_bias(judged: Judged, answers: Answers) -> Estimate:
     if not pairings.design[:, [-1]].count_nonzero():
         return None
     folds = Folds.of(answers.item, answers.item)
-    return _estimate(fit_preferences(answers, answers.value, folds, pairings).side)
+    fit = fit_preferences(answers, answers.value, folds, pairings)
+    return _estimate(fit.side, fit.least_error_of_side)
 
 
-def length_bias(cases: pd.DataFrame) -> Estimate:
+def length_bias(judged: Judged, cases: pd.DataFrame) -> Estimate:
     """How much more than people the judge gives a system's reply for being twice as long."""
     both = cases.dropna(subset=["people", "length"])
     values = pd.DataFrame({"excess": both["judge"] - both["people"], "length": both["length"]})
     values -= values.groupby(both["system"]).transform("mean")
-    return _slope(values["excess"], values["length"], both["item"])
+    step = least_step(judged.people.value, judged.scale)
+    return _slope(values["excess"], values["length"], both["item"], step)
 
 
-def _slope(y: "pd.Series[Any]", x: "pd.Series[Any]", item: "pd.Series[Any]") -> Estimate:
-    """That of the line through 0, with the jackknife over the items."""
+def _slope(
+    y: "pd.Series[Any]", x: "pd.Series[Any]", item: "pd.Series[Any]", step: float
+) -> Estimate:
+    """That of the line through 0, with the jackknife over the items. `y` moves in `step`s."""
     products, squares = (without_each(z.groupby(item).sum().to_numpy()) for z in (x * y, x * x))
-    return _estimate(products / squares) if squares.min() > _TINY else None
+    if squares.min() <= _TINY:
+        return None
+    by_one_step = step * x.abs().groupby(item).sum().mean() / squares[0]
+    return _estimate(products / squares, LEAST_ERROR_IN_STEPS * by_one_step)
 
 
-def _estimate(resampled: Floats) -> Estimate:
-    error = np.linalg.norm(deviations(resampled))
-    table = t_table(resampled[:1], np.array([error]), np.array([len(resampled) - 2]))
-    return {name: float(table[name][0]) for name in ESTIMATE_COLUMNS}
+def _estimate(resampled: Floats, least_error: float) -> Estimate:
+    """Answers that all agree show no error, so the interval is at least that of `least_error`."""
+    errors = np.array([np.linalg.norm(deviations(resampled)), least_error])
+    both = t_table(resampled[[0, 0]], errors, np.array([len(resampled) - 2, np.inf]))
+    wider = both["high"].argmax()
+    return {name: float(both[name][wider]) for name in ESTIMATE_COLUMNS}
 
 
 def signs_of_choice(judged: Judged, cases: pd.DataFrame) -> Iterator[str]:

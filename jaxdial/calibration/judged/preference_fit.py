@@ -47,6 +47,7 @@ class PreferenceFit(Fit):
     """With the log-odds of the left `side` [1 + folds], and the `shares` [1 + folds, pairings]."""
 
     side: Floats
+    least_error_of_side: float
     shares: Floats
 
 
@@ -76,6 +77,7 @@ def fit_preferences(
         unseen=_centred(inverse @ inverse.T / prior_sd**2),  # what the choices leave to the prior
         least_error=_least_error(np.diag(_centred(inverse[:, :-1]))),
         side=modes[:, -1],
+        least_error_of_side=float(_least_error(inverses[0, -1, -1])),
         shares=expit(modes @ design.T),
     )
 

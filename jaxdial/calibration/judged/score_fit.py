@@ -21,6 +21,7 @@ from jaxdial.calibration.judged.fits import (
     Weighting,
     chunks,
     deviations,
+    least_step,
     one_hot,
     without_each,
 )
@@ -69,9 +70,11 @@ def fit_scores(people: Answers, values: Floats, folds: Folds, scale: Scale) -> S
 
     inverse = np.linalg.inv(normal)
     biases = (inverse @ (design.T @ weighting.times(values)))[systems:]
+    step = least_step(people.value, scale)
     moments = np.repeat([[0.0], [variances.noise * variances.bias_ratio]], len(place), axis=1)
     moments[:, :annotators] = biases, biases**2 + variances.noise * np.diag(inverse)[systems:]
-    step = np.diff(np.unique(people.value)).min(initial=min(scale[1] - scale[0], 1))
+    least = LEAST_ERROR_IN_STEPS * step / np.bincount(place[people.annotator], people.weights)
+    moments[1] = np.maximum(moments[1], moments[0] ** 2 + least**2)
     return ScoreFit(
         resampled=moved(values),
         moved=moved,

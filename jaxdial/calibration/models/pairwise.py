@@ -45,7 +45,7 @@ from jaxdial.ratings.values import TIE, Indices
 # Fewer choices say next to nothing of a person, so all who made fewer share care, side and tie.
 CHOICES_FOR_OWN_TRAITS = 5
 _ROWS_FOR_SINGLE_PRECISION = 1000
-_CARE_SPREAD = 0.5
+_CARE_SPREAD, _USUAL_SIDE_SPREAD = 0.5, 0.5
 _MEAN_PRIORS = {"side": 1.0, "tie": 2.0}
 # NUTS moves in the logarithm of a spread below about this size, and in the spread itself above.
 _KNEE = 0.2
@@ -208,8 +208,13 @@ def fit_pairwise(choices: Preferences, settings: SamplerSettings, seed: int) -> 
     assert traits is not None
     names = [name for name in ("side", "tie", *SPREAD_PRIORS) if name in draws]
     spreads = {name: float(draws[name].mean()) for name in names}
+    traits = traits[..., group_of]
+    # Of those who share their traits, or have no one to be compared with, only the prior is known.
+    unknown = (own < 0) | (len(made) == 1)
+    traits[1, 0] += unknown * _CARE_SPREAD**2
+    traits[1, 1] += (own < 0) * spreads.get("side", _USUAL_SIDE_SPREAD) ** 2
     return PairwisePosterior(
-        draws["strengths"], draws.get("advantage"), traits[..., group_of], spreads, diagnostics
+        draws["strengths"], draws.get("advantage"), traits, spreads, diagnostics
     )
 
 
