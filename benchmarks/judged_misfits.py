@@ -1,4 +1,4 @@
-"""A judge's correction where its assumptions fail: the part `misfits` of `benchmarks.coverage`."""
+"""A judge's correction where its assumptions fail, for `benchmarks.judged_coverage`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.judged_ratings import FEW_STUDIES, HEADERS, Design, cells, measured, simulated
 from jaxdial.calibration.judged.judge_audit import judged_cases, signs_of_choice
-from jaxdial.ratings.judged_values import Answers, Judged
+from jaxdial.ratings.judged_values import CaseAnswers, Judged
 from jaxdial.reporting.tables import TextTable
 
 _RATED = Design().rated
@@ -16,8 +16,8 @@ _RATED = Design().rated
 Misfit = Callable[[Judged, np.random.Generator], Judged]
 
 
-def _only(answers: Answers, kept: np.ndarray) -> Answers:
-    return Answers(*(column[kept] for column in answers))
+def _only(answers: CaseAnswers, kept: np.ndarray) -> CaseAnswers:
+    return CaseAnswers(*(column[kept] for column in answers))
 
 
 def _by_lot(judged: Judged, rng: np.random.Generator) -> Judged:

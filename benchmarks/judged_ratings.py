@@ -1,4 +1,4 @@
-"""Coverage under a model judge: the parts `judge` and `hanna` of `benchmarks.coverage`."""
+"""Simulated studies with a model judge, for `benchmarks.judged_coverage`."""
 
 import os
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtri
 
+from jaxdial.calibration.analysis import analyse
 from jaxdial.calibration.judged.analysis import LEAST_GAIN
 from jaxdial.calibration.judged.correction import corrected, people_alone
 from jaxdial.calibration.judged.estimates import Estimates
@@ -17,7 +18,7 @@ from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.pairwise import fit_pairwise
 from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences
-from jaxdial.ratings.judged_values import Answers, Judged
+from jaxdial.ratings.judged_values import CaseAnswers, Judged
 from jaxdial.ratings.values import NOBODY
 from jaxdial.reporting.tables import TextTable
 from tests.calibration.simulated_scores import differences
@@ -46,6 +47,7 @@ class Design:
         items: How many the judge rates.
         whole_items: Whether people rate all replies to some items, or replies one by one.
         annotators: How many share the ratings, with biases that spread by 0.6. 0 means no bias.
+        tastes: The spread of how well each of them likes a system.
     """
 
     kind: str = "points"
@@ -54,6 +56,7 @@ class Design:
     items: int = 300
     whole_items: bool = True
     annotators: int = 0
+    tastes: float = 0
 
 
 def simulated(design: Design, rng: np.random.Generator) -> Study:
@@ -81,10 +84,10 @@ def _on_scale(kind: str, values: np.ndarray) -> np.ndarray:
 
 
 def _judged(
-    cases: Answers, verdicts: np.ndarray, rated: np.ndarray, scale: tuple[float, float]
+    cases: CaseAnswers, verdicts: np.ndarray, rated: np.ndarray, scale: tuple[float, float]
 ) -> Judged:
     """From people's answers to all `cases`, of which only the `rated` are kept."""
-    people = Answers(*(column[rated] for column in cases))
+    people = CaseAnswers(*(column[rated] for column in cases))
     names, annotator = np.unique(people.annotator, return_inverse=True)
     return Judged(
         system_names=[str(system) for system in range(cases.rival.max() + 1)],
@@ -98,11 +101,11 @@ def _judged(
     )
 
 
-def _replies(scores: np.ndarray) -> Answers:
+def _replies(scores: np.ndarray) -> CaseAnswers:
     """`scores` [items, systems], by one annotator."""
     item, system = np.indices(scores.shape).reshape(2, -1)
     case, values = np.arange(scores.size), scores.ravel()
-    return Answers(case, item, system, system, 0 * case, 0 * case, values, np.nan * values)
+    return CaseAnswers(case, item, system, system, 0 * case, 0 * case, values, np.nan * values)
 
 
 def _scores(
@@ -112,8 +115,10 @@ def _scores(
     if design.annotators:
         annotator = rng.integers(design.annotators, size=cases.size)
         biases = rng.normal(0, _BIAS, design.annotators)
-        cases = cases._replace(annotator=annotator, value=cases.value + biases[annotator])
-        spread = np.hypot(1, _BIAS)
+        liking = rng.normal(biases, design.tastes, (len(QUALITIES), design.annotators))
+        value = cases.value + liking[cases.system, annotator]
+        cases = cases._replace(annotator=annotator, value=value)
+        spread = np.linalg.norm([1, _BIAS, design.tastes])
     on_scale, rated = partial(_on_scale, design.kind), _rated(design, len(QUALITIES), rng)
     cases = cases._replace(value=on_scale(cases.value))
     truth = on_scale(QUALITIES[:, None] + spread * _NORMAL).mean(axis=1)
@@ -133,10 +138,15 @@ def _preferences(
     system, rival = np.tile(pairs, design.items)
     case, side = np.arange(len(system)), rng.choice([-1, 1], len(system))
     item = case // pairs.shape[1]
-    chosen = _share(people[item, system] - people[item, rival])
+    lead, who = people[item, system] - people[item, rival], 0 * case
+    if design.annotators:
+        who = rng.integers(design.annotators, size=len(case))
+        liking = rng.normal(0, design.tastes, (len(QUALITIES), design.annotators))
+        lead += liking[system, who] - liking[rival, who]
+    chosen, spread = _share(lead), np.sqrt(2) * np.hypot(_REPLY, design.tastes)
     verdicts = _share(judge[item, system] - judge[item, rival] + 0.2 * side)
-    cases = Answers(case, item, system, rival, side, 0 * case, chosen, np.nan * chosen)
-    leads = (QUALITIES[:, None] - QUALITIES)[..., None] + np.sqrt(2) * _REPLY * _NORMAL
+    cases = CaseAnswers(case, item, system, rival, side, who, chosen, np.nan * chosen)
+    leads = (QUALITIES[:, None] - QUALITIES)[..., None] + spread * _NORMAL
     truth = logit(_share(leads).mean(axis=2)).mean(axis=1)
     return _judged(cases, verdicts, _rated(design, pairs.shape[1], rng), (0, 1)), truth
 
@@ -147,7 +157,7 @@ def _own_model(judged: Judged, seed: int) -> Intervals:
     if isinstance(ratings, Preferences):
         draws = fit_pairwise(ratings, _SHORT, seed).strengths
     else:
-        draws = fit(ratings, "fitted", 200, seed).scores
+        draws = fit(ratings, None, 200, seed).scores
     return [np.quantile(one, [0.025, 0.975], axis=0) for one in (draws, differences(draws))]
 
 
@@ -194,10 +204,12 @@ DESIGNS = {
     "points, 10 rated": Design(rated=10),
     "points, rated one by one": Design(whole_items=False),
     "points, 12 biased annotators": Design(annotators=12),
+    "points, 12 annotators with favourites": Design(annotators=12, tastes=0.4),
     "stars": Design("stars"),
     "flags": Design("flags", rated=60),
     "preferences": Design("preferences"),
     "preferences, rated one by one": Design("preferences", whole_items=False),
+    "preferences, 12 annotators with favourites": Design("preferences", annotators=12, tastes=0.4),
     "points, correlation 0.5": Design(correlation=0.5),
     "points, useless judge": Design(correlation=0),
     "preferences, useless judge": Design("preferences", correlation=0),
@@ -212,6 +224,21 @@ def cells(found: pd.DataFrame) -> list[str]:
     ]
     shares = found["judge"].mean(), found["used"].mean(), found["width"].mean() ** 2
     return [str(len(found)), *held, *(f"{share:.0%}" for share in shares)]
+
+
+def equals_table() -> TextTable:
+    """How many reports on equal systems call a pair clear. People rate 30 of 100 items."""
+    rows = []
+    for systems, count in {2: 300, 20: 100, 200: 20}.items():
+        claims = 0
+        for rng in map(np.random.default_rng, range(count)):
+            people = _ITEM * rng.normal(size=(100, 1)) + _REPLY * rng.normal(size=(100, systems))
+            verdicts = people + rng.normal(rng.normal(size=systems), 0.5, people.shape)
+            cases = _replies(people)
+            judged = _judged(cases, verdicts.ravel(), cases.item < 30, (-9, 9))
+            claims += analyse(judged, None, None, 0).pairs["clear"].any()
+        rows.append((str(systems), str(count), str(claims)))
+    return TextTable(["systems", "studies", "any clear"], rows, ())
 
 
 def judge_table() -> TextTable:

@@ -50,12 +50,22 @@ def differences_by_system(scores: Floats) -> Iterator[Floats]:
     return (by_system[one] - by_system[one + 1 :] for one in range(len(by_system) - 1))
 
 
+def interval(draws: Floats) -> Floats:
+    """[2, ...] the ends of the 95% interval of `draws` [..., N], as `np.quantile` gives them.
+
+    Sorting is several times as fast, which counts among the 19,900 pairs of 200 systems.
+    """
+    ordered, places = np.sort(draws), np.array([0.025, 0.975]) * (draws.shape[-1] - 1)
+    below, above = (ordered[..., end(places).astype(int)] for end in (np.floor, np.ceil))
+    return np.moveaxis(below + places % 1 * (above - below), -1, 0)
+
+
 def _stretches(scores: Floats) -> Floats:
     """[draws] how far the 95% intervals of all pairs must be stretched to hold each draw."""
     needed = np.zeros(len(scores))
     for leads in differences_by_system(scores):
         leads -= leads.mean(axis=1, keepdims=True)
-        low, high = np.quantile(leads, [0.025, 0.975], axis=1, keepdims=True)
+        low, high = interval(leads)[..., None]
         outwards = np.maximum(leads / high.clip(min=_TINY), leads / low.clip(max=-_TINY))
         needed = np.maximum(needed, outwards.max(axis=0))
     return needed

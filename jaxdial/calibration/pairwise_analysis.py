@@ -11,9 +11,10 @@ from jaxdial.calibration.audit.scores import on_agreement
 from jaxdial.calibration.models.many_votes import fit_many_votes
 from jaxdial.calibration.models.pairwise import fit_pairwise
 from jaxdial.calibration.models.strengths import PairwisePosterior
-from jaxdial.calibration.results import Calibration
+from jaxdial.calibration.results import Calibration, pairs_table
 from jaxdial.calibration.sampling.sampler import SamplerSettings
 from jaxdial.ratings import Preferences
+from jaxdial.support.progress import elapsed
 from jaxdial.support.signatures import Parts, signature
 
 _CHAINS, _WARMUP, _DRAWS = 4, 300, 1000
@@ -27,7 +28,8 @@ def fit_choices(
     length = 100 * math.ceil((draws or _DRAWS) / 100)
     if len(choices.outcome) > MOST_CHOICES_FOR_NUTS:
         count = _CHAINS * length
-        return fit_many_votes(choices, count, seed), {"approximation": f"moments:{count}"}
+        with elapsed(f"Fitting {len(choices.outcome):,} choices"):
+            return fit_many_votes(choices, count, seed), {"approximation": f"moments:{count}"}
     settings = SamplerSettings(_CHAINS, _WARMUP, length, may_lengthen=draws is None)
     posterior = fit_pairwise(choices, settings, seed)
     return posterior, {"nuts": f"{_CHAINS}x{len(posterior.strengths) // _CHAINS}"}
@@ -68,7 +70,7 @@ def analyse_preferences(choices: Preferences, draws: int | None, seed: int) -> C
         alpha=alpha,
         side=side,
         systems=systems,
-        pairs=pairwise_results.pairs_table(choices, ranked),
+        pairs=pairwise_results.with_meetings(pairs_table(ranked), choices, ranked),
         annotators=annotators,
         draws=ranked,
         ratings=pairwise_results.choices_table(choices),

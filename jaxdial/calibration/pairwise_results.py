@@ -34,9 +34,11 @@ def ranks_of(scores: Floats, lower_is_better: bool) -> Floats:
     return (scores if lower_is_better else -scores).argsort(axis=1).argsort(axis=1) + 1
 
 
-def pairs_table(preferences: Preferences, draws: pd.DataFrame) -> pd.DataFrame:
-    """`Calibration.pairs`, from `draws` with a column per system, in order of rank."""
-    table, strengths = results.pairs_table(draws), draws.to_numpy()
+def with_meetings(
+    pairs: pd.DataFrame, preferences: Preferences, draws: pd.DataFrame
+) -> pd.DataFrame:
+    """`pairs` with `p_win` and `n`, from `draws` with a column per system, in order of rank."""
+    table, strengths = pairs.copy(), draws.to_numpy()
     a, b = np.triu_indices(len(draws.columns), 1)
     table["p_win"] = np.concatenate(
         [expit(leads).mean(axis=1) for leads in differences_by_system(strengths)]

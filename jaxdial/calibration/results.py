@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxdial.calibration.clear import clear_pairs, differences_by_system
+from jaxdial.calibration.clear import clear_pairs, differences_by_system, interval
 from jaxdial.ratings import Ratings
 from jaxdial.ratings.judged_values import Floats
 
 ESTIMATE_COLUMNS = ["mean", "sd", "low", "high"]
 ANNOTATOR_COLUMNS = ["name", "n", "raw_mean", "raw_sd", "bias", "sd"]
-_PAIR_COLUMNS = ["a", "b", "difference", "sd", "low", "high", "p_greater"]
+PAIR_COLUMNS = ["a", "b", "difference", "sd", "low", "high", "p_greater"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -136,7 +136,7 @@ def pairs_table(draws: pd.DataFrame) -> pd.DataFrame:
         for row in zip(*summary(leads), np.mean(leads > 0, axis=1), strict=True)
     ]
     rows = [(*names, *row) for names, row in zip(combinations(draws, 2), figures, strict=True)]
-    table = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
+    table = pd.DataFrame(rows, columns=PAIR_COLUMNS)
     return table.assign(clear=clear_pairs(table, draws))
 
 
@@ -174,4 +174,4 @@ def raw_table(names: list[str], members: Any, scores: Floats) -> pd.DataFrame:
 
 def summary(draws: Floats) -> tuple[Any, ...]:
     """The mean, the standard deviation, and the ends of the 95% interval, of `draws` [..., N]."""
-    return draws.mean(axis=-1), draws.std(axis=-1), *np.quantile(draws, [0.025, 0.975], axis=-1)
+    return draws.mean(axis=-1), draws.std(axis=-1), *interval(draws)

@@ -14,7 +14,7 @@ from jaxdial.judging.cases import Case, Subject, cases_of
 from jaxdial.judging.material import Rating
 from jaxdial.judging.verdicts import JudgeAnswers, key_of
 from jaxdial.ratings import Judged, values
-from jaxdial.ratings.judged_values import Answers as Columns
+from jaxdial.ratings.judged_values import CaseAnswers as CaseAnswers
 from jaxdial.ratings.names import numbered
 from jaxdial.ratings.scores import BINARY
 from jaxdial.study.questions import LEFT, RIGHT, TIE, Answer, Question
@@ -77,8 +77,8 @@ def judged_question(
     return Judged(
         system_names=system_names,
         annotator_names=annotator_names,
-        people=Columns._make(column[: len(people)] for column in columns),
-        verdicts=Columns._make(column[len(people) :] for column in columns),
+        people=CaseAnswers._make(column[: len(people)] for column in columns),
+        verdicts=CaseAnswers._make(column[len(people) :] for column in columns),
         judge=judge,
         question=question.name,
         pairwise=question.kind == "preference",
@@ -103,7 +103,7 @@ def _by_place(ratings: Sequence[Rating], question: Question) -> _ByPlace:
 
 def _as_columns(
     people: list[_Given], verdicts: list[_Given]
-) -> tuple[Columns, list[str], list[str]]:
+) -> tuple[CaseAnswers, list[str], list[str]]:
     """The answers of both in turn, and the names of the systems and of the annotators."""
     given = people + verdicts
     shown = [one.shown for one in given]
@@ -114,7 +114,7 @@ def _as_columns(
     length = np.array([_log_length(case) for case in shown])
     # A pair is seen from the first of its systems by name, wherever that stood.
     turned = right < left
-    columns = Columns(
+    columns = CaseAnswers(
         case=numbered([case.id for case in shown])[0],
         item=numbered([case.item for case in shown])[0],
         system=np.minimum(left, right),

@@ -12,7 +12,7 @@ from jaxdial.ratings import winners
 from jaxdial.ratings.columns import fitting
 from jaxdial.ratings.findings import Finding
 from jaxdial.ratings.judged_rows import ANSWERS, JudgedColumns, find_columns, outcomes, read_rows
-from jaxdial.ratings.judged_values import Answers, Judged
+from jaxdial.ratings.judged_values import CaseAnswers, Judged
 from jaxdial.ratings.names import Names, numbered
 from jaxdial.ratings.reader import opened
 from jaxdial.ratings.request import Request, Scale, comparable
@@ -224,7 +224,7 @@ def _parse_scores(parts: list[_Part], request: Request) -> Scale:
 
 
 def _as_cases(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The rows with the columns of `Answers`, each seen from its first system, and the systems."""
+    """The rows as `CaseAnswers` has them, each seen from its first system, and the systems."""
     sides, names = numbered([*rows["left"], *rows["right"]])
     left, right = np.split(sides, 2)
     cases = rows.assign(
@@ -256,6 +256,6 @@ def _verdicts(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     return groups[["value", "length"]].mean().reset_index(), warnings
 
 
-def _answers(frame: pd.DataFrame) -> Answers:
-    kinds = dict.fromkeys(Answers._fields, np.intp) | {"value": float, "length": float}
-    return Answers(*(frame[name].to_numpy(kind) for name, kind in kinds.items()))
+def _answers(frame: pd.DataFrame) -> CaseAnswers:
+    kinds = dict.fromkeys(CaseAnswers._fields, np.intp) | {"value": float, "length": float}
+    return CaseAnswers(*(frame[name].to_numpy(kind) for name, kind in kinds.items()))

@@ -15,7 +15,7 @@ from jaxdial.ratings.values import NOBODY, Attrition, Indices, Preferences, Ques
 Floats = NDArray[np.float64]
 
 
-class Answers(NamedTuple):
+class CaseAnswers(NamedTuple):
     """N answers. For preferences, `system` is the first of a pair by name, wherever it stood."""
 
     case: Indices  # [N]
@@ -40,7 +40,7 @@ class Answers(NamedTuple):
         """
         return 2 / (1 + np.bincount(self.case)[self.case])
 
-    def by_system(self) -> "Answers":
+    def by_system(self) -> "CaseAnswers":
         """Each preference once from each of its systems' point of view. Scores stay as they are."""
         if not self.side.any():
             return self
@@ -52,7 +52,7 @@ class Answers(NamedTuple):
             value=1 - self.value,
             length=-self.length,
         )
-        return Answers._make(map(np.append, self._replace(case=2 * self.case), mirrored))
+        return CaseAnswers._make(map(np.append, self._replace(case=2 * self.case), mirrored))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +68,8 @@ class Judged:
 
     system_names: list[str]
     annotator_names: list[str]
-    people: Answers
-    verdicts: Answers
+    people: CaseAnswers
+    verdicts: CaseAnswers
     judge: str
     question: str
     pairwise: bool
@@ -85,9 +85,9 @@ class Judged:
         """The answers that involve none but the `kept` [systems]."""
         number = np.cumsum(kept) - 1
 
-        def among(answers: Answers) -> Answers:
+        def among(answers: CaseAnswers) -> CaseAnswers:
             chosen = kept[answers.system] & kept[answers.rival]
-            own = Answers._make(column[chosen] for column in answers)
+            own = CaseAnswers._make(column[chosen] for column in answers)
             return own._replace(system=number[own.system], rival=number[own.rival])
 
         people = among(self.people)
@@ -104,7 +104,7 @@ class Judged:
         """The same cases, with the judge in the place of people."""
         return replace(self, people=self.verdicts, annotator_names=[NOBODY])
 
-    def as_question(self, answers: Answers) -> Question:
+    def as_question(self, answers: CaseAnswers) -> Question:
         """`people` or `verdicts` as they would be read from a table of their own."""
         item = np.unique(answers.item, return_inverse=True)[1] if self.has_items else None
         if not self.pairwise:

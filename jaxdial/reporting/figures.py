@@ -122,7 +122,7 @@ def write_in_cells(axes: Any, values: Any, clear: Any, form: str, first_column: 
         colours = np.where(dark[clear], "white", "black")
         size = min(16, (200 / len(values)) ** 2)
         axes.scatter(
-            columns + first_column, rows, size, colours, "*", linewidths=0, rasterized=True
+            columns + first_column, rows, size, colours, marker="*", linewidths=0, rasterized=True
         )
         return
     for row, column in np.argwhere(~np.isnan(values)):

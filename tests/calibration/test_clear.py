@@ -31,6 +31,12 @@ def test_equal_systems_seldom_get_a_clear_pair(systems, freedom, studies):
     assert claims == single if systems == 2 else np.mean(single) > 0.3
 
 
+def test_intervals_are_the_quantiles_of_the_draws():
+    draws = posterior([1, 0], np.random.default_rng(0), count=77)
+    expected = np.quantile(draws[0] - draws[1], [0.025, 0.975])
+    np.testing.assert_allclose(pairs_table(draws)[["low", "high"]], [expected])
+
+
 def test_a_real_lead_is_clear_among_many_equals():
     rng = np.random.default_rng(0)
     pairs = pairs_table(posterior(np.append(10, rng.normal(size=59)), rng))

@@ -99,6 +99,15 @@ def test_a_generous_annotator_does_not_lift_their_system():
     assert list(result.annotators["bias"]) == pytest.approx([-1, 1], abs=0.15)
 
 
+def test_annotators_with_favourites_widen_the_interval_to_that_over_annotators():
+    table = scores(rated=300, items=400).assign(rater=lambda x: x["item"] % 6)
+    liking = np.array([-1.5, -1, 0, 0, 1, 1.5])[table["rater"]] * (table["system"] == "b")
+    table = table.assign(score=table["score"] + liking)
+    (pair,) = correction(table).estimates.of_differences([1], [0]).to_dict("records")
+    expected = stats.ttest_1samp([-1.5, -1, 0, 0, 1, 1.5], 0).confidence_interval()
+    assert pair["high"] - pair["low"] == pytest.approx(np.ptp(expected), rel=0.2)
+
+
 def test_no_yes_among_few_flags_is_not_certain():
     table = scores(rated=20).assign(score=lambda x: 0 * x["score"], judge=0)
     assert (correction(table, None).estimates.of_systems()["high"] > 0.13).all()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from jaxdial.ratings.judged_values import Judged
 from jaxdial.ratings.scores import BINARY
 from jaxdial.ratings.values import NOBODY
 from jaxdial.support.errors import JaxdialError, listed
+from jaxdial.support.progress import elapsed
 from jaxdial.support.signatures import signature
 
 CORRECTED, OPINION = "judged", "judge-opinion"
@@ -51,7 +52,8 @@ def analyse_judged(
             f"The judge {judged.judge!r} has verdicts on fewer than two items for each system, "
             "which gives no interval. Judge more items, or check --item."
         )
-    found = corrected(ranked) if method == CORRECTED else people_alone(ranked)
+    with elapsed(f"Weighing {judged.verdicts.size:,} verdicts"):
+        found = corrected(ranked) if method == CORRECTED else people_alone(ranked)
     cases = judge_audit.judged_cases(judged)
     doubts = list(_doubts(judged, cases)) if method == CORRECTED else []
     has_own_model = judged.pairwise or judged.has_items or judged.annotator_names != [NOBODY]
@@ -68,6 +70,8 @@ def analyse_judged(
         judge = _of_judge(judged, cases, pd.DataFrame(columns=["name", *ESTIMATE_COLUMNS]))
     alpha = agreement(ratings)
     items = len(np.union1d(ranked.people.item, ranked.verdicts.item)) if judged.has_items else None
+    with elapsed(f"Comparing {len(ranked.system_names)} systems"):
+        tables = _tables(ratings, found, seed)
     return Calibration(
         guesses=judged.guesses,
         method=method,
@@ -84,7 +88,7 @@ def analyse_judged(
         alpha=alpha,
         side=judge_audit.side_bias(ranked, ranked.people) if method == CORRECTED else None,
         judge=judge,
-        **_tables(ratings, found, seed),
+        **tables._asdict(),
     )
 
 
@@ -188,7 +192,17 @@ def _flaws(ratings: Question) -> list[str]:
     ]
 
 
-def _tables(ratings: Question, found: Corrected, seed: int) -> dict[str, Any]:
+class _Tables(NamedTuple):
+    """The fields of a `Calibration` with these names."""
+
+    systems: pd.DataFrame
+    pairs: pd.DataFrame
+    annotators: pd.DataFrame
+    draws: pd.DataFrame
+    ratings: pd.DataFrame
+
+
+def _tables(ratings: Question, found: Corrected, seed: int) -> _Tables:
     """Those of any calibration, with the t intervals in place of the quantiles of the draws."""
     estimates, names = found.estimates, pd.Index(ratings.system_names)
     draws = estimates.draws(_DRAWS, seed)
@@ -200,26 +214,18 @@ def _tables(ratings: Question, found: Corrected, seed: int) -> dict[str, Any]:
     systems[ESTIMATE_COLUMNS] = exact.to_numpy()
     systems = results.best_first(systems, ratings.lower_is_better)
     ranked = pd.DataFrame(draws, columns=names)[list(systems["name"])]
-    if isinstance(ratings, Preferences):
-        pairs = pairwise_results.pairs_table(ratings, ranked)
-        given = pairwise_results.choices_table(ratings)
-        annotators = pd.DataFrame(columns=results.ANNOTATOR_COLUMNS)
-    else:
-        assert isinstance(found.fit, ScoreFit)
-        pairs, given = results.pairs_table(ranked), results.ratings_table(ratings)
-        biases = found.fit.bias_moments if len(ratings.annotator_names) > 1 else None
-        annotators = results.annotators_table(ratings, biases)
-    exact = estimates.of_differences(*(names.get_indexer(pd.Index(pairs[side])) for side in "ab"))
-    columns = ["difference", "sd", "low", "high", "p_greater"]
-    pairs[columns] = exact.rename(columns={"mean": "difference"})[columns]
+    a, b = names.get_indexer(ranked.columns)[np.stack(np.triu_indices(len(names), 1))]
+    pairs = estimates.of_differences(a, b).rename(columns={"mean": "difference"})
+    pairs = pairs.assign(a=names[a], b=names[b])[results.PAIR_COLUMNS]
     pairs["clear"] = clear_pairs(pairs, ranked)
-    return {
-        "systems": systems,
-        "pairs": pairs,
-        "annotators": annotators,
-        "draws": ranked,
-        "ratings": given,
-    }
+    if isinstance(ratings, Preferences):
+        pairs = pairwise_results.with_meetings(pairs, ratings, ranked)
+        nobody = pd.DataFrame(columns=results.ANNOTATOR_COLUMNS)
+        return _Tables(systems, pairs, nobody, ranked, pairwise_results.choices_table(ratings))
+    assert isinstance(found.fit, ScoreFit)
+    biases = found.fit.bias_moments if len(ratings.annotator_names) > 1 else None
+    annotators = results.annotators_table(ratings, biases)
+    return _Tables(systems, pairs, annotators, ranked, results.ratings_table(ratings))
 
 
 def _within_scale(estimates: Estimates, ratings: Question) -> pd.DataFrame:
@@ -229,6 +235,7 @@ def _within_scale(estimates: Estimates, ratings: Question) -> pd.DataFrame:
     return table.clip(*ratings.scale).assign(sd=table["sd"])
 
 
+@elapsed("Auditing the judge")
 def _of_judge(
     judged: Judged,
     cases: pd.DataFrame,

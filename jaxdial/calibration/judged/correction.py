@@ -23,7 +23,7 @@ from jaxdial.calibration.judged.preference_fit import Pairings, fit_preferences
 from jaxdial.calibration.judged.score_fit import fit_scores
 from jaxdial.calibration.models.evidence import Floats
 from jaxdial.ratings import Preferences
-from jaxdial.ratings.judged_values import Answers, Judged
+from jaxdial.ratings.judged_values import CaseAnswers, Judged
 from jaxdial.ratings.values import Indices
 
 # Any pull towards 0 would keep the surprises from averaging 0, so this only keeps the fit finite.
@@ -61,7 +61,7 @@ class _Expected(NamedTuple):
 def people_alone(judged: Judged) -> Corrected:
     """The estimates from people's ratings, with no weight for the judge."""
     people = judged.people
-    folds = Folds.of(people.item, judged.verdicts.item)
+    folds = Folds.of(people.item, judged.verdicts.item, len(judged.system_names))
     fit = _fitter(judged, folds)(people.value)
     alone = Estimates.of(fit, fit.resampled, people, folds)
     return Corrected(alone, alone, 0.0, fit, folds)
@@ -116,7 +116,7 @@ def _tuned_weights(target: Floats, luck: Floats, items: int) -> Floats:
 
 def _cost_of_tuning(weights: Floats, luck: Floats) -> Floats:
     """Each fold is corrected with the weight of the other folds, as a new item would be."""
-    return (weights - weights[0])[:, None] * (luck - luck[0])
+    return (weights - weights[0])[:, None] * luck
 
 
 def _fitter(judged: Judged, folds: Folds) -> Callable[[Floats], Fit]:
@@ -126,7 +126,7 @@ def _fitter(judged: Judged, folds: Folds) -> Callable[[Floats], Fit]:
     return partial(fit_scores, judged.people, folds=folds, scale=judged.scale)
 
 
-def pairings_of(judged: Judged, answers: Answers) -> Pairings:
+def pairings_of(judged: Judged, answers: CaseAnswers) -> Pairings:
     """Those of people's or the judge's `answers`, with a term for the side if it can be told."""
     choices = judged.as_question(answers)
     assert isinstance(choices, Preferences)
@@ -148,7 +148,7 @@ def _expected(judged: Judged, folds: Folds) -> _Expected:
     return _Expected(means, group)
 
 
-def _verdicts_of(people: Answers, verdicts: Answers) -> Matrix:
+def _verdicts_of(people: CaseAnswers, verdicts: CaseAnswers) -> Matrix:
     """[ratings, verdicts] averages the verdicts on each rating's case, if it has any."""
     cases = max(people.case.max(), verdicts.case.max()) + 1
     averaging = one_hot(verdicts.case, cases) * (

@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from jaxdial.calibration.judged.fits import Fit, Folds, deviations
+from jaxdial.calibration.judged.tastes import covariance_of_tastes
 from jaxdial.calibration.models.evidence import Floats
-from jaxdial.ratings.judged_values import Answers
+from jaxdial.ratings.judged_values import CaseAnswers
 from jaxdial.ratings.values import Indices
 
 
@@ -34,11 +35,13 @@ class Estimates:
     least_error: Floats
 
     @classmethod
-    def of(cls, fit: Fit, resampled: Floats, people: Answers, folds: Folds) -> "Estimates":
+    def of(cls, fit: Fit, resampled: Floats, people: CaseAnswers, folds: Folds) -> "Estimates":
         """From `resampled` [1 + folds, systems], which is that of `fit` or a correction of it."""
         seen = deviations(resampled)
         covariance = seen.T @ seen
-        lacking = fit.least_error**2 - np.diag(covariance + fit.unseen)
+        of_tastes, freedom = covariance_of_tastes(fit, people)
+        unseen = fit.unseen + of_tastes, min(fit.unseen_freedom, freedom)
+        lacking = fit.least_error**2 - np.diag(covariance + unseen[0])
         lacking = np.diag(lacking.clip(0))
         if people.side.any():
             # Strengths sum to 0, so what one may lack, the others have too much.
@@ -47,7 +50,6 @@ class Estimates:
         own = people.by_system()
         counts = folds.sums(own.item, own.system, own.weights, len(covariance))
         shares = 1 - counts[1:] / counts[0]
-        unseen = fit.unseen, fit.unseen_freedom
         return cls(
             resampled[0], covariance + lacking, *unseen, counts[0], shares.T, fit.least_error
         )

@@ -17,7 +17,8 @@ from jaxdial.ratings.values import Indices
 
 Matrix: TypeAlias = sparse.csr_array
 
-_MOST_FOLDS = 400
+# Each fold solves for all systems anew, so many systems get fewer folds.
+_MOST_FOLDS, _MANY_SYSTEMS, _FOLDS_FOR_MANY_SYSTEMS = 400, 40, 100
 _MOST_NUMBERS_AT_ONCE = 2**22
 # With no event among n, their share may still be 3 / n, which is two such standard errors.
 LEAST_ERROR_IN_STEPS = 1.5
@@ -30,12 +31,13 @@ class Folds(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, rated: Indices, judged: Indices) -> "Folds":
+    def of(cls, rated: Indices, judged: Indices, systems: int) -> "Folds":
         """Each item is a fold, up to a limit. Past it, the `rated` ones are dealt out first."""
+        most = _MOST_FOLDS if systems < _MANY_SYSTEMS else _FOLDS_FOR_MANY_SYSTEMS
         items = np.append(np.unique(rated), np.setdiff1d(judged, rated))
         of_item = np.zeros(items.max() + 1, np.intp)
-        of_item[items] = np.arange(len(items)) % _MOST_FOLDS
-        return cls(of_item, min(len(items), _MOST_FOLDS))
+        of_item[items] = np.arange(len(items)) % most
+        return cls(of_item, min(len(items), most))
 
     def sums(self, item: Indices, cell: Indices, values: Floats, cells: int) -> Floats:
         """[1 + folds, cells] the sum of `values` [N] in each `cell` [N]."""
@@ -89,6 +91,7 @@ class Fit:
 
     Attributes:
         resampled: [1 + folds, systems] the estimates.
+        residuals: [N] the values less what the systems and the annotators explain.
         moved: Takes changes of the values [N], and returns those of `resampled`.
         moved_by_each: Takes changes [N, M], and returns those of the estimates [systems, M].
         unseen: [systems, systems] the covariance that leaving out items does not show.
@@ -97,6 +100,7 @@ class Fit:
     """
 
     resampled: Floats
+    residuals: Floats
     moved: Callable[[Floats], Floats]
     moved_by_each: Callable[[Matrix], Floats]
     unseen: Floats

@@ -18,7 +18,7 @@ from jaxdial.calibration.judged.fits import (
 )
 from jaxdial.calibration.judged.preference_fit import fit_preferences
 from jaxdial.calibration.results import ESTIMATE_COLUMNS
-from jaxdial.ratings.judged_values import Answers, Floats, Judged
+from jaxdial.ratings.judged_values import CaseAnswers, Floats, Judged
 from jaxdial.ratings.scores import BINARY
 from jaxdial.support.errors import listed
 
@@ -80,21 +80,21 @@ def agreement(judged: Judged) -> float | None:
     return float((both["value_x"] == both["value_y"]).mean())
 
 
-def consistency(verdicts: Answers) -> float | None:
+def consistency(verdicts: CaseAnswers) -> float | None:
     """Among the pairs that were judged in both orders, the share with the same verdict."""
     groups = pd.Series(verdicts.value).groupby(verdicts.case)
     same = (groups.min() == groups.max())[groups.size() == 2]
     return float(same.mean()) if len(same) else None
 
 
-def side_bias(judged: Judged, answers: Answers) -> Estimate:
+def side_bias(judged: Judged, answers: CaseAnswers) -> Estimate:
     """The log-odds that the left side wins between equal systems, in people's or the judge's."""
     if not judged.pairwise or len(np.unique(answers.item)) < 2:
         return None
     pairings = pairings_of(judged, answers)
     if not pairings.design[:, [-1]].count_nonzero():
         return None
-    folds = Folds.of(answers.item, answers.item)
+    folds = Folds.of(answers.item, answers.item, len(judged.system_names))
     fit = fit_preferences(answers, answers.value, folds, pairings)
     return _estimate(fit.side, fit.least_error_of_side)
 

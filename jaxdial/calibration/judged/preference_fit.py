@@ -19,7 +19,7 @@ from jaxdial.calibration.judged.fits import (
     one_hot,
 )
 from jaxdial.calibration.models.evidence import Floats
-from jaxdial.ratings.judged_values import Answers
+from jaxdial.ratings.judged_values import CaseAnswers
 from jaxdial.ratings.values import Indices
 
 _PRIOR_SD = 2.0
@@ -33,7 +33,7 @@ class Pairings(NamedTuple):
     design: Matrix
 
     @classmethod
-    def of(cls, answers: Answers, systems: int, with_side: bool) -> "Pairings":
+    def of(cls, answers: CaseAnswers, systems: int, with_side: bool) -> "Pairings":
         """The last column is for the side. It is 0 throughout unless `with_side`."""
         keys = (answers.system * systems + answers.rival) * 2 + (answers.side > 0)
         _, first, of_answer = np.unique(keys, return_index=True, return_inverse=True)
@@ -52,7 +52,11 @@ class PreferenceFit(Fit):
 
 
 def fit_preferences(
-    answers: Answers, values: Floats, folds: Folds, pairings: Pairings, prior_sd: float = _PRIOR_SD
+    answers: CaseAnswers,
+    values: Floats,
+    folds: Folds,
+    pairings: Pairings,
+    prior_sd: float = _PRIOR_SD,
 ) -> PreferenceFit:
     """Fit `values` [N], which stand in for the shares of the wins in `answers`."""
     design, weights = pairings.design, answers.weights
@@ -70,15 +74,17 @@ def fit_preferences(
     modes, inverses = (np.concatenate(column) for column in zip(*parts, strict=True))
     inverse = inverses[0, :-1]
     weighted = design[pairings.of_answer] * weights[:, None]
+    shares = expit(modes @ design.T)
     return PreferenceFit(
         resampled=modes[:, :-1],
+        residuals=values - shares[0, pairings.of_answer],
         moved=lambda changes: np.einsum("ksp,kp->ks", inverses[:, :-1], sums(changes) @ design),
         moved_by_each=lambda changes: inverse @ (weighted.T @ changes),
         unseen=_centred(inverse @ inverse.T / prior_sd**2),  # what the choices leave to the prior
         least_error=_least_error(np.diag(_centred(inverse[:, :-1]))),
         side=modes[:, -1],
         least_error_of_side=float(_least_error(inverses[0, -1, -1])),
-        shares=expit(modes @ design.T),
+        shares=shares,
     )
 
 

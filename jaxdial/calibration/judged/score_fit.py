@@ -26,7 +26,7 @@ from jaxdial.calibration.judged.fits import (
     without_each,
 )
 from jaxdial.calibration.models.evidence import Floats
-from jaxdial.ratings.judged_values import Answers
+from jaxdial.ratings.judged_values import CaseAnswers
 from jaxdial.ratings.request import Scale
 from jaxdial.ratings.values import Indices
 
@@ -51,7 +51,7 @@ class ScoreFit(Fit):
     bias_moments: Floats
 
 
-def fit_scores(people: Answers, values: Floats, folds: Folds, scale: Scale) -> ScoreFit:
+def fit_scores(people: CaseAnswers, values: Floats, folds: Folds, scale: Scale) -> ScoreFit:
     """Fit `values` [N], which stand in for the scores of `people` on that `scale`."""
     systems = int(people.system.max()) + 1
     place = _places_by_ratings(people.annotator)
@@ -69,7 +69,8 @@ def fit_scores(people: Answers, values: Floats, folds: Folds, scale: Scale) -> S
         return np.einsum("ksp,kp->ks", inverses, without_each(own))
 
     inverse = np.linalg.inv(normal)
-    biases = (inverse @ (design.T @ weighting.times(values)))[systems:]
+    solution = inverse @ (design.T @ weighting.times(values))
+    biases = solution[systems:]
     step = least_step(people.value, scale)
     moments = np.repeat([[0.0], [variances.noise * variances.bias_ratio]], len(place), axis=1)
     moments[:, :annotators] = biases, biases**2 + variances.noise * np.diag(inverse)[systems:]
@@ -77,6 +78,7 @@ def fit_scores(people: Answers, values: Floats, folds: Folds, scale: Scale) -> S
     moments[1] = np.maximum(moments[1], moments[0] ** 2 + least**2)
     return ScoreFit(
         resampled=moved(values),
+        residuals=values - design @ solution,
         moved=moved,
         moved_by_each=lambda changes: inverses[0] @ weighting.product(design, changes),
         unseen=_of_new_annotators(inverses[:, :, systems:], variances),
@@ -92,7 +94,7 @@ def _places_by_ratings(annotator: Indices) -> Indices:
 
 
 def _normal_matrices(
-    design: Matrix, systems: int, people: Answers
+    design: Matrix, systems: int, people: CaseAnswers
 ) -> Callable[[Variances], Floats]:
     """The matrix [P, P] of the normal equations, as a function of the variances."""
     weights, is_bias = people.weights, np.arange(design.shape[1]) >= systems
@@ -107,7 +109,7 @@ def _normal_matrices(
     return normal_matrix
 
 
-def _variances(design: Matrix, systems: int, people: Answers, values: Floats) -> Variances:
+def _variances(design: Matrix, systems: int, people: CaseAnswers, values: Floats) -> Variances:
     """Near the restricted maximum of the likelihood, by Schall's (1991) iteration.
 
     Each variance is the sum of its squared effects over their effective number.

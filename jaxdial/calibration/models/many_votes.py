@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 from jaxdial.calibration.comparisons import PRIOR_SD, PlainFit, side_is_confounded
 from jaxdial.calibration.models.strengths import PairwisePosterior
-from jaxdial.calibration.models.vote_cells import Cells, cells_of, sum_by
+from jaxdial.calibration.models.vote_cells import VoteCells, cells_of, sum_by
 from jaxdial.calibration.models.vote_spreads import Residuals, estimate_spreads
 from jaxdial.calibration.sampling.diagnostics import Diagnostics
 from jaxdial.ratings import Preferences
@@ -52,7 +52,7 @@ def fit_many_votes(choices: Preferences, draws: int, seed: int) -> PairwisePoste
     )
 
 
-def _weights(alike: Residuals, cells: dict[str, Cells]) -> Floats:
+def _weights(alike: Residuals, cells: dict[str, VoteCells]) -> Floats:
     """[choices] the inverse of how much the other choices in its cells repeat each."""
     repeats = np.ones(len(alike.values))
     for name, spread in estimate_spreads(alike, cells).mode.items():
@@ -64,7 +64,7 @@ def _weights(alike: Residuals, cells: dict[str, Cells]) -> Floats:
 
 def _errors(
     residuals: Residuals,
-    cells: dict[str, Cells],
+    cells: dict[str, VoteCells],
     spreads: dict[str, Floats],
     draws: int,
     rng: np.random.Generator,

@@ -53,7 +53,7 @@ _KNEE = 0.2
 _FLATTENING = 2 * 0.346
 
 
-class Groups(NamedTuple):
+class CellsOfRows(NamedTuple):
     """The cells of U or of T."""
 
     system: Indices  # [cells] in order
@@ -75,7 +75,7 @@ class Votes(NamedTuple):
     ties: Floats  # [annotators]
     weights: Floats  # [annotators] their shares of all choices
     evidence: dict[str, Floats]  # for M [systems], and for care, side and tie [annotators]
-    groups: dict[str, Groups]  # by the name of their spread
+    groups: dict[str, CellsOfRows]  # by the name of their spread
 
 
 def pairwise_model(votes: Votes) -> None:
@@ -238,7 +238,7 @@ def _problem(choices: Preferences, annotator: Indices) -> Problem:
     keys = np.vstack([sides, annotator, *(one.of_choice for one in cells.values())])
     _, first, row = np.unique(keys, axis=1, return_index=True, return_inverse=True)
     groups = {
-        name: Groups(system, sum_by(cell, telling), cell[:, first])
+        name: CellsOfRows(system, sum_by(cell, telling), cell[:, first])
         for name, (system, cell, _) in cells.items()
     }
     votes = Votes(

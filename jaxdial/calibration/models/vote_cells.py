@@ -20,7 +20,7 @@ INTERACTION, TASTE = "interaction", "taste"
 SPREAD_PRIORS = {INTERACTION: 1.5, TASTE: 0.75}
 
 
-class Cells(NamedTuple):
+class VoteCells(NamedTuple):
     """The cells of one kind that have choices, in order of system."""
 
     system: Indices  # [cells]
@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     group: Indices  # [choices] the item or the annotator
 
     @classmethod
-    def of(cls, choices: Preferences, group: Indices) -> "Cells":
+    def of(cls, choices: Preferences, group: Indices) -> "VoteCells":
         """Each system within each `group` [choices]."""
         size = group.max() + 1
         keys = np.stack([choices.left, choices.right]) * size + group
@@ -36,18 +36,20 @@ class Cells(NamedTuple):
         return cls(used // size, cell.reshape(2, -1), group)
 
     @classmethod
-    def of_both(cls, choices: Preferences) -> "Cells":
+    def of_both(cls, choices: Preferences) -> "VoteCells":
         """Each system on each item, before each annotator."""
         assert choices.item is not None
         return cls.of(choices, choices.item * len(choices.annotator_names) + choices.annotator)
 
 
-def cells_of(choices: Preferences) -> dict[str, Cells]:
+def cells_of(choices: Preferences) -> dict[str, VoteCells]:
     """The cells behind each spread. A kind whose cells never recur is part of the noise."""
     # One person's taste cannot be told from quality, so the result then speaks for that person.
     annotator = choices.annotator if len(choices.annotator_names) > 1 else None
     groups = {INTERACTION: choices.item, TASTE: annotator}
-    cells = {name: Cells.of(choices, group) for name, group in groups.items() if group is not None}
+    cells = {
+        name: VoteCells.of(choices, group) for name, group in groups.items() if group is not None
+    }
     return {name: one for name, one in cells.items() if len(one.system) < one.of_choice.size}
 
 

@@ -19,7 +19,7 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from jaxdial.calibration.comparisons import PlainFit, bradley_terry, information, side_is_confounded
-from jaxdial.calibration.models.vote_cells import SPREAD_PRIORS, Cells, sum_by
+from jaxdial.calibration.models.vote_cells import SPREAD_PRIORS, VoteCells, sum_by
 from jaxdial.ratings import Preferences
 from jaxdial.ratings.judged_values import Floats
 
@@ -65,7 +65,7 @@ class Residuals:
         """[systems, systems + 1] turns a change of the gradient into that of the strengths."""
         return self.fit.inverse_hessian[:-1] - self.fit.inverse_hessian[:-1].mean(axis=0)
 
-    def of_cells(self, cells: Cells) -> Floats:
+    def of_cells(self, cells: VoteCells) -> Floats:
         """BᵀB [systems + 1, systems + 1], whose last entries are for the side."""
         number = np.broadcast_to(np.arange(len(self.values)), cells.of_choice.shape)
         moves = _SIGNS * self.weights * self.slopes
@@ -73,7 +73,7 @@ class Residuals:
             sparse.csr_array((moves.ravel(), (cells.of_choice.ravel(), number.ravel())))
         )
 
-    def of_clusters(self, cells: Cells) -> Floats:
+    def of_clusters(self, cells: VoteCells) -> Floats:
         """The cluster-robust covariance of the gradient, over the groups behind the `cells`."""
         # A system's fitted strength took up this share of what each of its cells deviates by.
         leverage = sum_by(cells.of_choice, self.weights * self.slopes)
@@ -98,7 +98,7 @@ class Residuals:
         return (gradients.T @ gradients).toarray()
 
 
-class Spreads(NamedTuple):
+class VoteSpreads(NamedTuple):
     """The posterior of the spreads with these `names`, on a grid."""
 
     names: list[str]
@@ -118,7 +118,7 @@ class Spreads(NamedTuple):
         return dict(zip(self.names, drawn.T, strict=True))
 
 
-def estimate_spreads(residuals: Residuals, cells: dict[str, Cells]) -> Spreads:
+def estimate_spreads(residuals: Residuals, cells: dict[str, VoteCells]) -> VoteSpreads:
     """Compare the two variances, taking the robust one for a χ² around the model's."""
     points = np.array(list(product(_GRID, repeat=len(cells))))
     slopes = residuals.slopes
@@ -127,11 +127,11 @@ def estimate_spreads(residuals: Residuals, cells: dict[str, Cells]) -> Spreads:
         for one in (residuals.dispersion * slopes, residuals.values**2, 2 * slopes**2)
     )
 
-    def from_sharing(one: Cells) -> Floats:
+    def from_sharing(one: VoteCells) -> Floats:
         return (residuals.variances(residuals.of_cells(one)) - own).clip(0)
 
     # Choices by one annotator on one item share both effects, and show in both sums.
-    of_both = from_sharing(Cells.of_both(residuals.choices)) if len(cells) > 1 else 0 * own
+    of_both = from_sharing(VoteCells.of_both(residuals.choices)) if len(cells) > 1 else 0 * own
     log_density = np.zeros(len(points))
     for spread, (name, one) in zip(points.T, cells.items(), strict=True):
         shared, others = from_sharing(one), np.sum(points**2, axis=1) - spread**2
@@ -141,10 +141,10 @@ def estimate_spreads(residuals: Residuals, cells: dict[str, Cells]) -> Spreads:
         expected += others * (importance @ of_both)
         misfit = np.log(expected) + max(found, 0) / expected
         log_density -= (_freedom(residuals, one) * misfit + (spread / SPREAD_PRIORS[name]) ** 2) / 2
-    return Spreads(list(cells), points, log_density)
+    return VoteSpreads(list(cells), points, log_density)
 
 
-def _freedom(residuals: Residuals, cells: Cells) -> float:
+def _freedom(residuals: Residuals, cells: VoteCells) -> float:
     """Satterthwaite's, over each system's cells. The last system's follow from the others'."""
     moves = residuals.weights * residuals.slopes
     noise = residuals.dispersion * sum_by(cells.of_choice, residuals.weights * moves)

@@ -1,0 +1,14 @@
+"""Ratings by a model judge in simulated studies: `python -m benchmarks.judged_coverage PART`."""
+
+from benchmarks import judged_misfits, judged_ratings
+from benchmarks.preference_coverage import run_parts
+
+PARTS = {
+    "judge": judged_ratings.judge_table,
+    "misfits": judged_misfits.misfit_table,
+    "hanna": judged_ratings.hanna_table,
+    "equals": judged_ratings.equals_table,
+}
+
+if __name__ == "__main__":
+    run_parts(PARTS, __doc__)
