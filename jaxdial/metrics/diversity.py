@@ -18,8 +18,9 @@ _LENGTH = Scale(0)
 # A few replies that repeat themselves decide distinct-2 and distinct-3. A small sample may have
 # none of them, and nothing in it then shows how far they would move the figure.
 FEWEST_FOR_DISTINCT = 100
+_CUT_ORDER = 2  # the n of the one figure that is also given at equal length
 # Sorting n-grams takes about 60 bytes for each, so a long text is counted in parts of this many.
-_TOKENS_PER_PART = 500_000
+_TOKENS_PER_PART = 250_000
 
 
 class _Ngrams:
@@ -50,7 +51,8 @@ class _Ngrams:
         self._single_lasts = np.sort(lasts[single]).astype(np.min_scalar_type(len(tokens)))
         # The others have an entry for each reply that holds them, and equal ones stand together.
         self._is_new, self._items = is_new[~single], _compact(items[~single])
-        self._positions = _compact((lasts - starts[items])[~single])
+        # Replies that are never cut hold all their n-grams, wherever they stand.
+        self._positions = _compact((lasts - starts[items])[~single]) if n == _CUT_ORDER else None
         self._starts = starts
 
     def different(self, sample: ItemSample, lengths: Integers) -> Floats:
@@ -60,7 +62,8 @@ class _Ngrams:
         return sample.sums(through - before) + self._different_shared(sample, lengths)
 
     def _different_shared(self, sample: ItemSample, lengths: Integers) -> Integers:
-        kept = np.flatnonzero(self._positions < _compact(lengths).take(self._items))
+        limits = _compact(lengths).take(self._items)
+        kept = np.flatnonzero(limits if self._positions is None else self._positions < limits)
         is_first = _changes(np.cumsum(self._is_new, dtype=np.int32).take(kept))
         first_groups = sample.groups[self._items[kept[is_first]]]
         last_groups = sample.groups[self._items[kept[np.roll(is_first, -1)]]]
@@ -90,7 +93,7 @@ class Distinct:
         ]
 
     def resampled(self, sample: ItemSample, lengths: Integers | None = None) -> Floats:
-        """With `lengths` [items], each reply is first cut to so many tokens."""
+        """With `lengths` [items], for bigrams only, each reply is first cut to so many tokens."""
         lengths = np.where(sample.chosen, self.lengths if lengths is None else lengths, 0)
         different = sum(part.different(sample, lengths) for part in self._parts)
         with np.errstate(invalid="ignore"):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import regex
@@ -22,10 +23,11 @@ _NUMBER = regex.compile(r"((?:(?<![\w)\]-])-)?(?:(?<![\w.])\.)?\b\d+(?:[.,]\d+)*
 _THOUSANDS = regex.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 
 
+@lru_cache(512)  # a turn's candidates are asked for by the selector, and then by the figures
 def content_words(text: str) -> Words:
     """What F1 counts: words without case, marks and articles, and numbers whole, with their sign.
 
-    A text of marks alone, such as `<` or an emoji, counts those.
+    A text of marks alone, such as `<` or an emoji, counts those. Do not change the result.
     """
     parts = _NUMBER.split(_ARTICLE.sub("", text).replace("−", "-"))
     between, numbers = parts[0::2], parts[1::2]
@@ -40,7 +42,7 @@ def convai2_words(text: str) -> Words:
 
 
 def _words(text: str) -> list[str]:
-    return [token for token in tokens_of(text.replace("_", " ")) if is_word(token)]
+    return list(filter(is_word, tokens_of(text.replace("_", " "))))
 
 
 def overlap_f1(said: Words, expected: Words) -> float:

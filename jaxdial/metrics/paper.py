@@ -18,4 +18,4 @@ def distinct_of_tokens(replies: Sequence[list[str]], orders: Iterable[int]) -> l
 
 def different_ngrams(replies: Iterable[list[str]], n: int) -> int:
     """How many different `n`-grams the tokens of the `replies` hold. None spans two replies."""
-    return len({ngram for reply in replies for ngram in ngrams(reply, n)})
+    return len(set().union(*(ngrams(reply, n) for reply in replies)))

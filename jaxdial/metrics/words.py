@@ -30,4 +30,4 @@ def is_word(token: str) -> bool:
 
 def ngrams(tokens: Sequence[Token], n: int) -> list[tuple[Token, ...]]:
     """Each run of `n` of the `tokens`, in order."""
-    return list(zip(*(tokens[start:] for start in range(n)), strict=False))
+    return list(zip(*[tokens[start:] for start in range(n)], strict=False))
