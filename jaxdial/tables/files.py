@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from jaxdial.support.errors import CutOffError, JaxdialError, listed
 from jaxdial.support.files import (
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-_UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".npz", ".pkl")
 # It has tabs, and is no table.
 _PARLAI = re.compile(r"\s*1\s(.*\t|\s*\S+\spersona\s*:)", re.IGNORECASE)
 
@@ -61,19 +59,9 @@ def open_table(source: "PathLike | pd.DataFrame", wanted: Wanted) -> Table:
     """Open a DataFrame or a file as rows of text, which are read lazily."""
     if hasattr(source, "itertuples"):
         return _frame_table(source, wanted)
-    path = _checked(source, wanted)
-    if content_suffix(path) in _WORKBOOK_SUFFIXES:
-        return read_workbook(path, wanted)
-    if content_suffix(path) in PARQUET_SUFFIXES:
-        columns, size, records = _parquet(path)
-        require_few_rows(size, path)
-        return _text_table(path, columns, ((at, x.values()) for at, x in records), wanted)
-    top, rest = _lines(path, wanted.encoding)
-    if not top:
-        raise JaxdialError(f"{path}: is empty. It needs a row for each {wanted.noun}.")
-    if is_json(path, top[0][1]):
-        return _json_table(chain(top, rest), path, wanted)
-    return read_delimited(top, rest, find_header(top, path, wanted), path, wanted)
+    path = user_path(source)
+    found = _open(path, wanted)
+    return found if isinstance(found, Table) else _table_of_records(found, path, wanted)
 
 
 def open_records(
@@ -97,22 +85,14 @@ def open_records(
         # A title may be one such name. Past two, a later row must not outdo the header.
         return min(len(matching(cells, columns)), 2), 0
 
-    wanted = Wanted(noun, likeness, lambda header: likeness(header)[0] > 0, prose=True)
-    path = _checked(source, wanted)
-    if content_suffix(path) in _WORKBOOK_SUFFIXES:
-        return _table_content(read_workbook(path, wanted), columns)
-    if content_suffix(path) in PARQUET_SUFFIXES:
-        return Content({WHOLE_FILE: _within(path, _parquet(path)[2])})
-    top, rest = _lines(path, encoding, cure)
-    if not top or _PARLAI.match(top[0][1]):
-        return Content({}, chain(top, rest))
-    if is_json(path, top[0][1]):
-        splits = read_json(chain(top, rest), path, noun)
-        return Content({name: _within(path, records) for name, records in splits.items()})
-    header = find_header(top, path, wanted)
-    if content_suffix(path) in (".csv", ".tsv") or _is_table(top, header, wanted):
-        return _table_content(read_delimited(top, rest, header, path, wanted), columns)
-    return Content({}, chain(top, rest), is_list=content_suffix(path) == ".txt")
+    path = user_path(source)
+    wanted = Wanted(
+        noun, likeness, lambda cells: any(likeness(cells)), prose=True, encoding=encoding
+    )
+    found = _open(path, wanted, cure)
+    if isinstance(found, Table):
+        return _records_of_table(found, columns)
+    return found._replace(splits={name: _within(path, own) for name, own in found.splits.items()})
 
 
 def peeked(records: Iterable[Located]) -> tuple[Any, Iterator[Located]]:
@@ -122,23 +102,35 @@ def peeked(records: Iterable[Located]) -> tuple[Any, Iterator[Located]]:
     return top[0][1] if top else None, chain(top, rest)
 
 
-def _checked(source: PathLike, wanted: Wanted) -> Path:
-    path = user_path(source)
-    if (suffix := content_suffix(path)) in _UNREAD_SUFFIXES:
-        raise JaxdialError(f"{path}: {suffix} files are not read. Save the table as CSV or xlsx.")
-    if wanted.sheet and suffix not in _WORKBOOK_SUFFIXES:
+def _open(path: Path, wanted: Wanted, cure: str = NAME_THE_ENCODING) -> Table | Content:
+    """A file in the form that its format has. The records' places do not name it."""
+    suffix = content_suffix(path)
+    if suffix in (".xlsx", ".xlsm"):
+        return read_workbook(path, wanted)
+    if wanted.sheet:
         raise JaxdialError(f"{path}: is not an xlsx workbook. Leave out --sheet.")
-    return path
+    if suffix in (".xls", ".ods", ".numbers", ".npz", ".pkl"):
+        raise JaxdialError(f"{path}: {suffix} files are not read. Save the table as CSV or xlsx.")
+    if suffix in PARQUET_SUFFIXES:
+        from jaxdial.tables.parquet import read_parquet  # pyarrow would slow down --help
+
+        return Content({WHOLE_FILE: read_parquet(path)})
+    top, rest = _first_lines(read_lines(path, wanted.encoding, cure))
+    if not top or (wanted.prose and _PARLAI.match(top[0][1])):
+        return Content({}, chain(top, rest))
+    if is_json(path, top[0][1]):
+        return Content(read_json(chain(top, rest), path, wanted.noun))
+    header = find_header(top, path, wanted)
+    if suffix in (".csv", ".tsv") or not wanted.prose or _is_table(top, header, wanted):
+        return read_delimited(top, rest, header, path, wanted)
+    return Content({}, chain(top, rest), is_list=suffix == ".txt")
 
 
-def _lines(
-    path: Path, encoding: str | None, cure: str = NAME_THE_ENCODING
-) -> tuple[list[Line], Iterator[Line]]:
-    """The first lines, from the first that is not empty, and the rest."""
-    lines = dropwhile(lambda line: not line[1].strip(), read_lines(path, encoding, cure))
+def _first_lines(lines: Iterator[Line]) -> tuple[list[Line], Iterator[Line]]:
+    """The lines in which the header may be, from the first that is not empty, and the rest."""
     top: list[Line] = []
     try:
-        top += islice(lines, HEADER_WITHIN_ROWS)
+        top += islice(dropwhile(lambda line: not line[1].strip(), lines), HEADER_WITHIN_ROWS)
     except CutOffError as error:
         if not top:
             raise
@@ -152,26 +144,21 @@ def _failing(error: CutOffError) -> Iterator[Line]:
     raise error
 
 
-def _parquet(path: Path) -> tuple[list[str], int, Iterator[Located]]:
-    from jaxdial.tables.parquet import read_parquet  # pyarrow would slow down --help
-
-    columns, size, rows = read_parquet(path)
-    return columns, size, ((f"row {number}", row) for number, row in enumerate(rows, start=1))
-
-
 def _within(name: object, records: Iterable[Located]) -> Iterator[Located]:
     return ((f"{name}, {place}", record) for place, record in records)
 
 
 def _is_table(top: list[Line], header: Header, wanted: Wanted) -> bool:
-    """Whether a file that is named as plain text has a header, or tabs between cells throughout."""
+    """Whether a file that is named as plain text has a header, or tabs in most of its lines."""
     named, _ = wanted.likeness(header.cells)
-    stands_out = header.delimiter == "\t" and (header.line == 0 or len(header.cells) > 1)
-    tabs = ["\t" in text.lstrip() for _, text in top if text.strip()]
-    return named > 1 or (named == 1 and stands_out) or (len(tabs) > 1 and all(tabs))
+    # A prompt may be a word such as "Question", or list two of them.
+    signs = [header.line == 0, header.delimiter == "\t"]
+    has_header = any(signs) if named > 1 else named == 1 and all(signs)
+    tabs = ["\t" in text.lstrip() for _, text in top[header.line :] if text.strip()]
+    return has_header or sum(tabs) > max(1, len(tabs) // 2)
 
 
-def _table_content(table: Table, columns: Collection[str]) -> Content:
+def _records_of_table(table: Table, columns: Collection[str]) -> Content:
     names = [cell.strip() for cell in table.header.cells]
     if not matching(names, columns):
         raise JaxdialError(
@@ -213,11 +200,10 @@ def _frame_table(frame: Any, wanted: Wanted) -> Table:
     return _text_table("DataFrame", frame.columns, rows, wanted)
 
 
-def _json_table(lines: Iterator[Line], path: Path, wanted: Wanted) -> Table:
+def _table_of_records(content: Content, path: Path, wanted: Wanted) -> Table:
     """One pass finds the keys, since a record may leave some out, and a second gives the rows."""
-    splits = read_json(lines, path, wanted.noun)
     keys: dict[str, Any] = {}
-    for count, (place, record) in enumerate(chain(*splits.values()), start=1):
+    for count, (place, record) in enumerate(chain(*content.splits.values()), start=1):
         if not isinstance(record, dict):
             raise JaxdialError(f"{path}, {place}: is not an object. Write one per {wanted.noun}.")
         keys |= record
@@ -225,8 +211,8 @@ def _json_table(lines: Iterator[Line], path: Path, wanted: Wanted) -> Table:
         if len(keys) > MAX_COLUMNS:
             raise JaxdialError(f"{path}: has more than {MAX_COLUMNS:,} different keys. Drop some.")
     if not keys:
-        raise JaxdialError(f"{path}: is empty. It needs an object for each {wanted.noun}.")
-    if isinstance(splits.get(WHOLE_FILE), Iterator):  # lines are not held, so read them again
-        splits = read_json(chain(*_lines(path, wanted.encoding)), path, wanted.noun)
-    rows = ((place, map(record.get, keys)) for place, record in chain(*splits.values()))
+        raise JaxdialError(f"{path}: is empty. It needs a row for each {wanted.noun}.")
+    if isinstance(content.splits.get(WHOLE_FILE), Iterator):  # it is not held, so read it again
+        content = cast(Content, _open(path, wanted))
+    rows = ((place, map(record.get, keys)) for place, record in chain(*content.splits.values()))
     return _text_table(path, keys, rows, wanted)

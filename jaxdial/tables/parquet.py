@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
 from pyarrow import compute, parquet
@@ -15,19 +15,11 @@ _BYTES_PER_VALUE = 8
 _ROWS_AT_ONCE = 1024
 
 
-class ParquetRows(NamedTuple):
-    """A file's column names, its number of rows, and the rows, which are read lazily."""
-
-    columns: list[str]
-    size: int
-    rows: Iterator[dict[str, Any]]
-
-
-def read_parquet(path: Path) -> ParquetRows:
-    """Open a Parquet file, unless it would unpack to more than the limit."""
+def read_parquet(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A file's rows with their places, read lazily. One that unpacks past the limit is refused."""
     with _reading(path), parquet.ParquetFile(path) as file:
         _require_modest_size(path, file.metadata)
-        return ParquetRows(file.schema_arrow.names, file.metadata.num_rows, _rows(path))
+    return ((f"row {number}", row) for number, row in enumerate(_rows(path), start=1))
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:

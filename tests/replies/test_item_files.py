@@ -57,9 +57,9 @@ def test_each_recorded_reply_of_a_chat_is_a_reference(tmp_path):
 
 @pytest.mark.parametrize("first", ["[INST] Hi [/INST]", "[1] Cite it.", "{name} says hi", "[[x]]"])
 def test_a_prompt_may_begin_with_a_bracket(tmp_path, first):
-    (tmp_path / "p.txt").write_text(f"{first}\nQuestion\n    indented\twith a tab\n")
+    (tmp_path / "p.txt").write_text(f"{first}\nQuestion\nInput, output\n    indented\twith a tab\n")
     prompts = [item.prompt for item in read_items(tmp_path / "p.txt")]
-    assert prompts == [first, "Question", "    indented\twith a tab"]
+    assert prompts == [first, "Question", "Input, output", "    indented\twith a tab"]
     assert [dialogue.turns[0] for dialogue in read_dialogues(tmp_path / "p.txt")] == prompts
 
 
