@@ -40,7 +40,7 @@ def mirror(tmp_path, monkeypatch):
         for constant, name in [("CONVAI2", "convai2.tgz"), ("GLOVE_840B", "glove.zip")]:
             digest = hashlib.sha256((served / name).read_bytes()).hexdigest()
             url = f"http://127.0.0.1:{server.server_port}/{name}"
-            monkeypatch.setattr(downloads, constant, downloads.DownloadResponse(url, digest))
+            monkeypatch.setattr(downloads, constant, downloads.Download(url, digest))
         monkeypatch.setenv("JAXDIAL_CACHE", str(tmp_path / "cache"))
         yield requests
         server.shutdown()
