@@ -253,7 +253,7 @@ def main() -> None:
         parser.error(f"{llama_cpp.PROGRAM} is not on the PATH. Install llama.cpp.")
     with chat_model(arguments.model) as model:
         decoders = {precision: load_decoder(model, precision) for precision in PRECISIONS}
-        prompt, results = decoders["float32"].model.encode_context(CONTEXT), []
+        prompt, results = decoders["float32"].model.encode_context(CONTEXT).tokens, []
         if "peers" in parts:
             results += beside_peers(model, decoders, prompt, arguments.rounds)
         if "steps" in parts:

@@ -63,7 +63,7 @@ def _long_replies() -> Result:
     precision = fastest_training_precision()
     with chat_model("135M") as model:
         decoder = load_decoder(model, precision)
-        prompt = decoder.model.encode_context(long_replies.CONTEXT)
+        prompt = decoder.model.encode_context(long_replies.CONTEXT).tokens
         ours = long_replies.ours(decoder, prompt, PhraseBeam)
         theirs = long_replies.transformers(model, prompt, precision)["dynamic cache"]
     theirs(2)  # warms up

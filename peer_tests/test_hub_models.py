@@ -64,7 +64,7 @@ def real_contexts():
 
 
 def test_prompt_tokens_and_logits(models):
-    prompts = [models.decoder.model.encode_context(context) for context in CONTEXTS]
+    prompts = [models.decoder.model.encode_context(context).tokens for context in CONTEXTS]
     assert prompts == [models.prompt(context) for context in CONTEXTS]
     reply = models.decoder.pair(CONTEXTS[0], "I walk my dogs.").reply
     assert_same_logits(models.decoder, models.peer, prompts[0], reply)
@@ -72,7 +72,7 @@ def test_prompt_tokens_and_logits(models):
 
 def test_prompt_tokens_of_real_contexts(models, real_contexts):
     for context in real_contexts:
-        assert models.decoder.model.encode_context(context) == models.prompt(context)
+        assert models.decoder.model.encode_context(context).tokens == models.prompt(context)
 
 
 @pytest.mark.slow

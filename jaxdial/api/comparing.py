@@ -30,6 +30,7 @@ def compare(
     systems: PathLike | Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
     strategy: str | Sequence[str] = (),
     model: Model = None,
+    cut_messages: bool = False,
     output: PathLike | None = None,
     metric: Metrics = (),
     baseline: str | None = None,
@@ -58,6 +59,7 @@ def compare(
             `"beam:beam_size=2"` or `"FILE.py:NAME"`.
         model: What those, and the strategies among `systems`, search: a folder, a name on the
             Hugging Face Hub, or a `Responder`. By default, the bundled model.
+        cut_messages: Whether every model cuts a message that is too long for it.
         output: The replies file to write, as `.jsonl` or `.csv`. The replies that it holds already
             are not asked for again. By default, new replies go to a new file in `runs/`.
         metric: Your own metrics: a function of a reply or a `"FILE.py:FUNCTION"`, a list of
@@ -86,6 +88,9 @@ def compare(
     metrics, output, report = load_metrics(metric or ()), user_path(output), user_path(report)
     listing = user_path(systems) if isinstance(systems, str | os.PathLike) else None
     tables = _tables(listing or systems, one_or_several(strategy), model)
+    if tables and cut_messages:
+        cutting = {"cut_messages": True}
+        tables = [one.model_copy(update=cutting) if one.kind == "model" else one for one in tables]
     sources = read_sources(replies, user_path(data), tables, listing, limit, encoding)
     _check_baseline(baseline, sources.names)
     if report:

@@ -24,6 +24,7 @@ from jaxdial.support.files import PathLike, user_path
 from jaxdial.support.settings import one_or_several, only_with, require_counts
 
 if TYPE_CHECKING:
+    from jaxdial.decoding.decoder import Decoder
     from jaxdial.systems.model import ModelSystem
 
 CONVERSATIONS, EXCHANGES = 20, 6
@@ -39,6 +40,7 @@ def decode(
     system_prompt: str | None = None,
     thinking: bool = False,
     precision: str = "float32",
+    cut_messages: bool = False,
     data: PathLike | Iterable[Dialogue] | None = None,
     dataset: str | None = None,
     dataset_config: str | None = None,
@@ -76,6 +78,7 @@ def decode(
         system_prompt: A chat model's system message. Any persona follows it.
         thinking: As for `load`. A `Responder` stays as it was loaded.
         precision: Likewise.
+        cut_messages: Whether a message that is too long for the model is cut, and not refused.
         data: Dialogues or prompts to answer at every turn: a file, or those of `read_dialogues`.
         dataset: In place of `data`: `convai2`, or what `datasets` loads.
         dataset_config: One of the data set's configurations.
@@ -121,6 +124,7 @@ def decode(
         model,
         precision,
         thinking,
+        cut_messages,
         one_or_several(strategy),
         settings,
         selector_of(select),
@@ -163,16 +167,22 @@ class _Search:
     model: Model
     precision: str
     thinking: bool
+    cut_messages: bool
     strategies: list[Strategy | str]
     settings: dict[str, Any]
     selector: Selector
     batch_size: int | None
 
+    def decoder(self, everywhere: bool = False) -> "Decoder":
+        """The model, with `everywhere` on all devices."""
+        loaded = decoder_for(self.model, self.precision, self.thinking, everywhere)
+        return loaded.cutting(self.cut_messages)
+
     def systems(self) -> dict[str, "ModelSystem"]:
         """One for each strategy, on all devices, by name."""
         from jaxdial.systems.model import ModelSystem
 
-        decoder = decoder_for(self.model, self.precision, self.thinking, everywhere=True)
+        decoder = self.decoder(everywhere=True)
         strategies = strategies_for(decoder.model, self.strategies, self.settings)
         return {
             name: ModelSystem(decoder, one, self.selector, batch_size=self.batch_size)
@@ -183,7 +193,7 @@ class _Search:
 def _answer_message(search: _Search, context: Context, format: str) -> DecodedMessage:
     from jaxdial.decoding.single import reply_alone
 
-    decoder = decoder_for(search.model, search.precision, search.thinking)
+    decoder = search.decoder()
     strategies = strategies_for(decoder.model, search.strategies, search.settings)
     replies = {
         name: reply_alone(decoder, context, one, search.selector, once=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from jaxdial.cli.terminal import output_to_stderr, printable_lines, terminal_width
+from jaxdial.cli.terminal import output_to_stderr, print_error, printable_lines, terminal_width
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.display import displayed
 from jaxdial.conversation.replies import Reply
@@ -14,7 +14,7 @@ from jaxdial.decoding.loading import decoder_for
 from jaxdial.decoding.selection import selector_of
 from jaxdial.decoding.strategies import check_strategies, strategies_for
 from jaxdial.dialogues.messages import persona_lines
-from jaxdial.reporting.decoding import candidates_table
+from jaxdial.reporting.decoding import candidates_table, unseen_note
 from jaxdial.reporting.tables import plain
 from jaxdial.support.errors import JaxdialError
 
@@ -32,14 +32,16 @@ def chat_in_terminal(
     system_prompt: str | None,
     thinking: bool,
     precision: str,
+    cut_messages: bool,
 ) -> None:
     """Answer each line of standard input, until it ends. The arguments are `decode`'s flags."""
     if check_strategies(strategy or [], settings) > 1:
         raise JaxdialError("--chat uses one strategy. Pass one --strategy.")
     selector, persona = selector_of(select), [*persona_lines(system_prompt or ""), *(persona or [])]
+    from jaxdial.decoding.decoder import TooLongError
     from jaxdial.decoding.single import reply_alone
 
-    decoder = decoder_for(model, precision, thinking)
+    decoder = decoder_for(model, precision, thinking).cutting(cut_messages)
     (search,) = strategies_for(decoder.model, strategy or [], settings).values()
     as_people_write: Callable[[str], str] = displayed if decoder.model.lower_cases else str
     log.info("Type a message. %s", _COMMANDS)
@@ -51,14 +53,17 @@ def chat_in_terminal(
         elif message == "/more":
             _print_others(reply, as_people_write)
         elif message:
-            with output_to_stderr():
-                reply = reply_alone(
-                    decoder, Context([*history, message], persona), search, selector
-                )
+            context = Context([*history, message], persona)
+            try:
+                with output_to_stderr():
+                    reply = reply_alone(decoder, context, search, selector)
+            except TooLongError as error:
+                print_error(str(error))  # the chat goes on without that message
+                continue
             history += [message, reply.text]
             text = printable_lines(as_people_write(reply.text)) or "(no reply)"
             cut_off = " [cut off]" if reply.chosen and reply.chosen.truncated else ""
-            print(f"bot: {text}{cut_off}", flush=True)
+            print(f"bot: {text}{cut_off}{unseen_note(reply)}", flush=True)
 
 
 def _print_others(reply: Reply, spelling: Callable[[str], str]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from jaxdial.cli.options import OUTPUT, AsJson, PrintFormat, flag
+from jaxdial.cli.options import OUTPUT, AsJson, CutMessages, PrintFormat, flag
 from jaxdial.cli.search_flags import STRATEGY_HELP
 from jaxdial.cli.terminal import output_to_stderr, print_result
 from jaxdial.support.settings import only_with
@@ -52,6 +52,7 @@ def compare(
             show_default="the bundled model",
         ),
     ] = None,
+    cut_messages: CutMessages = False,
     resume: Annotated[
         bool,
         flag(_ASKING, "Go on from --output in spite of --overwrite, with what fits.", "--resume"),

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from jaxdial.api import decoding
 from jaxdial.cli import dialogue_flags, hosts
 from jaxdial.cli.chat import chat_in_terminal
-from jaxdial.cli.options import OUTPUT, AsJson, PrintFormat, flag, given, with_settings
+from jaxdial.cli.options import OUTPUT, AsJson, CutMessages, PrintFormat, flag, given, with_settings
 from jaxdial.cli.search_flags import SEARCH_SETTINGS, SELECT_HELP, STRATEGY_DEFAULT, STRATEGY_HELP
 from jaxdial.cli.terminal import output_to_stderr, print_result
 from jaxdial.models.settings import Precision
@@ -16,7 +16,16 @@ from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import only_with
 
 _MANY, _SELF = "Many conversations", "Self-chat"
-_OF_A_CHAT = ("model", "strategy", "select", "persona", "system_prompt", "thinking", "precision")
+_OF_A_CHAT = (
+    "model",
+    "strategy",
+    "select",
+    "persona",
+    "system_prompt",
+    "thinking",
+    "precision",
+    "cut_messages",
+)
 
 
 @with_settings(SEARCH_SETTINGS)
@@ -43,6 +52,7 @@ def decode(
     thinking: Annotated[
         bool, Option("--thinking", help="Let a model such as Qwen3 think before it answers.")
     ] = False,
+    cut_messages: CutMessages = False,
     chat: Annotated[bool, Option("--chat", help="Talk with the model.")] = False,
     precision: Annotated[
         Precision, Option(help="Of the decoder's products. Only float32 is exact.")

@@ -40,6 +40,9 @@ def flag(panel: str | None, description: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=description, rich_help_panel=panel, **more)
 
 
+CutMessages = Annotated[
+    bool, typer.Option("--cut-messages", help="Cut a message that is too long for the model.")
+]
 AsJson = Annotated[bool, flag(OUTPUT, "Print one JSON object.", "--json")]
 PrintFormat = Annotated[
     OutputFormat, flag(OUTPUT, "What to print.", "--format", case_sensitive=False)

@@ -1,7 +1,10 @@
 """What a search finds, at the level of text."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from jaxdial.conversation.thoughts import split_thoughts
 
 
 @dataclass(frozen=True)
@@ -9,11 +12,12 @@ class Candidate:
     """One reply that a search found.
 
     Attributes:
-        text: The reply.
+        text: The reply, without any thoughts.
         log_prob: The model's own log-probability of it, with its end token.
         score: `log_prob` under the strategy's length penalty. Candidates are ranked by it.
         truncated: Whether the reply was cut off at `max_length`.
         tokens: Its token ids as the model wrote them, without the end token.
+        reasoning: The thoughts that it wrote, if it is a model that thinks.
     """
 
     text: str
@@ -21,6 +25,7 @@ class Candidate:
     score: float
     truncated: bool
     tokens: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    reasoning: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,14 @@ class Reply:
     Attributes:
         text: The selected candidate's text. It is empty if the search found none.
         candidates: All that the search found, by falling score.
+        dropped_turns: How many of the oldest turns the model did not see, for lack of room.
+        message_cut: Whether it saw only a part of a message or of the persona.
     """
 
     text: str
     candidates: tuple[Candidate, ...]
+    dropped_turns: int = 0
+    message_cut: bool = False
 
     @property
     def chosen(self) -> Candidate | None:
@@ -41,9 +50,30 @@ class Reply:
         return next((one for one in self.candidates if one.text == self.text), None)
 
 
+def without_thoughts(candidates: Iterable[Candidate], opened: bool) -> tuple[Candidate, ...]:
+    """The best candidate for each answer. One that only thought stays if none has answered.
+
+    Args:
+        candidates: As the model wrote them, the best first.
+        opened: Whether their prompt has opened the thoughts.
+    """
+    by_answer: dict[str, Candidate] = {}
+    for one in candidates:
+        answer, reasoning = split_thoughts(one.text, opened)
+        parted = one if answer == one.text else replace(one, text=answer, reasoning=reasoning)
+        by_answer.setdefault(answer, parted)
+    answered = [one for one in by_answer.values() if one.text or not one.reasoning]
+    return tuple(answered or by_answer.values())
+
+
 def reply_record(reply: Reply) -> dict[str, Any]:
     """As files hold it. Token ids are left out, since they mean nothing without the model."""
-    candidates = [asdict(candidate) for candidate in reply.candidates]
-    for candidate in candidates:
-        del candidate["tokens"]
-    return {"text": reply.text, "candidates": candidates}
+    marks = {"dropped_turns": reply.dropped_turns, "message_cut": reply.message_cut}
+    record = {"text": reply.text, "candidates": [*map(candidate_record, reply.candidates)]}
+    return record | {name: mark for name, mark in marks.items() if mark}
+
+
+def candidate_record(one: Candidate) -> dict[str, Any]:
+    """One of the candidates in a `reply_record`."""
+    figures = {"log_prob": one.log_prob, "score": one.score, "truncated": one.truncated}
+    return {"text": one.text, **figures} | ({"reasoning": one.reasoning} if one.reasoning else {})

@@ -27,7 +27,7 @@ def context_of(history: History, persona: Texts) -> Context:
         dialogue = from_messages(turns, skipped, trim=False)
     except MalformedError as error:
         raise JaxdialError(f"In the history, {error}.") from None
-    for kind, count in skipped.items():
+    for kind, count in (+skipped).items():
         log.warning("The model does not see the history's %s: %d", kind, count)
     if not dialogue.ends_with_prompt and any(turn.get("role") != "system" for turn in turns):
         raise JaxdialError("The messages must end with the user's, which is the one to reply to.")

@@ -1,5 +1,6 @@
 """The search and the scorer at the level of text: token ids in, checked replies out."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,12 +11,13 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.conversation.replies import Candidate, Reply
+from jaxdial.conversation.replies import Candidate, Reply, without_thoughts
+from jaxdial.conversation.thoughts import opens_thoughts, trimmed
 from jaxdial.decoding.programs import Programs
 from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.decoding.strategies import strategy_for
 from jaxdial.decoding.strings import cut_at_stop
-from jaxdial.models.batching import Pair, length_batches, pad, rows_for
+from jaxdial.models.batching import FittedPrompt, Pair, length_batches, pad, rows_for
 from jaxdial.models.loading import DialogueModel, open_model
 from jaxdial.models.settings import PRECISIONS, SHORT_REPLY
 from jaxdial.search import SearchResult, Strategy
@@ -27,7 +29,12 @@ from jaxdial.support.files import PathLike
 from jaxdial.support.signatures import signature
 from jaxdial.support.tuning import tuning
 
+_TOKENS_OF_A_TAG = 16  # enough for `<thinking>` and line breaks, a byte at a time
 _NOT_A_NUMBER = "The model yields NaN. Its weights are damaged: restore them or train it again."
+
+
+class TooLongError(JaxdialError):
+    """A message does not fit the model, and nobody has asked for it to be cut."""
 
 
 def load_decoder(
@@ -48,8 +55,15 @@ class Decoder:
         if precision not in PRECISIONS:
             raise JaxdialError(f"precision must be one of {', '.join(PRECISIONS)}: {precision!r}")
         self.model, self.precision, self.mesh = model, precision, mesh
+        self._cuts_messages = False
         self.stepper = model.stepper(precision, mesh)
         self._programs = Programs(model, self.stepper, mesh)
+
+    def cutting(self, cut_messages: bool) -> "Decoder":
+        """With `cut_messages`, one with the same weights that cuts what this one would refuse."""
+        decoder = copy.copy(self)
+        decoder._cuts_messages |= cut_messages
+        return decoder
 
     def strategy(
         self,
@@ -88,24 +102,57 @@ class Decoder:
         selector: Selector = BY_SCORE,
     ) -> list[Reply]:
         """Encode, search `rows` contexts at a time, and select."""
-        replies = self.search(self.encode(contexts, strategy), strategy, rows)
-        return selector.select(contexts, replies, self.priors)
+        prompts = [self.prompt(context, strategy) for context in contexts]
+        replies = self.search([prompt.tokens for prompt in prompts], strategy, rows)
+        return self.finish(contexts, prompts, replies, selector)
+
+    def finish(
+        self,
+        contexts: Sequence[Context],
+        prompts: Sequence[FittedPrompt],
+        replies: Sequence[Reply],
+        selector: Selector,
+    ) -> list[Reply]:
+        """What `search` has found for `prompts`: without thoughts, marked as cut, and selected."""
+        marked = []
+        for (tokens, dropped_turns, message_cut, _), reply in zip(prompts, replies, strict=True):
+            opened = opens_thoughts(self.model.decode(tokens[-_TOKENS_OF_A_TAG:]))
+            candidates = without_thoughts(reply.candidates, opened)
+            marked.append(Reply("", candidates, dropped_turns, message_cut))
+        return selector.select(contexts, marked, self.priors)
 
     def priors(self, texts: list[str]) -> list[float]:
         """log p(text) of each, in the model's neutral context."""
         return self.score([self.model.pair(None, text) for text in texts]).tolist()
 
     def encode(self, contexts: Sequence[Context], strategy: Strategy) -> list[list[int]]:
-        """Each context's tokens, cut to leave room for the strategy's longest reply."""
+        """The tokens of each context's `prompt`."""
+        return [self.prompt(context, strategy).tokens for context in contexts]
+
+    def prompt(self, context: Context, strategy: Strategy) -> FittedPrompt:
+        """With room for the strategy's longest reply, or `TooLongError`."""
         room = strategy.to_rules().max_length
         # A length that nobody asked for gives way to a long prompt: the reply stops at the window.
         if is_default(room):
             room = min(room, SHORT_REPLY)
-        return [self.model.encode_context(context, room) for context in contexts]
+        return self._fitting(context, room)
+
+    def _fitting(self, context: Context, reply_tokens: int) -> FittedPrompt:
+        prompt = self.model.encode_context(context, reply_tokens)
+        if prompt.too_long and not self._cuts_messages:
+            longest = max(["\n".join(context.persona), *context.history], key=len)
+            raise TooLongError(
+                f"The message {longest[:30] + '...'!r}, of {len(longest):,} characters, does not "
+                f"fit the model's prompt of {len(prompt.tokens):,} tokens. Shorten it, or have it "
+                "cut with --cut-messages (cut_messages in Python and in a system's table)."
+            )
+        return prompt
 
     def pair(self, context: Context, reply: str) -> Pair:
-        """What `score` takes."""
-        return self.model.pair(context, reply)
+        """What `score` takes, or `TooLongError`."""
+        pair = self.model.pair(context, reply)
+        self._fitting(context, len(pair.reply))
+        return pair
 
     def search(
         self,
@@ -169,7 +216,7 @@ class Decoder:
                 continue
             at_limit = length == len(ids) or prompt + length == self.model.window
             truncated = at_limit and not stopped
-            candidate = Candidate(kept.strip(), log_prob, score, truncated, tuple(ids[:length]))
+            candidate = Candidate(trimmed(kept), log_prob, score, truncated, tuple(ids[:length]))
             # Other tokens, or another end token, can spell the same reply. The best one stays.
             by_text.setdefault(candidate.text, candidate)
         candidates = tuple(by_text.values())

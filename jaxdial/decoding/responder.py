@@ -16,7 +16,11 @@ from jaxdial.support.files import PathLike
 
 
 def load(
-    model: PathLike | None = None, *, precision: str = "float32", thinking: bool = False
+    model: PathLike | None = None,
+    *,
+    precision: str = "float32",
+    thinking: bool = False,
+    cut_messages: bool = False,
 ) -> "Responder":
     """Load a model that replies to conversations.
 
@@ -25,11 +29,12 @@ def load(
             of a model or a peft adapter. By default, the bundled model.
         precision: Of the products with the weights: `float32`, `bfloat16` or `int8`.
         thinking: Whether a model that has this switch, such as Qwen3, thinks before it answers.
+        cut_messages: Whether a message that is too long for the model is cut, and not refused.
 
     Returns:
         A `Responder`.
     """
-    return Responder(load_decoder(model, precision, thinking=thinking))
+    return Responder(load_decoder(model, precision, thinking=thinking).cutting(cut_messages))
 
 
 class Responder:

@@ -10,6 +10,22 @@ from numpy.typing import NDArray
 Tokens = NDArray[np.int32]
 
 
+class FittedPrompt(NamedTuple):
+    """A context as a model's tokens, and what was left out for them to fit.
+
+    Attributes:
+        tokens: What the model reads.
+        dropped_turns: How many of the oldest turns are left out.
+        message_cut: Whether a message or the persona has lost a part.
+        too_long: Whether that is a cut for which users must ask.
+    """
+
+    tokens: list[int]
+    dropped_turns: int = 0
+    message_cut: bool = False
+    too_long: bool = False
+
+
 class Pair(NamedTuple):
     """A context and its reply as token ids. The reply includes its end token."""
 

@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.models.batching import Pair
+from jaxdial.models.batching import FittedPrompt, Pair
 from jaxdial.models.lstm.folder import BUNDLED, load_model
 from jaxdial.models.transformers import hub
 from jaxdial.search import Strategy
@@ -59,7 +59,7 @@ class DialogueModel(Protocol):
     def largest_batch(self, rules: Rules) -> int:
         """The most contexts to search at once, unless users say otherwise."""
 
-    def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
+    def encode_context(self, context: Context, reply_tokens: int = 0) -> FittedPrompt:
         """Cut to fit, with room for a reply of so many tokens."""
 
     def pair(self, context: Context | None, reply: str) -> Pair:

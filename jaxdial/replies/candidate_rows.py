@@ -1,6 +1,7 @@
 """The lines of `decode --output`, read as the rows of a replies file."""
 
 from collections import Counter
+from operator import index
 from typing import Any
 
 from jaxdial.conversation.thoughts import split_thoughts
@@ -47,8 +48,18 @@ def _searched_reply(record: Record, signature: str) -> SystemReply:
     """A search's `text` and `candidates` as a reply, which is empty if it found none."""
     candidates = candidates_in(record["candidates"])
     text, reasoning = split_thoughts(text_of(record["text"], "text"))
-    truncated = any(one.get("truncated") for one in candidates if one["text"] == text)
+    chosen: Record = next(
+        (one for one in record["candidates"] if one["text"] == record["text"]), {}
+    )
+    reasoning = reasoning or text_of(chosen.get("reasoning", ""), "reasoning")
     fault = None if candidates else "no reply meets the search settings"
     return SystemReply(
-        text, candidates, truncated, signature, reasoning=reasoning or None, fault=fault
+        text,
+        candidates,
+        bool(chosen.get("truncated")),
+        signature,
+        reasoning=reasoning or None,
+        dropped_turns=index(record.get("dropped_turns", 0)),
+        message_cut=bool(record.get("message_cut")),
+        fault="the reply holds only thoughts" if reasoning and not text else fault,
     )

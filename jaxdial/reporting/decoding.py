@@ -137,7 +137,7 @@ class DecodedMessage(MappingResult):
     def blocks(self) -> Iterator[Block]:
         for name, reply in self.replies.items():
             if reply.candidates:
-                yield Verbatim(f"{name}: {reply.text}")
+                yield Verbatim(f"{name}: {reply.text}{unseen_note(reply)}")
                 yield candidates_table(reply.candidates)
             else:
                 yield f"{name}: no reply meets these settings."
@@ -149,6 +149,17 @@ class DecodedMessage(MappingResult):
             for one in reply.candidates
         )
         return csv_text(["strategy", "text", "selected", "score", "log_prob", "truncated"], rows)
+
+
+def unseen_note(reply: Reply) -> str:
+    """What stands after a reply whose model did not see all, or that holds only thoughts."""
+    turns = "turn" if reply.dropped_turns == 1 else f"{reply.dropped_turns:,} turns"
+    notes = {
+        f"no room for the oldest {turns}": reply.dropped_turns,
+        "a message was cut to fit": reply.message_cut,
+        "it only thought": reply.chosen and reply.chosen.reasoning and not reply.text,
+    }
+    return "".join(f" [{note}]" for note, holds in notes.items() if holds)
 
 
 def candidates_table(candidates: Sequence[Candidate]) -> TextTable:

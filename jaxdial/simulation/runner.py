@@ -61,12 +61,14 @@ class Runner:
 
     def _saved_in_batches(self, contexts: Sequence[Context]) -> dict[int, Reply]:
         """What a journal of version 1 has. Its run searched by length, and selected afterwards."""
-        decoder = self.system.decoder
-        prompts = decoder.encode(contexts, self.system.strategy)
-        order = [*chain.from_iterable(length_batches([*map(len, prompts)], 1))]
-        found = _REPLIES.validate_python(self.journal.recall_batches([prompts[n] for n in order]))
+        decoder, strategy = self.system.decoder, self.system.strategy
+        prompts = [decoder.prompt(context, strategy) for context in contexts]
+        tokens = [prompt.tokens for prompt in prompts]
+        order = [*chain.from_iterable(length_batches([*map(len, tokens)], 1))]
+        found = _REPLIES.validate_python(self.journal.recall_batches([tokens[n] for n in order]))
         order = order[: len(found)]
-        chosen = self.system.selector.select([contexts[n] for n in order], found, decoder.priors)
+        contexts, prompts = [contexts[n] for n in order], [prompts[n] for n in order]
+        chosen = decoder.finish(contexts, prompts, found, self.system.selector)
         return dict(zip(order, chosen, strict=True))
 
 

@@ -71,6 +71,7 @@ class ModelTable(_Decoding, _Table):
     strategy: str | InstanceOf[Strategy] | None = None
     select: _Code = "score"
     processors: tuple[_Code, ...] = ()
+    cut_messages: bool = False
 
     def keeping(self, pinned: dict[str, Any]) -> Self:
         """A copy in which each search setting that is left out is as a study has `pinned` it."""

@@ -23,8 +23,8 @@ from jaxdial.systems.config import EndpointTable, PinnedEndpoint
 from jaxdial.systems.credentials import Credentials
 from jaxdial.systems.roles import Messages, arranged, cure_for
 from jaxdial.systems.system import (
+    AskingLimits,
     HopelessError,
-    Limits,
     PassingError,
     ReplyFailedError,
     ReplyOrFailure,
@@ -68,7 +68,7 @@ class EndpointSystem(System):
     def __init__(self, table: EndpointTable, live: bool = False) -> None:
         self.settings = table.model_dump(include=set(PinnedEndpoint.model_fields))
         self.signature = _signature(table)
-        self.limits = Limits(
+        self.limits = AskingLimits(
             concurrency=table.concurrency or (_LIVE_CONCURRENCY if live else _CONCURRENCY),
             requests_per_minute=table.requests_per_minute,
             retries=table.retries,

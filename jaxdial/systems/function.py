@@ -9,14 +9,14 @@ from numbers import Real
 from typing import Any
 
 from jaxdial.conversation.dialogues import chat_messages
-from jaxdial.conversation.replies import Candidate, Reply, reply_record
+from jaxdial.conversation.replies import Candidate, Reply, candidate_record
 from jaxdial.conversation.thoughts import split_thoughts
 from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import is_text
 from jaxdial.support.user_code import described
 from jaxdial.systems.code_labels import label_of
-from jaxdial.systems.system import Limits, ReplyFailedError, ReplyOrFailure, System
+from jaxdial.systems.system import AskingLimits, ReplyFailedError, ReplyOrFailure, System
 
 Function = Callable[[list[dict[str, str]]], Any]
 
@@ -35,7 +35,7 @@ class FunctionSystem(System):
         self._function, self._label = function, label or label_of(function)
         self.signature = f"function:{self._label}"
         self.settings = {"kind": "function", "function": self._label}
-        self.limits = Limits(concurrency=concurrency)
+        self.limits = AskingLimits(concurrency=concurrency)
         # By this name, the command knows a thread that Ctrl-C need not wait for.
         self._threads = ThreadPoolExecutor(concurrency, "search")
 
@@ -81,7 +81,7 @@ class FunctionSystem(System):
 
     def _candidate(self, given: Any) -> dict[str, Any]:
         if isinstance(given, Candidate):
-            return dict(reply_record(Reply("", (given,)))["candidates"][0])
+            return candidate_record(given)
         fields = given if isinstance(given, Mapping) else {"text": "" if given is None else given}
         text = fields.get("text", fields.get("content"))
         if not (isinstance(text, str) and is_text(text)):

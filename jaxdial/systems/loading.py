@@ -87,6 +87,8 @@ class SystemLoader:
         strategy = decoder.strategy(table.strategy, table.search_settings, self._folder)
         if processors:
             strategy = replace(strategy, processors=(*strategy.processors, *processors))
+        # A person cannot take a message back, and a refusal would give the system away.
+        decoder = decoder.cutting(table.cut_messages or self._live)
         return ModelSystem(decoder, strategy, selector)
 
     def _load_decoder(self, model: str | Path | None, precision: str, thinking: bool) -> "Decoder":

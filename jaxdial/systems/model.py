@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.conversation.replies import Candidate, Reply, reply_record
-from jaxdial.conversation.thoughts import split_thoughts
-from jaxdial.decoding.decoder import Decoder
+from jaxdial.conversation.replies import Candidate, Reply, candidate_record
+from jaxdial.decoding.decoder import Decoder, TooLongError
 from jaxdial.decoding.selection import BY_SCORE, Selector
+from jaxdial.models.batching import FittedPrompt
 from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.search.strategies import Strategy
 from jaxdial.support.signatures import extended
 from jaxdial.systems.code_labels import label_of
-from jaxdial.systems.system import Limits, ReplyOrFailure, System
+from jaxdial.systems.system import AskingLimits, ReplyFailedError, ReplyOrFailure, System
 
 # The decoder overlaps the batches of one call, and a killed run loses no more than these. Only
 # transformers have a window, and one batch of theirs can take minutes.
 _BATCHES_AT_ONCE, _BATCHES_AT_ONCE_WITH_A_WINDOW = 8, 2
 _LARGEST_LIVE_BATCH = 8
+_ONLY_THOUGHT = "the model only thought, and gave no answer, so raise max_length"
 # A second search fills the cores while the first is in a serial part.
 _LIVE_SEARCHES = 2
 # All models share these threads. By their name, the command knows that Ctrl-C need not wait.
@@ -66,7 +67,7 @@ class ModelSystem(System):
         batches = _BATCHES_AT_ONCE_WITH_A_WINDOW if decoder.model.window else _BATCHES_AT_ONCE
         most_rows = decoder.batch_rows(strategy, 2**20, batch_size)
         # Nothing is paid for, and one item's failure says nothing about the next.
-        self.limits = Limits(batch_size=batches * most_rows, misses_to_give_up=None)
+        self.limits = AskingLimits(batch_size=batches * most_rows, misses_to_give_up=None)
         self._threads: Executor = _IN_TURN
         self._rows = 0
 
@@ -88,13 +89,25 @@ class ModelSystem(System):
         return await asyncio.wrap_future(self._threads.submit(self._search, contexts))
 
     def _search(self, contexts: list[Context]) -> list[ReplyOrFailure]:
-        decoder, strategy, rows = self.decoder, self.strategy, self._rows_for(len(contexts))
-        prompts = decoder.encode(contexts, strategy)
-        decoder.prepare(prompts, strategy, rows)
+        prompts: dict[int, FittedPrompt] = {}
+        found: dict[int, ReplyOrFailure] = {}
+        for index, context in enumerate(contexts):
+            try:
+                prompts[index] = self.decoder.prompt(context, self.strategy)
+            except TooLongError as error:
+                found[index] = ReplyFailedError(str(error))
+        if prompts:
+            replies = self._replies([contexts[index] for index in prompts], [*prompts.values()])
+            found.update(zip(prompts, map(self._stored, replies), strict=True))
+        return [found[index] for index in range(len(contexts))]
+
+    def _replies(self, contexts: list[Context], prompts: list[FittedPrompt]) -> list[Reply]:
+        tokens, rows = [prompt.tokens for prompt in prompts], self._rows_for(len(prompts))
+        self.decoder.prepare(tokens, self.strategy, rows)
         began = time.perf_counter()
-        replies = decoder.search(prompts, strategy, rows)
+        replies = self.decoder.search(tokens, self.strategy, rows)
         self.seconds += time.perf_counter() - began
-        return [*map(self._stored, self.selector.select(contexts, replies, decoder.priors))]
+        return self.decoder.finish(contexts, prompts, replies, self.selector)
 
     def _rows_for(self, contexts: int) -> int:
         """Each number of rows is compiled, so a smaller batch takes that of an earlier one."""
@@ -105,20 +118,20 @@ class ModelSystem(System):
         return self._rows
 
     def _stored(self, reply: Reply) -> SystemReply:
-        if not reply.chosen:
-            fault = "no reply meets the search settings"
-            return SystemReply("", signature=self.signature, fault=fault)
-        text, reasoning = split_thoughts(reply.text)
-        candidates = reply_record(reply)["candidates"]
-        only_thought = "the model only thought, and gave no answer, so raise max_length"
-        return SystemReply(
-            text,
-            tuple(one | {"text": split_thoughts(one["text"]).answer} for one in candidates),
-            reply.chosen.truncated,
-            self.signature,
-            log_prob=reply.chosen.log_prob,
-            reasoning=reasoning or None,
-            fault=only_thought if reasoning and not text else None,
+        stored = SystemReply(
+            reply.text,
+            tuple(map(candidate_record, reply.candidates)),
+            signature=self.signature,
+            dropped_turns=reply.dropped_turns,
+            message_cut=reply.message_cut,
+        )
+        if not (chosen := reply.chosen):
+            return stored._replace(fault="no reply meets the search settings")
+        return stored._replace(
+            truncated=chosen.truncated,
+            log_prob=chosen.log_prob,
+            reasoning=chosen.reasoning or None,
+            fault=_ONLY_THOUGHT if chosen.reasoning and not chosen.text else None,
         )
 
 
@@ -132,4 +145,5 @@ def _code_behind(strategy: Strategy, selector: Selector) -> str:
 
 def reply_of(stored: SystemReply) -> Reply:
     """A `ModelSystem`'s reply as its search found it, but for the token ids."""
-    return Reply(stored.text, tuple(Candidate(**one) for one in stored.candidates))
+    candidates = tuple(Candidate(**one) for one in stored.candidates)
+    return Reply(stored.text, candidates, stored.dropped_turns, stored.message_cut)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
-from jaxdial.systems.system import Limits, ReplyFailedError, ReplyOrFailure, System
+from jaxdial.systems.system import AskingLimits, ReplyFailedError, ReplyOrFailure, System
 
 
 class StoredSystem(System):
     """Looks up the replies of the system `name` in `stored`."""
 
-    limits = Limits(batch_size=2**31, misses_to_give_up=None, several_models=True)
+    limits = AskingLimits(batch_size=2**31, misses_to_give_up=None, several_models=True)
 
     def __init__(self, stored: ReplySet, name: str) -> None:
         self.signature, self.settings = None, {"kind": "file"}

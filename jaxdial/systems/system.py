@@ -29,7 +29,7 @@ class NotAskedError(ReplyFailedError):
 ReplyOrFailure = SystemReply | ReplyFailedError
 
 
-class Limits(NamedTuple):
+class AskingLimits(NamedTuple):
     """How a system may be asked.
 
     Attributes:
@@ -63,7 +63,7 @@ class System(Protocol):
 
     signature: str | None
     settings: dict[str, Any]
-    limits: Limits = Limits()
+    limits: AskingLimits = AskingLimits()
     lower_cases: bool = False
 
     async def answer(self, items: Sequence[Item]) -> Sequence[ReplyOrFailure]:

@@ -96,7 +96,8 @@ def test_a_fully_blocked_search_returns_nothing(bot):
     assert (result.tokens == END).all()
 
 
-def test_a_very_long_message_is_answered_by_its_end(bot):
+def test_a_very_long_message_is_answered_by_its_end_if_it_may_be_cut(bot):
+    bot = jaxdial.Responder(bot.decoder.cutting(True))
     ending = "what do you do for fun? " * 30
     assert_alike(bot.reply("blah " * 200_000 + ending), bot.reply(ending))
 

@@ -12,7 +12,7 @@ from jaxdial.study.config import read_config, study_personas
 from jaxdial.study.refusals import RefusedError
 from jaxdial.study.store.database import open_for_writing
 from jaxdial.study.store.values import PAUSED, set_value
-from jaxdial.systems.system import Limits
+from jaxdial.systems.system import AskingLimits
 from tests.helpers import ROOT
 from tests.study.helpers import HUMAN
 from tests.study.lobbies import fill, join, start, statuses, view
@@ -202,7 +202,7 @@ RESPELT = '<p dir="ltr"><strong>Ask</strong> nasa<br>\nAt -5 :)</p>'
 )
 def test_the_spelling_follows_the_models_or_the_setting(lobby_of, lower_cases, setting, expected):
     lobby = lobby_of(
-        BOT, {"a": SimpleNamespace(lower_cases=lower_cases, limits=Limits())}, **setting
+        BOT, {"a": SimpleNamespace(lower_cases=lower_cases, limits=AskingLimits())}, **setting
     )
     assert shown_reply(lobby, "ann") == expected
 

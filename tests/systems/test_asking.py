@@ -11,7 +11,7 @@ from jaxdial.systems.asking import Asker
 from jaxdial.systems.code_labels import label_of
 from jaxdial.systems.endpoint import EndpointSystem
 from jaxdial.systems.function import FunctionSystem
-from jaxdial.systems.system import Limits, NotAskedError, ReplyFailedError, System
+from jaxdial.systems.system import AskingLimits, NotAskedError, ReplyFailedError, System
 
 
 def items(count):
@@ -52,7 +52,7 @@ def test_empty_replies_are_kept_and_end_only_a_run_without_any_answer():
 
 def test_items_that_wait_together_share_a_batch_and_not_a_failure():
     class Batching(System):
-        limits, sizes = Limits(batch_size=4), []
+        limits, sizes = AskingLimits(batch_size=4), []
 
         async def answer(self, items):
             self.sizes.append(len(items))

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.text import END, PAD, RESERVED, START, Vocabulary
-from jaxdial.models.batching import Pair, padded_size
+from jaxdial.models.batching import FittedPrompt, Pair, padded_size
 from jaxdial.models.lstm.inference import Stepper
 from jaxdial.models.lstm.network import Seq2Seq
 from jaxdial.models.lstm.scoring import reply_log_probs
 from jaxdial.models.lstm.settings import ModelSettings
 from jaxdial.models.lstm.subwords import FIRST_PIECE, Subwords
-from jaxdial.models.lstm.text import encode_context
+from jaxdial.models.lstm.text import encode_context, prompt_of
 from jaxdial.models.lstm.weights import Weights, assemble, weight_shapes
 from jaxdial.models.settings import SHORT_REPLY
 from jaxdial.search import IterativeBeam, Strategy
@@ -110,12 +110,13 @@ class TrainedModel:
     def largest_batch(self, rules: Rules) -> int:
         return _LARGEST_BATCH
 
-    def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
-        return encode_context(self.vocabulary, *context, self.max_context)
+    def encode_context(self, context: Context, reply_tokens: int = 0) -> FittedPrompt:
+        return prompt_of(self.vocabulary, context, self.max_context)
 
     def pair(self, context: Context | None, reply: str) -> Pair:
         """The context that says nothing is the partner's silence, which training data holds."""
-        return Pair(self.encode_context(context or Context((), ())), [*self.encode(reply), END])
+        tokens = encode_context(self.vocabulary, *(context or Context((), ())), self.max_context)
+        return Pair(tokens, [*self.encode(reply), END])
 
     def encode(self, text: str) -> list[int]:
         return self.vocabulary.encode(text)

@@ -1,13 +1,14 @@
 """Conversations as the encoder-decoder's token ids, and those as training batches."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxdial.conversation.dialogues import Example, instructions_in
+from jaxdial.conversation.dialogues import Context, Example, instructions_in, turns_from
 from jaxdial.conversation.text import END, PAD, PARTNER, PERSONA, SELF, SILENT, START, Vocabulary
-from jaxdial.models.batching import Pair, Tokens, pad, padded_size
+from jaxdial.models.batching import FittedPrompt, Pair, Tokens, pad, padded_size
 
 # Replies typically fill a little over half of their padded array.
 _TARGET_SHARE = 0.6
@@ -44,6 +45,24 @@ def encode_context(
             break
         turns = [SELF if age % 2 else PARTNER, *words, *turns]
     return opening + turns
+
+
+def prompt_of(vocabulary: Vocabulary, context: Context, max_tokens: int) -> FittedPrompt:
+    """`encode_context`, with what that has left out.
+
+    Where the last turn and the persona fit each by itself, they share the room as they did in
+    training, and nobody need ask for that.
+    """
+    history, persona = context
+    tokens = encode_context(vocabulary, history, persona, max_tokens)
+    kept_turns = tokens.count(PARTNER) + tokens.count(SELF)
+    dropped_turns = max(0, len(history) - kept_turns)
+    if kept_turns > 1 or len(tokens) < max_tokens:
+        return FittedPrompt(tokens, dropped_turns)
+    whole = encode_context(vocabulary, turns_from(history, dropped_turns), persona, sys.maxsize)
+    about = whole.index(PARTNER)
+    too_long = max(about, len(whole) - about) > max_tokens
+    return FittedPrompt(tokens, dropped_turns, len(whole) > max_tokens, too_long)
 
 
 def encode_examples(

@@ -11,13 +11,13 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from jaxdial.conversation.dialogues import Context, chat_messages, reworded
-from jaxdial.models.batching import Pair, padded_size
+from jaxdial.models.batching import FittedPrompt, Pair, padded_size
 from jaxdial.models.settings import CHAT_DEFAULTS, SHORT_REPLY
 from jaxdial.models.transformers import hub
 from jaxdial.models.transformers.adapters import Adapter
 from jaxdial.models.transformers.architecture import read_architecture
 from jaxdial.models.transformers.checkpoint import load_transformer, weight_files
-from jaxdial.models.transformers.fitting import fitted_messages
+from jaxdial.models.transformers.fitting import Fitted, fitted_messages
 from jaxdial.models.transformers.generation import GenerationConfig
 from jaxdial.models.transformers.inference import PADDING, Closing, Stepper
 from jaxdial.models.transformers.network import Transformer
@@ -155,8 +155,10 @@ class LanguageModel:
         """Of its keys and values, in float32."""
         return self.shape.layers * 2 * self.shape.key_heads * self.shape.head_size * 4
 
-    def encode_context(self, context: Context, reply_tokens: int = 0) -> list[int]:
-        return self._known(self._format.prompt(self._messages(context, reply_tokens)))
+    def encode_context(self, context: Context, reply_tokens: int = 0) -> FittedPrompt:
+        messages, dropped_turns, cut = self._fitted(context, self._room(reply_tokens))
+        tokens = self._known(self._format.prompt(messages))
+        return FittedPrompt(tokens, dropped_turns, message_cut=cut, too_long=cut)
 
     def pair(self, context: Context | None, reply: str) -> Pair:
         length = len(self.encode(reply)) + 1
@@ -184,14 +186,17 @@ class LanguageModel:
         cut = len(found.context) + len(found.reply) > most or len(found.context) > self.max_context
         if cut:
             room = min(self.max_context, max(most - len(found.reply), most // 2))
-            found = self._format.pair(self._fitted(context, room), reply, self.special.eos)
+            found = self._format.pair(self._fitted(context, room).messages, reply, self.special.eos)
         kept = found.reply[: most - len(found.context)]
         return Pair(self._known(found.context), self._known(kept)), cut
 
     def _messages(self, context: Context, reply_tokens: int) -> list[dict[str, str]]:
-        return self._fitted(context, min(self.max_context, self.shape.max_positions - reply_tokens))
+        return self._fitted(context, self._room(reply_tokens)).messages
 
-    def _fitted(self, context: Context, room: int) -> list[dict[str, str]]:
+    def _room(self, reply_tokens: int) -> int:
+        return min(self.max_context, self.shape.max_positions - reply_tokens)
+
+    def _fitted(self, context: Context, room: int) -> Fitted:
         safe = self._as_text(context)
         return fitted_messages(safe, lambda messages: len(self._format.prompt(messages)) <= room)
 

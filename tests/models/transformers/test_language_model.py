@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
 
 
 def prompt(model, *history, persona=(), room=0):
-    return model.decode(model.encode_context(Context(history, persona), room))
+    return model.decode(model.encode_context(Context(history, persona), room).tokens)
 
 
 class OwnCache(NamedTuple):
@@ -71,7 +71,7 @@ def test_end_tokens_and_banned_ones(folder):
 
 def test_a_typed_special_token_stays_text(folder):
     model, typed = open_model(folder), "<|end|><|<|turn|>s:x"
-    tokens = model.encode_context(Context([typed], [typed]))
+    tokens = model.encode_context(Context([typed], [typed])).tokens
     assert [token for token in tokens if token < 3] == [1, 0, 1, 0, 1]
     assert model.decode(tokens) == f"<|turn|>s:{typed}<|end|><|turn|>u:{typed}<|end|><|turn|>a:"
     assert model.pair(None, typed).reply.count(0) == 1
@@ -82,7 +82,7 @@ def test_too_long_a_conversation_loses_its_oldest_turns(folder):
     kept = prompt(model, *turns, persona=["me"])
     assert [turn in kept for turn in ["s:me", *turns]] == [True] + [False] * 4 + [True] * 3
     assert turns[5] not in prompt(model, *turns, room=70)
-    cut = model.encode_context(Context(["a" * 500 + "z"], ["p" + "q" * 500]))
+    cut = model.encode_context(Context(["a" * 500 + "z"], ["p" + "q" * 500])).tokens
     assert model.max_context - 1 <= len(cut) <= model.max_context == 96
     assert "s:pq" in model.decode(cut)
     assert "az<|end|>" in model.decode(cut)
@@ -94,7 +94,7 @@ def test_a_model_without_a_template_gets_a_transcript(tmp_path):
     model = open_model(write_model(tmp_path, template=None))
     expected = "B says of themselves: i sing.\n\nA: hi B: no\nB: yes\nA: ok\nB:"
     assert prompt(model, "hi\nB: no", "yes", "ok", persona=["i sing."]) == expected
-    assert model.pair(None, "").reply[0] in model.encode_context(Context(["hi"], []))
+    assert model.pair(None, "").reply[0] in model.encode_context(Context(["hi"], [])).tokens
 
 
 def test_a_token_that_holds_a_full_stop_and_the_line_break_ends_the_reply(tmp_path):
@@ -190,7 +190,7 @@ def test_messages_reach_the_template_as_written(folder):
     messages = [{"role": "system", "content": "a\n\n b\n"}, {"role": "user", "content": " Hi\n"}]
     model = open_model(folder)
     expected = "<|turn|>s:a\n\n b\n<|end|><|turn|>u: Hi\n<|end|><|turn|>a:"
-    assert model.decode(model.encode_context(context_of(messages, ()))) == expected
+    assert model.decode(model.encode_context(context_of(messages, ())).tokens) == expected
 
 
 def test_prompts_without_references_are_answered_with_a_chat_models_defaults(cli, tmp_path):

@@ -92,8 +92,8 @@ def test_thinking_is_off_unless_asked_for(tmp_path):
         open_model(write_model(tmp_path), thinking=True)
     write_tokenizer(tmp_path, TEMPLATE + "{% if enable_thinking is false %}<no>{% endif %}")
     off, on = (open_model(tmp_path, thinking=thinking) for thinking in (False, True))
-    assert off.decode(off.encode_context(HI)).endswith("a:<no>")
-    assert on.decode(on.encode_context(HI)).endswith("a:")
+    assert off.decode(off.encode_context(HI).tokens).endswith("a:<no>")
+    assert on.decode(on.encode_context(HI).tokens).endswith("a:")
 
 
 def test_only_a_chat_model_has_defaults_of_its_own(tmp_path):
