@@ -1,6 +1,7 @@
 """The folder for downloads and compiled programs. It is safe to delete."""
 
 import os
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,8 +30,8 @@ def keep_compiled_programs() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MAX_COMPILED_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    # If the folder is busy or JAX has changed, the worst outcome is a warning and a compilation.
-    with suppress(OSError, ImportError):
+    # If the folder is busy, the worst outcome is a warning and a compilation.
+    with suppress(OSError):
         _remove_broken_entries(folder)
 
 
@@ -40,22 +41,25 @@ def _remove_broken_entries(folder: Path) -> None:
     JAX writes `KEY-cache` in place, and then `KEY-atime`. One missing access time makes it fail
     to store any program, and it never replaces an entry that was cut short.
     """
-    from jax._src.compilation_cache import decompress_executable
-
     marker = folder / ".checked"
     # This is JAX's own lock, so no live process is in the middle of writing.
     with FileLock(folder / ".lockfile", timeout=_LOCK_SECONDS):
         last_check = marker.stat().st_mtime if marker.exists() else 0
         for entry in folder.glob("*-cache"):
             access_time = entry.with_name(entry.name.removesuffix("-cache") + "-atime")
-            whole = access_time.exists()
             # Reading a cut entry gives it an access time, so each new one is also unpacked, once.
-            if whole and entry.stat().st_mtime >= last_check:
-                try:
-                    decompress_executable(entry.read_bytes())
-                except Exception:  # The kind of error depends on the compression library.
-                    whole = False
-            if not whole:
+            is_new = entry.stat().st_mtime >= last_check
+            if not access_time.exists() or (is_new and _is_cut_short(entry.read_bytes())):
                 entry.unlink()
                 access_time.unlink(missing_ok=True)
         marker.touch()
+
+
+def _is_cut_short(entry: bytes) -> bool:
+    """JAX packs with zlib, or with zstd if that is installed. Only zlib's entries are judged."""
+    stream = zlib.decompressobj()
+    try:
+        stream.decompress(entry)
+    except zlib.error:
+        return False
+    return not stream.eof

@@ -1,43 +1,32 @@
 """JAX's own cache, in the states that a killed process can leave it in."""
 
+import os
+import subprocess
+import sys
+
+COMPILE = """
 import jax
-import pytest
-from jax._src.compilation_cache import compress_executable, decompress_executable
-from jax._src.lru_cache import LRUCache
-
 from jaxdial.support.cache import keep_compiled_programs
-
-PROGRAM = bytes(range(256)) * 9
-
-
-@pytest.fixture
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAXDIAL_CACHE", str(tmp_path))
-    monkeypatch.setattr(jax, "config", Unset())
-    cache = LRUCache(str(tmp_path / "compiled"), max_size=10**6)
-    cache.put("whole", compress_executable(PROGRAM))
-    keep_compiled_programs()
-    return cache
+keep_compiled_programs()
+for function in (abs, jax.lax.neg, jax.lax.sin, jax.lax.cos):
+    jax.jit(function)(1.0)
+"""
 
 
-class Unset:
-    """The configuration of a new process."""
+def test_the_next_run_stores_and_reads_programs_again(tmp_path):
+    def run():
+        own = {name: x for name, x in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+        command = [sys.executable, "-W", "error::UserWarning", "-c", COMPILE]
+        subprocess.run(command, env=own | {"JAXDIAL_CACHE": str(tmp_path)}, check=True)
+        return sorted((tmp_path / "compiled").glob("*-cache"))
 
-    def __init__(self):
-        self.values = {"jax_compilation_cache_dir": None}
-
-    def update(self, name, value):
-        pass
-
-
-@pytest.mark.parametrize("read_since", [False, True])
-@pytest.mark.parametrize("written", [0, 20, None])
-def test_the_next_run_stores_and_reads_programs_again(cache, written, read_since):
-    (cache.path / "killed-cache").write_bytes(compress_executable(PROGRAM)[:written])
-    if read_since:
-        cache.get("killed")
-    keep_compiled_programs()
-    for key in ("killed", "new"):
-        cache.put(key, compress_executable(PROGRAM))
-    for key in ("whole", "killed", "new"):
-        assert decompress_executable(cache.get(key)) == PROGRAM
+    whole, unread, empty, cut = entries = run()
+    written = whole.stat().st_mtime_ns
+    unread.with_name(unread.name.replace("-cache", "-atime")).unlink()
+    # Another process has read these two since, which gave them an access time.
+    empty.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:20])
+    assert run() == entries
+    assert whole.stat().st_mtime_ns == written
+    assert min(entry.stat().st_size for entry in entries) > 20
+    assert len(list((tmp_path / "compiled").glob("*-atime"))) == 4
