@@ -9,17 +9,17 @@ from pathlib import Path
 from benchmarks.measuring import Report, measure_part
 from benchmarks.presentation import plot, table
 
-PARTS = ["latency", "throughput", "precision", "commands", "training"]
+PARTS = ["latency", "sweep", "throughput", "precision", "commands", "training"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="dialogues; all parts but latency need them")
+    parser.add_argument("--data", type=Path, help="dialogues; most parts need them")
     parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
     parser.add_argument("--plot", type=Path, default=Path("runs/speed.png"))
     arguments = parser.parse_args()
     parts = arguments.only or (PARTS if arguments.data else ["latency"])
-    if parts != ["latency"] and not (arguments.data and arguments.data.is_file()):
+    if set(parts) - {"latency", "sweep"} and not (arguments.data and arguments.data.is_file()):
         parser.error("pass a dialogue file, such as ConvAI2's validation set, with --data")
     whole = Report([], [])
     for part in parts:

@@ -99,6 +99,7 @@ def begin(
     banned: Iterable[int] = (),
     seeds: ArrayLike = 0,
     processors: Iterable[Processor] = (),
+    room: int | None = None,
 ) -> Slots:
     """Read a batch of contexts, and return their searches before the first step.
 
@@ -111,8 +112,10 @@ def begin(
         banned: As for `search`.
         seeds: As for `search`.
         processors: As for `search`.
+        room: The length that the arrays are made for, by default the strategy's `max_length`.
+            Searches with the same room share a program and a batch, whatever their lengths.
     """
-    request = _request(strategy, special_tokens(bos, eos, banned), processors)
+    request = _request(strategy, special_tokens(bos, eos, banned), processors, room)
     slots: Slots = _begin(model, contexts, request, jnp.uint32(seeds))
     return slots
 
@@ -272,13 +275,13 @@ def _token_ids(tokens: Iterable[int]) -> tuple[int, ...]:
 
 
 def _request(
-    strategy: Strategy, special: SpecialTokens, more: Iterable[Processor]
+    strategy: Strategy, special: SpecialTokens, more: Iterable[Processor], room: int | None = None
 ) -> SearchRequest:
     require_strategy(strategy)
     if strategy.stop or strategy.banned_words:
         raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
     processors = (*strategy.processors, *checked_processors(more))
-    return SearchRequest.of(replace(strategy, processors=processors), special)
+    return SearchRequest.of(replace(strategy, processors=processors), special, room=room)
 
 
 def _usual_sizes() -> int:

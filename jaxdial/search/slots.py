@@ -16,6 +16,7 @@ from jaxdial.search.choice import Opening, Rule
 from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
 from jaxdial.search.models import RowModel, repeated
 from jaxdial.search.patterns import Patterns
+from jaxdial.search.settings import checked
 from jaxdial.search.steering import Steering
 from jaxdial.search.strategies import Strategy
 
@@ -48,13 +49,21 @@ class SearchRequest:
         special: SpecialTokens,
         stop: Patterns | None = None,
         banned_words: Patterns | None = None,
+        room: int | None = None,
     ) -> "SearchRequest":
-        """The strategy's strings come as patterns, since those need a tokenizer."""
+        """The strategy's strings come as patterns, since those need a tokenizer.
+
+        The shapes have `room` for so many tokens, by default the strategy's `max_length`.
+        """
         rules, rule = strategy.to_rules(), strategy.rule()
         rules.check_lengths()
         if not isinstance(rule, Rule):
             raise ValueError(f"{strategy.name}: its rule must be a jaxdial.search.Rule: {rule!r}")
         shape = Shape(*(int(getattr(rules, name)) for name in Shape._fields))
+        if room is not None:
+            if checked("max_length", room) < rules.max_length:
+                raise ValueError(f"room ({room}) must be at least max_length ({rules.max_length})")
+            shape = shape._replace(max_length=int(room))
         limits = Limits(
             np.int32(rules.n_best),
             np.float32(rules.length_penalty),

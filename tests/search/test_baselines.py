@@ -16,9 +16,9 @@ from tests.search.test_engine import BOS, EOS, assert_like_sequential, random_ta
 @pytest.mark.parametrize(
     "strategy",
     [
-        DiverseBeam(3, 4, max_length=8, groups=11),
+        DiverseBeam(3, 4, max_length=8, groups=5),
         DiverseBeam(1, 1, 0, 0, 0, 5, groups=4, diversity_penalty=30),
-        DiverseBeam(2, 3, no_repeat_ngram_size=1, max_length=4, groups=3, diversity_penalty=0),
+        DiverseBeam(3, 3, no_repeat_ngram_size=1, max_length=8, groups=5, diversity_penalty=0),
     ],
 )
 def test_diverse_beam_agrees_with_the_sequential_search(strategy):
@@ -31,13 +31,17 @@ def test_diverse_beam_agrees_with_the_sequential_search(strategy):
     "strategy",
     [
         Sample(6, max_length=7),
-        Sample(6, temperature=1.5, top_p=0.95, min_p=0.3, max_length=6),
-        Sample(5, temperature=0.6, top_p=0.8, seed=3, min_length=2, max_length=6),
-        Sample(4, temperature=2, top_k=4, top_p=0.9, no_repeat_ngram_size=1, max_length=5),
+        Sample(6, temperature=1.5, top_p=0.95, min_p=0.3, max_length=7),
+        Sample(6, temperature=0.6, top_p=0.8, seed=3, min_length=2, max_length=7),
+        Sample(6, temperature=2, top_k=4, top_p=0.9, no_repeat_ngram_size=1, max_length=7),
+        Sample(6, temperature=9, top_k=64, max_length=7),
+        Sample(6, temperature=9, top_k=65, top_p=0.9, max_length=7),
+        Sample(6, temperature=9, top_k=5000, max_length=7),
     ],
 )
 def test_sampling_agrees_with_the_sequential_one_whatever_the_batch(strategy):
-    table, seeds = random_table(1, 12), [7, 0, 7, 2**32 - 1]
+    table, seeds = random_table(1, 130), [7, 0, 7, 2**32 - 1]
+    table[:, 1] += 4
     table[np.random.default_rng(0).random(table.shape) < 0.2] = -np.inf
     model = TableModel(jnp.asarray(table))
     found = search(model, jnp.arange(4), strategy, bos=BOS, eos=(1, 3), banned=(0,), seeds=seeds)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -6,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdial.search import Beam, Greedy, IterativeBeam, search
+from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam, Sample, search
 from tests.search.sequential import sequential_search
 from tests.search.table_model import TableModel, assert_candidates
 
@@ -19,19 +20,22 @@ def random_table(seed, vocabulary):
     return np.random.default_rng(seed).normal(0, 2, (rows, vocabulary)).astype(np.float32)
 
 
-def random_strategy(rng):
+def random_strategies(rng, count):
+    """Of one kind and shape, so that they share a program, and with all else drawn for each."""
+    kind = rng.choice([Beam, IterativeBeam], p=[0.25, 0.75])
     max_length = int(rng.integers(1, 10))
-    beam = {
-        "beam_size": int(rng.integers(1, 6)),
-        "n_best": int(rng.integers(1, 9)),
-        "length_penalty": float(rng.choice([0, 0.65, 2])),
-        "no_repeat_ngram_size": int(rng.integers(0, 4)),
-        "min_length": int(rng.integers(0, min(max_length, 3) + 1)),
-        "max_length": max_length,
-    }
-    apart = [int(rng.integers(*limits)) for limits in [(1, 8), (0, 4), (0, 4)]]
-    iterative = IterativeBeam(*beam.values(), *apart)
-    return rng.choice([Greedy(max_length), Beam(**beam), iterative], p=[0.05, 0.25, 0.7])
+    shape = {"beam_size": int(rng.integers(1, 6)), "max_length": max_length}
+    shape["n_best" if kind is Beam else "iterations"] = int(rng.integers(1, 8))
+    for _ in range(count):
+        settings = {
+            "n_best": int(rng.integers(1, 9)),
+            "length_penalty": float(rng.choice([0, 0.65, 2])),
+            "no_repeat_ngram_size": int(rng.integers(0, 5)),
+            "min_length": int(rng.integers(0, min(max_length, 3) + 1)),
+        }
+        if kind is IterativeBeam:
+            settings |= {name: int(rng.integers(4)) for name in ("min_distance", "shared_prefix")}
+        yield kind(**settings | shape)
 
 
 def assert_like_sequential(table, strategy, bos=BOS, eos=(EOS,), banned=(), contexts=range(6)):
@@ -44,24 +48,29 @@ def assert_like_sequential(table, strategy, bos=BOS, eos=(EOS,), banned=(), cont
     return result
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_settings_agree_with_the_sequential_search(seed):
     rng = np.random.default_rng(seed)
     table = random_table(seed, rng.choice([4, 5, 9, 30]))
     table[rng.random(table.shape) < rng.choice([0, 0.3])] = -np.inf
     eos = (1, 3) if rng.random() < 0.3 else (1,)
     bos, banned = (1, ()) if rng.random() < 0.3 else (0, (0,))
-    assert_like_sequential(table, random_strategy(rng), bos, eos, banned)
+    for strategy in random_strategies(rng, 8):
+        assert_like_sequential(table, strategy, bos, eos, banned)
 
 
-@pytest.mark.parametrize("strategy", [Beam(max_length=5), IterativeBeam(3, 4, max_length=5)])
+@pytest.mark.parametrize(
+    "strategy", [Beam(max_length=5), IterativeBeam(3, 4, max_length=5, iterations=5)]
+)
 def test_a_large_vocabulary_agrees_with_the_sequential_search(strategy):
     table = random_table(0, 1501)
     table[:, EOS] += 5
     assert_like_sequential(table, strategy, banned=(0, 1500), contexts=range(2))
 
 
-@pytest.mark.parametrize("strategy", [Beam(max_length=4), IterativeBeam(max_length=4)])
+@pytest.mark.parametrize(
+    "strategy", [Beam(max_length=4), IterativeBeam(3, max_length=4, iterations=4)]
+)
 def test_ties_go_to_the_earlier_parent_then_the_lower_token(strategy):
     assert_like_sequential(np.zeros((1, 7), np.float32), strategy, contexts=[0])
 
@@ -96,7 +105,7 @@ def test_dead_and_repeated_rows_are_not_computed():
 
 
 def test_a_fully_blocked_search_returns_nothing():
-    strategy = IterativeBeam(no_repeat_ngram_size=1, min_length=3, max_length=6)
+    strategy = IterativeBeam(2, no_repeat_ngram_size=1, min_length=3, max_length=6, iterations=3)
     result = assert_like_sequential(random_table(0, 4), strategy, banned=(0,))
     assert not result.valid.any()
 
@@ -157,11 +166,11 @@ def equations(jaxpr):
             yield from equations(inner)
 
 
-def test_one_loop_in_which_the_memory_is_not_copied_per_hypothesis():
+def test_one_program_in_which_the_memory_is_not_copied_per_hypothesis():
     traced = jax.make_jaxpr(lambda m, c: search(m, c, IterativeBeam(), bos=BOS, eos=EOS))
     program = traced(Counting(jnp.float32(9)), {"stop": jnp.array([2, 3])})
     found = list(equations(program.jaxpr))
-    assert sum(equation.primitive.name == "while" for equation in found) == 1
+    assert not any("callback" in equation.primitive.name for equation in found)
     products = [e for e in found if e.primitive.name == "dot_general"]
     assert products
     for product in products:
@@ -169,7 +178,17 @@ def test_one_loop_in_which_the_memory_is_not_copied_per_hypothesis():
         assert min(operand.aval.size for operand in product.invars) == 2 * 977
 
 
-def test_it_compiles_once_per_strategy_and_shapes():
+@pytest.mark.parametrize(
+    ("strategy", "sweep"),
+    [
+        (Sample(2), {"seed": 7, "temperature": 2, "top_k": 3, "top_p": 0.5, "min_p": 0.2}),
+        (PhraseBeam(2), {"phrase_penalty": 0, "min_p": 0}),
+        (DiverseBeam(1, groups=2), {"diversity_penalty": 9, "n_best": 2}),
+        (IterativeBeam(1, iterations=2), {"min_distance": 3, "shared_prefix": 0, "n_best": 1}),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_only_a_shape_makes_a_new_program(strategy, sweep):
     traces = []
 
     class Traced(TableModel):
@@ -177,9 +196,16 @@ def test_it_compiles_once_per_strategy_and_shapes():
             traces.append(max_length)
             return super().start(context, max_length)
 
-    for seed in range(3):
-        search(Traced(random_table(seed, 4)), jnp.array([seed]), Greedy(3), bos=0, eos=[1])
-    assert traces == [3]
+    def trace(**changes):
+        table, changed = random_table(0, 4), replace(strategy, **changes)
+        jax.eval_shape(lambda: search(Traced(table), jnp.arange(1), changed, bos=0, eos=[1]))
+
+    shared = {"length_penalty": 2, "no_repeat_ngram_size": 2, "min_length": 0}
+    trace()
+    for name, value in (sweep | shared | {"repetition_penalty": 1.5}).items():
+        trace(**{name: value})
+    trace(max_length=9)
+    assert traces == [strategy.max_length, 9]
 
 
 @pytest.mark.parametrize(

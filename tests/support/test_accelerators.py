@@ -1,14 +1,10 @@
 """What can be known of GPUs and TPUs without one: their programs lower, and run right on a CPU."""
 
-import math
-
 import jax
 import numpy as np
 import pytest
 
 import jaxdial
-from benchmarks.agreement import CHECKS, gap
-from benchmarks.chat_models import chat_model
 from jaxdial.conversation.dialogues import Context
 from jaxdial.decoding.decoder import load_decoder
 from jaxdial.decoding.programs import _search
@@ -17,19 +13,20 @@ from jaxdial.models.lstm.weights import named_weights
 from jaxdial.search.slots import SearchRequest
 from jaxdial.support.devices import one_device, prefetched
 from jaxdial.support.tuning import ACCELERATOR, tuned_as
+from jaxdial.training.checkpoint import load_checkpoint
 from jaxdial.training.pretrained import weights as tuned_weights
 from jaxdial.training.pretrained.packing import conversation_of, pack
 from jaxdial.training.pretrained.step import TuningPlan, tuning_step
 from jaxdial.training.settings import FULL, SMALL
 from jaxdial.training.update import TrainState, train_step
+from tests.models.transformers.tiny import write_model
 
 CONTEXT = Context(["any pets?"], [])
 
 
 @pytest.fixture(scope="module")
-def tiny():
-    with chat_model("tiny") as folder:
-        yield folder
+def tiny(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("llama"), max_position_embeddings=1024)
 
 
 def lowered(function, *arguments):
@@ -103,29 +100,43 @@ def test_the_fine_tuning_step_lowers(tiny, rank):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name",
-    [
-        "LSTM, iter-beam",
-        "LSTM, training in bfloat16",
-        "chat model, phrase-beam",
-        "chat model, scoring in int8",
-        "chat model, LoRA in bfloat16",
-    ],
+    ("pretrained", "strategy"),
+    [(False, jaxdial.IterativeBeam(max_length=8)), (True, jaxdial.PhraseBeam(max_length=8))],
 )
-def test_the_accelerators_tuning_gives_the_same_results(tiny, name):
-    """`make check-device` runs all of these checks."""
-    check = CHECKS[name]
+def test_the_accelerators_tuning_finds_the_same_candidates(tiny, pretrained, strategy):
+    def candidates():
+        bot = jaxdial.load(tiny if pretrained else None)
+        replies = bot.reply_batch(["any pets?", "what do you do for fun?"], strategy=strategy)
+        found = {(n, c.tokens): c.log_prob for n, one in enumerate(replies) for c in one.candidates}
+        return found | {"scored": bot.log_prob("two dogs.", "any pets?")}
+
     with tuned_as(ACCELERATOR):
-        found = check.run(tiny)
-    assert gap(found, check.run(tiny)) <= check.tolerance
+        found = candidates()
+    assert len(found) > 3
+    assert found == pytest.approx(candidates(), abs=1e-3)
 
 
-def test_a_wrong_missing_or_undefined_result_is_a_gap():
-    expected = {"a": np.array([3.0, 4.0]), "b": np.array(1.0)}
-    assert gap(expected | {"a": np.array([3.0, 4.5])}, expected) == pytest.approx(0.1)
-    assert gap({"a": expected["a"]}, expected) == math.inf
-    assert gap(expected | {"b": np.array(np.nan)}, expected) == math.inf
-    assert gap({}, {}) == math.inf
+@pytest.mark.slow
+@pytest.mark.parametrize("pretrained", [False, True])
+def test_the_accelerators_tuning_finds_the_same_gradient(tiny, tmp_path, pretrained):
+    chats = [
+        [{"role": "user", "content": "any pets?"}, {"role": "assistant", "content": reply}]
+        for reply in ("two dogs.", "a cat, and a fish.", "no.")
+    ]
+    settings = {"init": tiny, "lora": 4} if pretrained else {"init": "bundled"}
+
+    def gradient(out):
+        run = jaxdial.train(
+            chats[:2], valid=chats[2:], out=out, max_steps=1, precision="bfloat16", **settings
+        )
+        # After one step, Adam's first moment is a multiple of the gradient.
+        moments = load_checkpoint(run)[1].first_moment
+        return np.concatenate([np.ravel(moments[name]) for name in sorted(moments)])
+
+    with tuned_as(ACCELERATOR):
+        found = gradient(tmp_path / "accelerator")
+    expected = gradient(tmp_path / "cpu")
+    assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)
 
 
 def test_prefetching_keeps_the_order_and_passes_an_error_on():
