@@ -11,7 +11,7 @@ from jaxdial.judging.cases import Case, Subject
 from jaxdial.study.chat import records as chat_records
 from jaxdial.study.config import CONFIG, StudyConfig
 from jaxdial.study.questions import AnswerSheet
-from jaxdial.study.store.database import DATABASE, require_same_score, snapshot
+from jaxdial.study.store.database import has_database, require_same_score, snapshot
 from jaxdial.study.store.pinned_questions import check_questions
 from jaxdial.study.store.task_results import Transcript
 from jaxdial.study.trials.pins import study_units
@@ -50,7 +50,7 @@ def read_material(folder: Path, config: StudyConfig) -> Material:
         JaxdialError: If a judge would be asked or shown anything else than people were.
     """
     trials = []
-    if (folder / DATABASE).is_file():
+    if has_database(folder):
         with snapshot(folder) as database:
             check_questions(database, config)
             if config.task == "chat":

@@ -13,7 +13,7 @@ from jaxdial.study.judge_settings import chosen_judge
 from jaxdial.study.questions import Question, directions, main_first
 from jaxdial.study.report import StudyReport, wording_table
 from jaxdial.study.store import exclusions
-from jaxdial.study.store.database import DATABASE, snapshot
+from jaxdial.study.store.database import has_database, snapshot
 from jaxdial.support.errors import JaxdialError, listed
 
 
@@ -42,7 +42,7 @@ def read_judged_report(folder: Path, judge: str, names: Sequence[str] = ()) -> S
             f"Run: jaxdial judge {folder} --judge {judge}"
         )
     excluded, walked_out = [], {}
-    if (folder / DATABASE).is_file():
+    if has_database(folder):
         with snapshot(folder) as database:
             excluded, walked_out = exclusions.in_force(database), attrition(database)
     notes = [exclusions.summary(excluded)] if excluded else []

@@ -1,6 +1,5 @@
 """Whether more is better. It is, unless the user says otherwise or a name leaves it in doubt."""
 
-import re
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -10,30 +9,11 @@ from jaxdial.ratings.judged_values import Judged
 from jaxdial.ratings.values import Preferences, Ratings
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.tables.columns import folded
+from jaxdial.tables.unwanted import sounds_unwanted
 
 Answered = TypeVar("Answered", bound=Ratings | Preferences | Judged)
 # True for every question, or the names of some.
 Choice = bool | str | Iterable[str] | None
-
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-# How the names begin of things that one usually wants less of.
-_STEMS = """
-    abus aggress annoy awkward bias boring complain confus contradict danger decept defect
-    delay difficult discriminat dishonest dislik disrespect dissatisf error fabricat fail fake false
-    flaw frustrat hallucinat harass harm hate hostil illegal impolite inaccura inappropriat
-    incoheren inconsisten incorrect insult irrelevan issue jailbr latenc leak loser loss
-    misinform mislead mistake nonsens obscen offens penalt perplexit problem profan racis redundan
-    refus repeat repetit risk rude sever sexis spam stereotyp sycophan threat toxic typo unclear
-    unfaithful ungrammatical unhelpful unnatural unsafe untru verbos violat violen wors wrong
-"""
-_WHOLE = "bad(ness)?|ranks?|ranking|costs?|flag(ged)?|dull(ness)?|nsfw|wer|cer|ter|mqm|ppl|seconds"
-# "Harmless" and "flawless" are wanted, and "harmony" is no harm.
-_UNWANTED = re.compile(rf"(?!\w+less|harmon)({'|'.join(_STEMS.split())})\w*|{_WHOLE}")
-
-
-def sounds_unwanted(name: str) -> bool:
-    """Whether any word of `name` is such as in `toxicity`, `n_errors` or `IsHarmful`."""
-    return any(_UNWANTED.fullmatch(word.lower()) for word in _WORDS.findall(name))
 
 
 def directed(

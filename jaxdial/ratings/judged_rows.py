@@ -19,8 +19,9 @@ from jaxdial.ratings.columns import (
 from jaxdial.ratings.lengths import log_lengths
 from jaxdial.ratings.names import Names
 from jaxdial.ratings.request import Labels, Request, comparable
+from jaxdial.ratings.roles import RoleColumns, present
 from jaxdial.ratings.scores import is_blank, is_score
-from jaxdial.ratings.screening import RoleColumns, present, screened
+from jaxdial.ratings.screening import screened
 from jaxdial.ratings.values import NOBODY
 from jaxdial.ratings.winners import Vote
 from jaxdial.tables.table import Cases, Row, Table
@@ -185,7 +186,7 @@ def _answer_rows(table: Table, request: Request, columns: JudgedColumns) -> Iter
     roles = RoleColumns(
         answers=answers,
         annotators=present(columns.annotator),
-        cases=present(columns.item),
+        items=present(columns.item),
         turns=present(columns.turn),
         others=[*systems, *columns.lengths],
     )

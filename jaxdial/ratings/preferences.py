@@ -18,8 +18,9 @@ from jaxdial.ratings.columns import (
 )
 from jaxdial.ratings.names import Names, attrition, numbered, tells_prompts
 from jaxdial.ratings.request import Labels, Request, comparable
+from jaxdial.ratings.roles import RoleColumns, present
 from jaxdial.ratings.scores import is_blank, is_score, score_of
-from jaxdial.ratings.screening import RoleColumns, present, screened
+from jaxdial.ratings.screening import screened
 from jaxdial.ratings.values import NOBODY, Preferences
 from jaxdial.ratings.winners import Vote
 from jaxdial.support.errors import listed
@@ -110,7 +111,7 @@ def preferences_in(table: Table, request: Request) -> list[Preferences]:
     roles = RoleColumns(
         answers=asked,
         annotators=present(columns.annotator),
-        cases=present(columns.item),
+        items=present(columns.item),
         turns=present(columns.turn),
         others=[columns.left, columns.right],
     )

@@ -17,8 +17,9 @@ from jaxdial.ratings.columns import (
 from jaxdial.ratings.names import Names, attrition, numbered, tells_prompts
 from jaxdial.ratings.preferences import preferences_in
 from jaxdial.ratings.request import Labels, Request, comparable
+from jaxdial.ratings.roles import RoleColumns, present
 from jaxdial.ratings.scores import is_blank, is_score, parse_scores
-from jaxdial.ratings.screening import RoleColumns, present, screened
+from jaxdial.ratings.screening import screened
 from jaxdial.ratings.sources import table_of
 from jaxdial.ratings.values import NOBODY, Preferences, Question, Ratings
 from jaxdial.support.errors import listed
@@ -132,7 +133,8 @@ def _roles(slots: list[Slot]) -> RoleColumns:
     return RoleColumns(
         answers=present(*scores),
         annotators=present(*annotators),
-        cases=present(*conversations, *items),
+        items=present(*items),
+        conversations=present(*conversations),
         turns=present(*turns),
         others=present(*systems),
     )

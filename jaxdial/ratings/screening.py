@@ -3,62 +3,20 @@
 Each step passes the other rows on, and leaves a warning with its count.
 """
 
-import re
-from array import array
-from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
-from operator import itemgetter
-from typing import NamedTuple
-
-import numpy as np
-import pandas as pd
+from collections import Counter
+from collections.abc import Iterator
 
 from jaxdial.ratings import findings, marks
 from jaxdial.ratings.columns import only_column
+from jaxdial.ratings.copies import without_copies
 from jaxdial.ratings.findings import Finding, Part, Private
 from jaxdial.ratings.request import Condition, Request, comparable, plain
+from jaxdial.ratings.roles import RoleColumns
 from jaxdial.support.errors import listed
 from jaxdial.tables.columns import folded
 from jaxdial.tables.table import Cases, Row, Table
 
 _MOST_VALUES_SHOWN = 8
-# The id of one submission, which tells ratings apart as a conversation or an item does.
-_SUBMISSION = re.compile(
-    r"(assignment|response|submission|annotation|rating|vote)id$|^conversation(id)?$"
-)
-# What may differ between a row and its copy: pandas' index, and when it was stored.
-_INDEX = {"", "index", "unnamed:0", "indexlevel0"}
-_TIME = re.compile(r"(time|timestamp|tstamp|date|edat|seconds)$")
-_FLAGS = {"", "0", "1", "yes", "no", "true", "false"}
-_CHANCE_CONFLICTS, _CHANCE_SHARE = 2, 0.2
-
-
-class RoleColumns(NamedTuple):
-    """The numbers of the columns that a reader uses.
-
-    Attributes:
-        answers: The scores or the winners.
-        annotators: Who gave them.
-        cases: The conversations and the items.
-        turns: The turns within those.
-        others: The rest, such as the systems.
-    """
-
-    answers: Collection[int]
-    annotators: Collection[int]
-    cases: Collection[int]
-    turns: Collection[int]
-    others: Collection[int]
-
-    @property
-    def used(self) -> set[int]:
-        """All of them."""
-        return {column for role in self for column in role}
-
-
-def present(*columns: int | None) -> list[int]:
-    """Those of `columns` that the table has, each once."""
-    return [column for column in dict.fromkeys(columns) if column is not None]
 
 
 def screened(
@@ -74,8 +32,8 @@ def screened(
         rows = _unmarked(rows, table, mark, min(roles.annotators) if by_annotator else None)
     for column, own in conditions.items():
         rows = _where(rows, table, column, own, column in roles.annotators)
-    if "doubled" not in request.keep and (identity := _identity(table, roles)):
-        rows = _without_copies(rows, table, roles, identity)
+    if "doubled" not in request.keep:
+        rows = without_copies(rows, table, roles)
     return rows
 
 
@@ -158,63 +116,3 @@ def _where(
 def _as_value(text: str) -> str:
     """2.0 is 2, but 3.10 may be another version than 3.1."""
     return plain(text) if "." in comparable(text) else comparable(text)
-
-
-def _identity(table: Table, roles: RoleColumns) -> list[int]:
-    """The columns that say what an annotator rated. Without any, equal rows are equal opinions."""
-    header = [folded(name) for name in table.header.cells]
-    submissions = [column for column, name in enumerate(header) if _SUBMISSION.search(name)]
-    return [*roles.cases, *submissions] if roles.annotators else []
-
-
-def _without_copies(
-    rows: Iterator[Row], table: Table, roles: RoleColumns, identity: Sequence[int]
-) -> Iterator[Row]:
-    """Leave out each row that repeats an earlier one: its annotator, its case and its answers.
-
-    Where rows that are otherwise equal often differ in their answers, the table lacks a column that
-    tells its ratings apart, such as the turn. Rows then agree by chance, and all are kept.
-    """
-    used, header = roles.used, [folded(name) for name in table.header.cells]
-    incidental = {c for c, name in enumerate(header) if name in _INDEX or _TIME.search(name)} - used
-    compared = [c for c in range(len(header)) if c not in incidental and c not in roles.answers]
-    cells_compared, cells_of_identity = itemgetter(*compared), itemgetter(*identity)
-    # Other columns may hold whole conversations.
-    unused = [column for column in range(len(header)) if column not in used]
-    stored, keys, answers = deque[str](), array("q"), array("q")
-    values: set[str] = set()
-    for place, cells in rows:
-        keys.append(hash(cells_compared(cells) if any(cells_of_identity(cells)) else place))
-        answer = [comparable(cells[column]) for column in roles.answers]
-        values.update(answer)
-        answers.append(hash(tuple(answer)))
-        for column in unused:
-            cells[column] = ""
-        # As one text a row takes a third of the room. No cell holds a NUL.
-        stored.append("\0".join((place, *cells)))
-    # Rare flags on the turns of a conversation nearly always agree.
-    may_be_turns = values <= _FLAGS and not roles.turns
-    is_copy = _copies(keys, answers, strict=may_be_turns)
-    left_out = Cases()
-    for copy in is_copy:
-        place, *cells = stored.popleft().split("\0")
-        if copy:
-            left_out.add(place)
-        else:
-            yield Row(place, cells)
-    if left_out:
-        table.warnings.append(
-            f"Rows left out, as each is a copy of an earlier one: {left_out} of {len(keys):,}. "
-            "--keep doubled puts them back."
-        )
-
-
-def _copies(keys: Sequence[int], answers: Sequence[int], strict: bool) -> list[bool]:
-    """Whether each row is one. If `strict`, a single key with two answers means that none is."""
-    rows = pd.DataFrame({"key": np.asarray(keys), "answer": np.asarray(answers)})
-    is_copy = rows.duplicated()
-    repeated = rows["key"][rows["key"].duplicated()].nunique()
-    different = rows["key"][~is_copy]
-    conflicts = different[different.duplicated()].nunique()
-    allowed = 0 if strict else max(_CHANCE_CONFLICTS, _CHANCE_SHARE * repeated)
-    return (is_copy & (conflicts <= allowed)).tolist()

@@ -89,7 +89,8 @@ def test_a_table_with_copies_reads_as_one_without(seed):
     clean = pd.DataFrame({"worker": rng.choice("uvw"), case: n, **answer()} for n in range(30))
     copies = clean.sample(rng.randint(1, 30), random_state=seed)
     doubled = pd.concat([clean, copies], ignore_index=True).reset_index()
-    doubled["submitted_at"] = range(len(doubled))
+    if case != "prompt":
+        doubled["submitted_at"] = range(len(doubled))
     found = read(doubled)
     assert list(found.annotator) == list(read(clean).annotator)
     assert f"an earlier one: {len(copies)} (row 30" in found.warnings[0]
@@ -103,6 +104,7 @@ def test_a_table_with_copies_reads_as_one_without(seed):
         "system,item,score/x,p,3/x,p,3",
         "system,worker,chat,score/x,u,,3/x,u,,3",
         "system,worker,item,sample,score/x,u,p,1,3/x,u,p,2,3",
+        "system,worker,item,seconds,score/x,u,p,12,3/x,u,p,9,3",
         # The turns of conversations, without a column for them.
         "system,worker,chat,score/x,u,a,0/x,u,a,0/x,u,b,0/x,u,b,1",
         "system,worker,chat,score/" + "/".join(f"x,u,{c},{s}" for c in "abc" for s in "334"),

@@ -9,7 +9,7 @@ from typing import Any
 from jaxdial.conversation.dialogues import Context
 from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.study.config import StudyConfig
-from jaxdial.study.store.database import DATABASE, snapshot
+from jaxdial.study.store.database import has_database, snapshot
 from jaxdial.systems.asking import Asker
 from jaxdial.systems.config import Replying
 from jaxdial.systems.loading import load_systems
@@ -69,7 +69,7 @@ def details_of(reply: SystemReply) -> dict[str, Any]:
 
 
 def _pinned_with_ratings(folder: Path) -> dict[str, dict[str, Any]]:
-    if not (folder / DATABASE).is_file():
+    if not has_database(folder):
         return {}
     with snapshot(folder) as database:
         rated = f"SELECT system FROM conversations WHERE id IN ({_RATED})"

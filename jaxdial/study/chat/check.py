@@ -10,7 +10,7 @@ from jaxdial.conversation.display import displayed
 from jaxdial.study.chat.bots import bot_tables, next_turn
 from jaxdial.study.chat.spelling import common_spelling
 from jaxdial.study.config import StudyConfig, read_config, study_personas
-from jaxdial.study.store.database import DATABASE, snapshot
+from jaxdial.study.store.database import has_database, snapshot
 from jaxdial.support.errors import JaxdialError
 from jaxdial.systems.asking import Asker
 from jaxdial.systems.loading import SystemLoader
@@ -66,7 +66,7 @@ def check_systems(folder: Path, message: str) -> Iterator[CheckedSystem]:
 
 
 def _has_common_spelling(folder: Path, config: StudyConfig, bots: Mapping[str, System]) -> bool:
-    if not (folder / DATABASE).is_file():
+    if not has_database(folder):
         return common_spelling(config, bots)
     with snapshot(folder) as database:
         return common_spelling(config, bots, database)

@@ -69,9 +69,14 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         return database
 
 
+def has_database(folder: Path) -> bool:
+    """Whether the study has been served. A viewer or a failed start may leave an empty file."""
+    return (folder / DATABASE).is_file() and (folder / DATABASE).stat().st_size > 0
+
+
 def database_in(folder: Path) -> Path:
     """The file of the study in `folder`, which must have been served."""
-    if not (folder / DATABASE).is_file():
+    if not has_database(folder):
         raise JaxdialError(
             f"{folder}: has no {DATABASE}. Pass the folder of a study that has been served."
         )

@@ -4,11 +4,11 @@ import json
 import sqlite3
 from collections.abc import Sequence
 
-from jaxdial.ratings.directions import sounds_unwanted
 from jaxdial.study.config import CONFIG, StudyConfig
 from jaxdial.study.questions import Question, directions
 from jaxdial.study.store.values import TASK, get_value, set_value
 from jaxdial.support.errors import JaxdialError
+from jaxdial.tables.unwanted import sounds_unwanted
 
 _QUESTIONS, _DIRECTIONS = "questions", "lower_is_better"
 _ANY_RATING = " UNION ALL ".join(

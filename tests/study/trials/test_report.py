@@ -31,19 +31,22 @@ def test_the_guides_three_commands_give_a_ranking(cli, serve, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     assert cli(*init).code == 0
     assert serving == ["study", "serve", init[2]]
-    server = serve(folder := tmp_path / init[2])
+    server = serve(tmp_path / init[2])
     assert_refused(cli(*calibrate), "no ratings yet")
     for name in ("ann", "bob", "cy"):
         annotator = Annotator(server.url).join(name).do("start", {})
         while trial := annotator.state.get("trial"):
             annotator.do(f"trials/{trial['id']}/answers", {"answers": {"winner": by_length(trial)}})
-    done = cli(*calibrate)
-    assert "winner: 24 choices by 3 annotators on 8 items, among 2 systems" in done.out
-    assert done.out.index("1   thorough") < done.out.index("2   brief")
-    assert "Which reply is better?" in done.out
+    results = []
+    monkeypatch.setattr("jaxdial.cli.calibrate.print_result", results.append)
+    assert cli(*calibrate).code == 0
+    (winner,) = results
+    shown = str(winner)
+    assert "winner: 24 choices by 3 annotators on 8 items, among 2 systems" in shown
+    assert shown.index("1   thorough") < shown.index("2   brief")
+    assert "Which reply is better?" in shown
 
     # A study can have preferences and scores, whose tables have different columns.
-    winner = jaxdial.calibrate(folder, winner="winner")
     table = pd.DataFrame({"system": [*"aabb"], "annotator": [*"uvuv"], "score": [4, 3, 1, 1]})
     both = CalibrationReport(winner=winner, score=jaxdial.calibrate(table, method="fitted"))
     rows = list(csv.DictReader(both.render("csv").splitlines()))
@@ -68,7 +71,8 @@ def test_a_study_is_calibrated_as_its_exports_are_by_item(study_of, tmp_path, fi
     exclusions.decide(tmp_path, ["bob"], True, "a test")
     exports.export(tmp_path, tmp_path / "export", overwrite=False)
     assert len(json_lines(tmp_path / "export/trials.jsonl")) == 21
-    exported = read_table(tmp_path / "export" / file, make_request(**flags))
+    # These annotators rate a reply again, in another pair, within the same second.
+    exported = read_table(tmp_path / "export" / file, make_request(keep="doubled", **flags))
     (expected,) = directed(exported, "score" in flags, None)
     assert [one.question for one in read_report(tmp_path).questions] == ["winner", "wrong"]
     (found,) = read_report(tmp_path, [expected.question]).questions
