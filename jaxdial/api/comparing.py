@@ -20,7 +20,7 @@ from jaxdial.systems.gathering import Gathered
 from jaxdial.systems.listing import given_systems, listed_systems, read_toml
 from jaxdial.systems.sources import GivenReplies, read_sources
 
-# That makes 19,900 pairs, which take about a minute.
+# The time grows with the pairs, of which these make 19,900.
 MOST_SYSTEMS_WITHOUT_BASELINE = 200
 
 
@@ -114,8 +114,10 @@ def _tables(systems: Any, strategies: list[str], model: Model) -> list[Replying]
         from_file = listed_systems(STUDY_FORMAT.read(read_toml(systems), systems), systems)
     elif systems is not None:
         given = given_systems(systems)
+    if not all(isinstance(one, str) for one in strategies):
+        raise JaxdialError('strategy takes texts. Name an object, as in systems={"mine": ...}.')
     if strategies:
-        given += given_systems({getattr(one, "name", one): one for one in strategies})
+        given += given_systems({one: one for one in strategies})
     elif model and not any(table.kind == "model" for table in given):
         only_with("--strategy", False, model=model)
     if systems is None and not strategies:

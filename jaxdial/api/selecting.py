@@ -51,7 +51,7 @@ def select(
     """
     format = chosen_format(format, json)
     file, output, plots = user_path(file), user_path(output), user_path(plots)
-    selectors = {one.label: one for one in map(selector_of, one_or_several(select) or ["score"])}
+    selectors = _labelled(one_or_several(select) or ["score"])
     only_with("--select mmi", any(one.name == "mmi" for one in selectors.values()), model=model)
     only_with("--output or --plots", output or plots, overwrite=overwrite)
     RunOutputs(output, plots, overwrite).check(file)
@@ -61,7 +61,7 @@ def select(
         for _, conversation in groupby(read_candidates(file), lambda saved: saved.episode):
             turns = list(conversation)
             signature = extended(turns[0].search.signature, {"select": ",".join(selectors)})
-            found = _selections(turns, list(selectors.values()), prior_of)
+            found = _selections(turns, selectors, prior_of)
             for name, replies in found.items():
                 answered = zip(replies, turns, strict=True)
                 tallies[name].add([Turn(reply, turn.reference) for reply, turn in answered])
@@ -76,8 +76,17 @@ def select(
     return result
 
 
+def _labelled(given: list[str | Function]) -> dict[str, Selector]:
+    """Different functions of one name, as all lambdas are, get numbers."""
+    selectors: dict[str, Selector] = {}
+    for number, selector in enumerate(map(selector_of, dict.fromkeys(given)), start=1):
+        is_taken = selectors.get(selector.label, selector) != selector
+        selectors[f"{selector.label} {number}" if is_taken else selector.label] = selector
+    return selectors
+
+
 def _selections(
-    turns: list[SavedTurn], selectors: list[Selector], prior_of: Callable[[SavedSearch], Prior]
+    turns: list[SavedTurn], selectors: dict[str, Selector], prior_of: Callable[[SavedSearch], Prior]
 ) -> dict[str, list[Reply]]:
     def prior(texts: list[str]) -> Sequence[float]:
         """Only `mmi` calls it, so only that loads a model."""
@@ -87,8 +96,8 @@ def _selections(
     selections = {}
     for strategy in turns[0].strategies:
         replies = [turn.strategies[strategy] for turn in turns]
-        for selector in selectors:
-            name = f"{strategy} {selector.label}" if len(selectors) > 1 else strategy
+        for label, selector in selectors.items():
+            name = f"{strategy} {label}" if len(selectors) > 1 else strategy
             selections[name] = selector.select(contexts, replies, prior)
     return selections
 

@@ -83,7 +83,10 @@ def _new_output(systems: Mapping[str, System], items: Sequence[Item]) -> Path:
     """
     signatures = {name: without_release(one.signature or "") for name, one in systems.items()}
     stem = f"replies-{digest([signatures, *(item.digest for item in items)])[:8]}"
-    make_folder(_FOLDER)
+    try:
+        make_folder(_FOLDER)
+    except JaxdialError as error:
+        raise JaxdialError(f"{error} Pass --output with a place to keep the replies.") from None
     names = (_FOLDER / f"{stem}-{number}.jsonl" for number in count(1))
     return next(path for path in names if not path.exists())
 

@@ -66,8 +66,9 @@ def test_a_sweep_is_one_table_in_every_format(tiny_model, dialogues_file, tmp_pa
     assert float(cells[sweep[1], "", "f1"]) == f1 == result.strategies["f1"][1]
     for text in (*map(result.render, ("text", "markdown", "latex", "html")), result._repr_html_()):
         assert f"{f1:.3f}" in text
-    again = jaxdial.select("~/saved.jsonl", select=["score", lambda context, candidates: 0])
-    assert {own["f1"] for name, own in again["strategies"].items() if sweep[1] in name} == {f1}
+    again = jaxdial.select("~/saved.jsonl", select=[lambda _, found: 0, lambda _, found: -1])
+    first, last = again.strategies["log_prob_mean"][:2]
+    assert first == result["strategies"][sweep[0]]["log_prob_mean"] > last
 
 
 def test_own_ideas_stand_beside_the_built_in_ones(tiny_model, dialogues_file):
