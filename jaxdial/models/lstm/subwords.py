@@ -7,6 +7,7 @@ nothing is unknown.
 import json
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -17,12 +18,14 @@ _BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 FIRST_PIECE = len(RESERVED) + len(_BYTES)
 # No token reaches across these parts: a Han character, letters with their marks and joiners, a
 # digit, punctuation, white space. So typed text can never spell a reserved token or a byte.
+# A part is short, since learning takes time with the square of its length.
 _PARTS = (
-    r" ?\p{Han}| ?[\p{L}\p{M}\x{200C}\x{200D}&&[^\p{Han}]]+| ?\p{N}| ?[^\s\p{L}\p{N}]+"
-    r"|\s+(?!\S)|\s+"
+    r" ?\p{Han}| ?[\p{L}\p{M}\x{200C}\x{200D}&&[^\p{Han}]]{1,64}| ?\p{N}| ?[^\s\p{L}\p{N}]{1,64}"
+    r"|\s{1,64}(?!\S)|\s{1,64}"
 )
 # A rarer token could not be learnt, and a longer one would be a whole clause of Thai or Japanese.
 _FEWEST_USES, _LONGEST_TOKEN = 3, 16
+_CACHED_TEXTS = 1024
 
 
 class Subwords(Vocabulary):
@@ -40,6 +43,8 @@ class Subwords(Vocabulary):
         self._stored, self._tokenizer = stored, Tokenizer.from_str(stored)
         ids = self._tokenizer.get_vocab()
         super().__init__(sorted(ids, key=lambda token: ids[token]))
+        # A turn comes again in the context of every later reply.
+        self._cached_ids = lru_cache(_CACHED_TEXTS)(self._ids_of)
 
     @classmethod
     def from_texts(cls, texts: Iterable[str], max_size: int | None = None) -> "Subwords":
@@ -65,6 +70,9 @@ class Subwords(Vocabulary):
         return cls(json.dumps(stored))
 
     def encode(self, text: str) -> list[int]:
+        return list(self._cached_ids(text))
+
+    def _ids_of(self, text: str) -> list[int]:
         if text.strip() and is_silence(text):
             return [SILENT]
         return self._tokenizer.encode(_valid(text)).ids
