@@ -3,6 +3,7 @@
 import csv
 import shlex
 from dataclasses import replace
+from importlib import import_module
 
 import pandas as pd
 import pytest
@@ -38,7 +39,7 @@ def test_the_guides_three_commands_give_a_ranking(cli, serve, tmp_path, monkeypa
         while trial := annotator.state.get("trial"):
             annotator.do(f"trials/{trial['id']}/answers", {"answers": {"winner": by_length(trial)}})
     results = []
-    monkeypatch.setattr("jaxdial.cli.calibrate.print_result", results.append)
+    monkeypatch.setattr(import_module("jaxdial.cli.calibrate"), "print_result", results.append)
     assert cli(*calibrate).code == 0
     (winner,) = results
     shown = str(winner)
