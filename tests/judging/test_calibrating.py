@@ -100,6 +100,23 @@ def test_each_reply_of_a_pair_has_its_own_flag_and_names_are_not_guessed_at(
     assert "could not be parsed, and were left out: 1 of 8" in wrong.warnings[0]
 
 
+def test_a_judge_that_goes_by_position_names_no_winner(cli, endpoint, study_of, tmp_path):
+    def by_position(request):
+        system, item = map(
+            int, re.search(r"Answer (\d+) to (\d+)", str(material(request))).groups()
+        )
+        return "Let me think" if system == 1 and item % 2 else verdict("A")
+
+    endpoint.answer = by_position
+    study_of("compare", reply_set(2, 60), judges=[judge_table(endpoint)])
+    cli("judge", tmp_path)
+    result = jaxdial.calibrate(tmp_path, judge="mock")
+    assert result.pairs["difference"][0] == pytest.approx(0, abs=1e-6)
+    assert not result.pairs["clear"][0]
+    assert "left out: 30 of 120." in result.warnings[0]
+    assert "the other order has none: 30." in result.warnings[1]
+
+
 def test_a_chat_that_nobody_rated_is_used_with_a_warning(cli, endpoint, tmp_path):
     folder = add_judge(fill(tmp_path), judge_table(endpoint))
     cli("judge", folder, "--limit", 1)
