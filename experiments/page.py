@@ -6,7 +6,7 @@ from jinja2 import StrictUndefined, Template
 
 from experiments import runs
 from jaxdial.reporting.decoding_plots import likelihood_and_diversity
-from jaxdial.reporting.decoding_tables import FIGURES, Figure
+from jaxdial.reporting.decoding_tables import FIGURES, TableFigure
 from jaxdial.reporting.figures import rendered
 from jaxdial.reporting.tables import TextTable, markdown, number
 from jaxdial.support.files import write_bytes
@@ -60,9 +60,9 @@ def _cell(found: dict, column: str) -> str:
     return figure(found, column)
 
 
-def _figure_in(column: str) -> Figure:
+def _figure_in(column: str) -> TableFigure:
     # These are the paper's tables, so their F1 is ConvAI2's.
-    return Figure("convai2_f1", 3) if column == "F1" else FIGURES[COLUMNS[column]]
+    return TableFigure("convai2_f1", 3) if column == "F1" else FIGURES[COLUMNS[column]]
 
 
 def figure(found: dict, column: str) -> str:

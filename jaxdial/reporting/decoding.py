@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.conversation.replies import Candidate, Reply, reply_record
-from jaxdial.reporting.decoding_tables import FIGURES, Figure, comparable_figures
+from jaxdial.reporting.decoding_tables import FIGURES, TableFigure, comparable_figures
 from jaxdial.reporting.rendering import Block, MappingResult, Verbatim
 from jaxdial.reporting.tables import TextTable, csv_text, number
 from jaxdial.support.files import PathLike, user_path
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Plot
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 Entries = Mapping[str, dict[str, Any]]  # the figures of each column of a table, by its title
@@ -48,7 +48,7 @@ class Decoding(MappingResult):
             rows.append(row)
         return DataFrame(rows)
 
-    def plot(self) -> "Plot":
+    def plot(self) -> "Figure":
         """Likelihood against diversity, as a matplotlib figure."""
         from jaxdial.reporting.decoding_plots import likelihood_and_diversity
 
@@ -92,15 +92,17 @@ class Decoding(MappingResult):
         if report.get("perplexity") is not None:
             unknown = number(report["unknown_rate"] and 100 * report["unknown_rate"])
             parts += [
-                f"perplexity {Figure('perplexity', 2).text(report)}",
+                f"perplexity {TableFigure('perplexity', 2).text(report)}",
                 f"{unknown}% unknown words",
             ]
             if report["perplexity_per_word"] != report["perplexity"]:
-                parts.append(f"perplexity per word {Figure('perplexity_per_word', 2).text(report)}")
+                parts.append(
+                    f"perplexity per word {TableFigure('perplexity_per_word', 2).text(report)}"
+                )
         return ", ".join(parts)
 
 
-def _rows(columns: Entries, figures: dict[str, Figure]) -> list[list[str]]:
+def _rows(columns: Entries, figures: dict[str, TableFigure]) -> list[list[str]]:
     return [
         [label, *map(figure.text, columns.values())]
         for label, figure in figures.items()

@@ -8,7 +8,7 @@ from jaxdial.reporting.tables import number
 _UNLIKE_CANDIDATES = 1.25
 
 
-class Figure(NamedTuple):
+class TableFigure(NamedTuple):
     """Where a number stands in a system's report, and how many decimals it is shown with."""
 
     key: str
@@ -28,25 +28,25 @@ class Figure(NamedTuple):
 
 
 FIGURES = {
-    "log-probability": Figure("log_prob_mean", 2),
-    "its standard deviation": Figure("log_prob_sd", 2),
-    "log-probability per token": Figure("log_prob_per_token", 3),
-    "different bigrams in a turn's candidates": Figure("different_bigrams", 1),
+    "log-probability": TableFigure("log_prob_mean", 2),
+    "its standard deviation": TableFigure("log_prob_sd", 2),
+    "log-probability per token": TableFigure("log_prob_per_token", 3),
+    "different bigrams in a turn's candidates": TableFigure("different_bigrams", 1),
     **{
-        f"{whose}distinct-{order + 1} per conversation": Figure(key, 3, order)
+        f"{whose}distinct-{order + 1} per conversation": TableFigure(key, 3, order)
         for whose, key in (("candidates' ", "distinct_pre"), ("", "distinct_post"))
         for order in range(3)
     },
-    "repeated bigrams": Figure("repeated_bigrams", 3),
-    "repeated replies": Figure("repeated_replies", 3),
-    "unigram F1": Figure("f1", 3),
-    "best candidate's F1": Figure("best_f1", 3),
-    "tokens per reply": Figure("mean_length", 1),
-    "candidates per reply": Figure("candidates", 1),
+    "repeated bigrams": TableFigure("repeated_bigrams", 3),
+    "repeated replies": TableFigure("repeated_replies", 3),
+    "unigram F1": TableFigure("f1", 3),
+    "best candidate's F1": TableFigure("best_f1", 3),
+    "tokens per reply": TableFigure("mean_length", 1),
+    "candidates per reply": TableFigure("candidates", 1),
 }
 
 
-def comparable_figures(searches: Iterable[dict[str, Any]]) -> dict[str, Figure]:
+def comparable_figures(searches: Iterable[dict[str, Any]]) -> dict[str, TableFigure]:
     """Those of `FIGURES` that are fair to all `searches`, each of which is a search's figures.
 
     The candidates' distinct-n falls with every candidate that is added, so it compares only

@@ -35,7 +35,7 @@ class Closing(NamedTuple):
         return cls(jnp.asarray(np.isin(tokens, closers)), jnp.asarray(logits))
 
 
-class Stepper(NamedTuple):
+class TransformerStepper(NamedTuple):
     """A `jaxdial.search.models.RowModel`, which also has `start` and `step` for users to wrap."""
 
     network: Transformer

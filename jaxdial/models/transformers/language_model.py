@@ -19,7 +19,7 @@ from jaxdial.models.transformers.architecture import read_architecture
 from jaxdial.models.transformers.checkpoint import load_transformer, weight_files
 from jaxdial.models.transformers.fitting import Fitted, fitted_messages
 from jaxdial.models.transformers.generation import GenerationConfig
-from jaxdial.models.transformers.inference import PADDING, Closing, Stepper
+from jaxdial.models.transformers.inference import PADDING, Closing, TransformerStepper
 from jaxdial.models.transformers.network import Transformer
 from jaxdial.models.transformers.prompts import ChatTemplate, format_of
 from jaxdial.models.transformers.scoring import reply_log_probs
@@ -236,11 +236,13 @@ class LanguageModel:
         """Read the weights, for products in `precision`."""
         return load_transformer(self.folder, self.name, self.shape, precision, self.adapter)
 
-    def stepper(self, precision: str, mesh: Mesh) -> Stepper:
+    def stepper(self, precision: str, mesh: Mesh) -> TransformerStepper:
         network = self.network(precision)
         closers, vocabulary = self._format.closers, self.shape.vocabulary
         closing = Closing.of(closers, self.special.eos[0], vocabulary) if closers else None
-        return replicate(Stepper(network, closing), mesh)
+        return replicate(TransformerStepper(network, closing), mesh)
 
-    def score(self, stepper: Stepper, pairs: Sequence[Pair], mesh: Mesh) -> NDArray[np.float64]:
+    def score(
+        self, stepper: TransformerStepper, pairs: Sequence[Pair], mesh: Mesh
+    ) -> NDArray[np.float64]:
         return reply_log_probs(stepper.network, pairs, mesh)
