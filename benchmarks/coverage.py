@@ -12,31 +12,31 @@ from jaxdial.reporting.tables import TextTable, markdown
 from tests.calibration import simulated_scores as simulate
 from tests.calibration.simulated_scores import KINDS, LOGIT, Study
 
-DRAWS = 400  # a quarter of them
+DRAWS = 200  # a quarter of them
 NEAR_THE_MIDDLE = (40.0, 60.0)
 
 # Each row gives the number of simulated studies, and their kind but for the kind of rating.
 ASSIGNMENTS = {
-    "50 systems, 300 × 4": (20, Study("", 50, 300, 4)),
-    "the same, confounded": (20, Study("", 50, 300, 4, confounded=True)),
-    "6 systems, 400 × 5, confounded": (60, Study("", 6, 400, 5, confounded=True)),
+    "50 systems, 300 × 4": (12, Study("", 50, 300, 4)),
+    "the same, confounded": (12, Study("", 50, 300, 4, confounded=True)),
+    "6 systems, 400 × 5, confounded": (50, Study("", 6, 400, 5, confounded=True)),
     "8 systems, 40 × 4": (60, Study("", 8, 40, 4)),
-    "3 systems, 10 × 3": (300, Study("", 3, 10, 3)),
-    "4 systems, 3 × 100, with tastes": (200, Study("", 4, 3, 100, taste=3)),
+    "3 systems, 10 × 3": (200, Study("", 3, 10, 3)),
+    "4 systems, 3 × 100, with tastes": (120, Study("", 4, 3, 100, taste=3)),
 }
 LARGE = {
-    "50 systems, 5,000 × 20": (4, Study("", 50, 5000, 20)),
-    "the same, confounded": (4, Study("", 50, 5000, 20, confounded=True)),
+    "50 systems, 5,000 × 20": (3, Study("", 50, 5000, 20)),
+    "the same, confounded": (3, Study("", 50, 5000, 20, confounded=True)),
 }
 TASTES = {
     "8 systems, 20 × 40, with tastes": (60, Study("", 8, 20, 40, taste=5)),
     "the same, unruly": (60, Study("", 8, 20, 40, taste=5, unruly=True)),
-    "4 systems, 30 × 4 chats of 10 turns": (100, Study("", 4, 30, 4, turns=10, chat=1.5 * LOGIT)),
+    "4 systems, 30 × 4 chats of 10 turns": (80, Study("", 4, 30, 4, turns=10, chat=1.5 * LOGIT)),
 }
 _ON_PROMPTS = Study("", 8, 30, 3, items=15, qualities=NEAR_THE_MIDDLE)
 ITEMS = {
-    "8 systems on 15 prompts, 3 ratings a reply": (60, _ON_PROMPTS),
-    "the same, uneven": (60, _ON_PROMPTS._replace(uneven=True)),
+    "8 systems on 15 prompts, 3 ratings a reply": (50, _ON_PROMPTS),
+    "the same, uneven": (50, _ON_PROMPTS._replace(uneven=True)),
 }
 FOR_NUTS = {
     "flags, 3 systems, 10 × 3": Study("flags", 3, 10, 3),
@@ -78,7 +78,7 @@ def _nuts_table() -> TextTable:
     rows = []
     for name, study in FOR_NUTS.items():
         ratings, _ = study.simulate(0)
-        shift, least, most, size = discrepancy(fit(ratings).scores, sampled_scores(ratings, 3000))
+        shift, least, most, size = discrepancy(fit(ratings).scores, sampled_scores(ratings, 1500))
         rows.append((name, f"{shift:.2f}", f"{least:.2f} to {most:.2f}", f"{size:.0f}"))
     return TextTable(["study", "largest shift, in sds", "ratio of sds", "NUTS's ESS"], rows)
 

@@ -58,7 +58,7 @@ def _analyse_scores(ratings: Ratings, method: str, draws: int | None, seed: int)
     systems = results.systems_table(ratings, posterior.scores)
     ranked = pd.DataFrame(posterior.scores, columns=ratings.system_names)[list(systems["name"])]
     annotators = results.annotators_table(ratings, posterior.bias_moments)
-    warnings = posterior.diagnostics.warnings() + audit.flaws(ratings)
+    warnings = posterior.warnings() + audit.flaws(ratings)
     remarks = audit.remarks(ratings, annotators, method, bias_unit(posterior.model))
     alpha = agreement(ratings)
     items = None if ratings.item is None else int(ratings.item.max()) + 1

@@ -17,6 +17,7 @@ from tests.calibration.simulated_scores import (
     Study,
     covered,
     differences,
+    every_reply,
     some_of_each,
 )
 
@@ -98,6 +99,24 @@ def test_tastes_give_the_interval_of_a_paired_test_over_annotators(kind):
     assert differences(fit(ratings).scores).std() == pytest.approx(expected, rel=0.15)
 
 
+@pytest.mark.parametrize("raters", [1, 3])
+def test_a_system_that_is_excellent_or_useless_gets_its_mean_and_its_doubt(raters):
+    rng = np.random.default_rng(0)
+    shares = [
+        [0.25, 0.02, 0.03, 0.1, 0.6],
+        [0.01, 0.04, 0.3, 0.55, 0.1],
+        [0.02, 0.1, 0.5, 0.3, 0.08],
+    ]
+    replies = np.array([rng.choice(5, 300, p=own) + 1 for own in shares])
+    design = every_reply(rng, 3, 20, 300, raters)
+    slips = rng.choice([-1, 0, 1], len(design.system), p=[0.1, 0.8, 0.1])
+    scores = np.clip(replies[design.system, design.item] + slips, 1, 5)
+    found = fit(design.ratings(scores, KINDS["stars"]), draws=300).scores
+    means = scores.reshape(3, 300, raters).mean(axis=2)
+    np.testing.assert_allclose(found.mean(axis=0), means.mean(axis=1), atol=0.04)
+    assert 0.9 < differences(found)[:, 0].std() / stats.sem(means[0] - means[1]) < 1.3
+
+
 def test_the_spreads_and_the_biases_are_found():
     rng = np.random.default_rng(0)
     design, biases = some_of_each(rng, 8, 400, 4), rng.normal(0, 20, 400)
@@ -121,7 +140,7 @@ def test_unanimous_flags_get_about_the_interval_of_a_binomial(count):
     found = fit(design.ratings(np.ones(2 * count), KINDS["flags"]))
     doubt = 1 - np.quantile(found.scores, 0.025, axis=0)
     np.testing.assert_allclose(doubt, 3 / count, rtol=0.3)
-    assert found.diagnostics.warnings() == []
+    assert found.warnings() == []
 
 
 ROWS = np.arange(600)
@@ -139,7 +158,7 @@ AWKWARD = {
 def test_ratings_without_noise_converge_to_intervals_with_a_width(name, count):
     design, scores = Design(ROWS[:count] % 3, ROWS[:count] // 6), AWKWARD[name][:count]
     found = fit(design.ratings(scores, KINDS["stars"]), draws=300)
-    assert found.diagnostics.warnings() == []
+    assert found.warnings() == []
     raw = np.bincount(design.system, scores) / (count / 3)
     np.testing.assert_array_less(
         np.abs(found.scores.mean(axis=0) - raw), 3 * found.scores.std(axis=0)

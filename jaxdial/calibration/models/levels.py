@@ -4,7 +4,9 @@
 
 The priors of M, γ, R and the thresholds c are in units of s, the spread of one system's hidden
 scores, so that they say the same of the ratings however that spread comes about. The posterior is
-approximated by `propagation`. Shapes: N ratings, I systems, C thresholds.
+approximated by `propagation`, and the scores are corrected by their `residuals`.
+
+Shapes: N ratings, I systems, C thresholds.
 """
 
 from typing import NamedTuple
@@ -19,6 +21,7 @@ from jaxdial.calibration.models.groups import BIAS
 from jaxdial.calibration.models.mixed import Marginals
 from jaxdial.calibration.models.posterior import Posterior
 from jaxdial.calibration.models.propagation import propagate
+from jaxdial.calibration.models.residuals import corrected
 from jaxdial.calibration.models.spreads import MixedDraws, draw
 from jaxdial.ratings import Ratings
 from jaxdial.ratings.values import Indices
@@ -58,12 +61,12 @@ def fit_levels(ratings: Ratings, model: str, count: int, seed: int) -> Posterior
         drawn = draw(
             fit, step, count, rng, bar, lambda at: slope_in_s * np.log(effects.hidden_spread(at))
         )
-    scores = _with_unseen_levels(ratings, levels, _mean_scores(effects, fit, drawn, levels), rng)
+    scores = _mean_scores(effects, fit, drawn, levels)
+    scores = corrected(scores, ratings, effects, fit, levels.values)
+    scores = _with_unseen_levels(ratings, levels, scores, rng)
     spreads = effects.population_spreads(fit, drawn.spreads)
     posterior = effects.posterior(model, fit, scores, spreads, _LOGITS_PER_UNIT)
-    if settled:
-        return posterior
-    return posterior._replace(diagnostics=posterior.diagnostics._replace(r_hat=None))
+    return posterior._replace(settled=settled)
 
 
 def levels_of(ratings: Ratings) -> Levels:

@@ -16,3 +16,10 @@ class Posterior(NamedTuple):
     spreads: dict[str, float]
     diagnostics: Diagnostics
     inference: Parts  # how it was drawn, for the signature
+    settled: bool = True  # whether an approximation reached its fixed point
+
+    def warnings(self) -> list[str]:
+        """One warning if the fit failed, or none."""
+        if not self.settled:
+            return ["The approximation did not converge. DO NOT RELY ON THESE FIGURES."]
+        return self.diagnostics.warnings()
