@@ -49,8 +49,8 @@ class Calibration:
             a pair's `difference` is then negative, and a is better with 1 - `p_greater`.
         method: `paper`, `fitted` or `ordinal`. It is `judged` where a judge helped, and
             `judge-opinion` where no people correct it. Then `sd` is a standard error.
-        model: `star`, `ordinal`, `pairwise` for preferences, or `binary` for flags, whose scores
-            are probabilities of yes.
+        model: `star` for points, `slider` for points that pile up at the ends, `ordinal`,
+            `pairwise` for preferences, or `binary` for flags, whose scores are shares of yes.
         scale: The lowest and the highest possible score. For preferences it is that of `raw_mean`.
         items: The number of items, if they are in the model. Intervals then speak for new items.
         alpha: Krippendorff's α, or None unless several annotators rated the same thing.
@@ -64,6 +64,7 @@ class Calibration:
         warnings: What may make the figures mislead. Read them before you report a result.
         audit: The warnings, followed by what else is worth knowing about the ratings.
         diagnostics: The sampler's `r_hat`, `ess` (effective sample size) and `divergences`.
+            Independent draws have an `r_hat` of 1, and their number as `ess`.
         skipped: The number of rows that had a blank score.
         signature: One line that holds the settings behind the result.
     """

@@ -10,7 +10,6 @@ from jaxdial.calibration.settings import Method
 from jaxdial.cli import rating_flags as flags
 from jaxdial.cli.options import OUTPUT, AsJson, PrintFormat, flag
 from jaxdial.cli.terminal import print_result
-from jaxdial.support.cache import keep_compiled_programs
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +72,6 @@ def calibrate(
     """Remove annotators' biases from scores or preferences, and say which systems differ."""
     from jaxdial.api import calibrating
 
-    keep_compiled_programs()
     result = calibrating.calibrate(
         file,
         scale=scale,

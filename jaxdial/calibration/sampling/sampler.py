@@ -20,6 +20,7 @@ from numpyro.infer.util import constrain_fn, potential_energy
 
 from jaxdial.calibration.sampling.diagnostics import Diagnostics, diagnose
 from jaxdial.ratings.judged_values import Floats
+from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.progress import ProgressBar, progress_bar
 
 log = logging.getLogger(__name__)
@@ -91,6 +92,7 @@ def sample(problem: Problem, settings: SamplerSettings, seed: int) -> Samples:
     Returns:
         The draws of all chains, one chain after the other.
     """
+    keep_compiled_programs()
     *hopeful, last = problem.acceptance, *_CAREFUL_ACCEPTANCES
     for acceptance in hopeful:
         try:

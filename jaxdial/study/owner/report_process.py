@@ -9,7 +9,6 @@ from jaxdial.calibration.questions import analyse_questions
 from jaxdial.reporting.page import report_page
 from jaxdial.reporting.pseudonyms import with_pseudonyms
 from jaxdial.study.report import Answered, read_report
-from jaxdial.support.cache import keep_compiled_programs
 from jaxdial.support.errors import JaxdialError
 
 
@@ -28,7 +27,6 @@ def _make_report(folder: str, title: str, method: str | None, annotator_ids: boo
             _tell(step=step, done=number / steps)
             yield ratings
 
-    keep_compiled_programs()
     results = analyse_questions(announced(), method, None, 0)
     _tell(step="Making the tables and plots", done=(steps - 1) / steps)
     if not annotator_ids:
