@@ -23,8 +23,10 @@ from jaxdial.models.settings import Precision
 from jaxdial.search import Strategy
 from jaxdial.support.settings import Checked, Seconds
 
-_Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
-_Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+NAME, VARIABLE, HEADER = r"^\S(.{0,98}\S)?$", r"^[A-Z_][A-Z0-9_]*$", r"^[A-Za-z0-9_-]+$"
+
+_Variable = Annotated[str, Field(pattern=VARIABLE)]
+_Header = Annotated[str, Field(pattern=HEADER)]
 _Concurrency = Annotated[int, Field(ge=1, le=1000)]
 _Code = str | Callable[..., Any]  # `FILE.py:FUNCTION`, or from Python the function itself
 
@@ -41,7 +43,7 @@ class Loaded(Protocol):
 
 
 class _Table(Checked):
-    name: str = Field(pattern=r"^\S(.{0,98}\S)?$")
+    name: str = Field(pattern=NAME)
 
 
 class _Decoding(Checked):

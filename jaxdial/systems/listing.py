@@ -13,7 +13,7 @@ from jaxdial.search.strategies import Strategy
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike, read_lines
 from jaxdial.support.settings import Checked
-from jaxdial.systems.config import HumanTable, Loaded, Replying
+from jaxdial.systems.config import HEADER, NAME, VARIABLE, HumanTable, Loaded, Replying
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,11 @@ STUDY_KEYS = frozenset(
     {"format_version", "task", "title", "instructions", "consent", "personas", "protocol"}
     | {"limits", "crowd", "replies", "questions", "checks", "judges"}
 )
+_PATTERNS = {
+    NAME: "must have 1 to 100 characters on one line, with no space at its ends",
+    VARIABLE: "must be the name of an environment variable, such as OPENAI_API_KEY, not its value",
+    HEADER: "must be a header's name, such as api-key",
+}
 
 
 class _Listing(Checked):
@@ -109,6 +114,8 @@ def explaining(source: PathLike) -> Iterator[None]:
         problem = error.errors()[0]
         place = " ".join(f"number {p + 1}" if isinstance(p, int) else p for p in problem["loc"])
         reason = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "string_pattern_mismatch":
+            reason = _PATTERNS.get(problem["ctx"]["pattern"], reason)
         reason = "is not a setting" if problem["type"] == "extra_forbidden" else reason
         where = f"{source}: {place}" if place else source
         raise JaxdialError(f"{where}: {reason}.") from None
