@@ -1,8 +1,11 @@
 """The search as compiled programs over padded prompts, checked against the memory there is."""
 
 import threading
-from collections.abc import Callable, Hashable
+import traceback
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -88,26 +91,46 @@ class Programs:
         find_stops = word_patterns if model.lower_cases else stop_patterns
         stop = find_stops([*map(model.as_written, strategy.stop)], spellings)
         banned_words = word_patterns([*map(model.as_written, strategy.banned_words)], spellings)
-        return replicate(SearchRequest.of(strategy, model.special, stop, banned_words), self._mesh)
+        with _naming_the_file(strategy):
+            return replicate(
+                SearchRequest.of(strategy, model.special, stop, banned_words), self._mesh
+            )
 
     def _program(self, strategy: Strategy, shape: tuple[int, ...]) -> _Program:
         with self._compiling:
             request = self._request(strategy)
             leaves, structure = jax.tree.flatten(request)
             key = structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), shape
-            program = self._compiled.pop(key, None) or self._compile(strategy.name, request, shape)
+            program = self._compiled.pop(key, None) or self._compile(strategy, request, shape)
             self._compiled[key] = program
             if len(self._compiled) > _KEPT_PROGRAMS:
                 del self._compiled[next(iter(self._compiled))]
             return program
 
-    def _compile(self, name: str, request: SearchRequest, shape: tuple[int, ...]) -> _Program:
+    def _compile(
+        self, strategy: Strategy, request: SearchRequest, shape: tuple[int, ...]
+    ) -> _Program:
         blank = replicate(np.zeros(shape, np.int32), self._mesh)
         static = self._model.padding, self._model.window, self._mesh
         options = None if tuning().polish_search else _UNPOLISHED
-        with elapsed(f"compiling {name}"):
+        with elapsed(f"compiling {strategy.name}"), _naming_the_file(strategy):
             compiled = _search.lower((self._stepper, request), blank, *static).compile(options)
         return _Program(compiled, working_bytes(compiled))
+
+
+@contextmanager
+def _naming_the_file(strategy: Strategy) -> Iterator[None]:
+    """A mistake in the code of `FILE.py:NAME` gets one message, with the line that it came from."""
+    try:
+        yield
+    except Exception as error:
+        if not strategy.source:
+            raise
+        file = strategy.source.partition(":")[0]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {one.lineno}" for one in frames if Path(one.filename).name == file]
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise JaxdialError(f"{file}{''.join(lines[-1:])}: {cause}") from error
 
 
 @partial(jax.jit, static_argnames=("padding", "window", "mesh"))

@@ -8,9 +8,11 @@ from typing import Any, overload
 from jaxdial.conversation.replies import Reply
 from jaxdial.decoding.contexts import History, Texts, as_list, context_of
 from jaxdial.decoding.decoder import Decoder, load_decoder
+from jaxdial.decoding.own_models import LoadedTokenizer, PromptWriter, own_model
 from jaxdial.decoding.selection import Function, selector_of
 from jaxdial.search import Strategy
 from jaxdial.search.strategies import Processor, checked_processors
+from jaxdial.support.devices import one_device
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike
 
@@ -46,6 +48,52 @@ class Responder:
 
     def __init__(self, decoder: Decoder) -> None:
         self.decoder = decoder
+
+    @classmethod
+    def from_model(
+        cls,
+        model: Any,
+        tokenizer: Any,
+        *,
+        bos: int | None = None,
+        eos: int | Iterable[int] | None = None,
+        banned: Iterable[int] | None = None,
+        padding: int | None = None,
+        max_context: int | None = None,
+        prompt: PromptWriter | None = None,
+        cut_messages: bool = False,
+    ) -> "Responder":
+        """Make a responder of your own model, to use wherever a loaded one can be.
+
+        Args:
+            model: A pytree of arrays with `start` and `step`, as `jaxdial.search.search` takes
+                it. `start` gets a prompt's token ids, filled up at their end with `padding`.
+            tokenizer: Has `encode(text)` and `decode(ids)`. A loaded model's `tokenizer` also
+                brings its prompts and default settings, and all the keywords but the last.
+            bos: The token that `step` gets first. By default, the tokenizer's `bos_token_id`.
+            eos: The token that ends a reply, or several. By default, its `eos_token_id`.
+            banned: Tokens that no reply may hold. By default `bos`, unless it ends replies.
+            padding: -1 by default.
+            max_context: The length of what `start` gets; 256 by default.
+            prompt: A function from messages to the prompt, as text or as token ids. By default,
+                their contents with a line break between them.
+            cut_messages: As for `load`.
+
+        Returns:
+            A `Responder`.
+        """
+        own = own_model(model, tokenizer, bos, eos, banned, padding, max_context, prompt)
+        return cls(Decoder(own, "float32", one_device()).cutting(cut_messages))
+
+    @property
+    def model(self) -> Any:
+        """The weights, with the `start` and `step` that `from_model` and `search` take."""
+        return self.decoder.stepper
+
+    @property
+    def tokenizer(self) -> LoadedTokenizer:
+        """Has `encode`, `decode`, `bos`, `eos`, `banned` and `padding`, for `from_model`."""
+        return LoadedTokenizer(self.decoder.model)
 
     def reply(
         self,

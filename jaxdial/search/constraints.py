@@ -22,6 +22,11 @@ class SpecialTokens(NamedTuple):
     def is_end(self, tokens: Array) -> Array:
         return (tokens[..., None] == jnp.array(self.eos)).any(axis=-1)
 
+    def require_within(self, vocabulary: int) -> None:
+        highest = max(self.bos, *self.eos, *self.banned)
+        if highest >= vocabulary:
+            raise ValueError(f"token id {highest} is outside the model's {vocabulary} tokens")
+
 
 def barred_for_all(length: Array, min_length: Array, special: SpecialTokens) -> Array:
     """List the tokens [any] that are banned, or that would end a reply too early."""

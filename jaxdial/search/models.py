@@ -72,6 +72,15 @@ def by_rows(model: Any) -> RowModel:
     return model if isinstance(model, RowModel) else _RowByRow(model)
 
 
+def vocabulary_of(model: RowModel, memory: Any, cache: Any, shape: tuple[int, int, int]) -> int:
+    """The number of the model's logits, from a step on paths of `shape` that is only traced."""
+    paths = jnp.zeros(shape, jnp.int32)
+    logits, _ = jax.eval_shape(model.step_rows, memory, cache, paths, paths[..., 0], paths[:, 0, 0])
+    if logits.ndim != 3:
+        raise ValueError(f"step must return one vector of logits, not shape {logits.shape[2:]}")
+    return int(logits.shape[-1])
+
+
 def repeated(tree: Any, count: int) -> Any:
     """Each array with a new leading axis of `count` copies."""
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *jnp.shape(leaf))), tree)

@@ -14,7 +14,7 @@ from jax import Array
 from jaxdial.search.beams import Beams, Shape, initial_beams
 from jaxdial.search.choice import Opening, Rule
 from jaxdial.search.constraints import NO_TOKEN, SpecialTokens
-from jaxdial.search.models import RowModel, repeated
+from jaxdial.search.models import RowModel, repeated, vocabulary_of
 from jaxdial.search.patterns import Patterns
 from jaxdial.search.settings import checked
 from jaxdial.search.steering import Steering
@@ -135,7 +135,8 @@ def new_slots(
     memory, cache = jax.vmap(
         lambda context: model.start_rows(context, shape.max_length, shape.hypotheses)
     )(contexts)
-    vocabulary = _vocabulary(model, memory, cache, request, count)
+    vocabulary = vocabulary_of(model, memory, cache, (count, shape.hypotheses, shape.max_length))
+    request.special.require_within(vocabulary)
 
     def open_one(
         request: SearchRequest, memory: Any, prompt: Array, seed: Array
@@ -156,18 +157,3 @@ def new_slots(
 def _within(request: SearchRequest, room: Array) -> SearchRequest:
     limits = request.limits._replace(longest=jnp.minimum(request.limits.longest, room))
     return replace(request, limits=limits)
-
-
-def _vocabulary(
-    model: RowModel, memory: Any, cache: Any, request: SearchRequest, count: int
-) -> int:
-    """The number of the model's logits, which the special tokens must lie within."""
-    paths = jnp.zeros((count, request.shape.hypotheses, request.shape.max_length), jnp.int32)
-    logits, _ = jax.eval_shape(model.step_rows, memory, cache, paths, paths[..., 0], paths[:, 0, 0])
-    if logits.ndim != 3:
-        raise ValueError(f"step must return one vector of logits, not shape {logits.shape[2:]}")
-    special, size = request.special, int(logits.shape[-1])
-    highest = max(special.bos, *special.eos, *special.banned)
-    if highest >= size:
-        raise ValueError(f"token id {highest} is outside the model's {size} tokens")
-    return size

@@ -11,11 +11,11 @@ from typing import Any
 from jaxdial.conversation.dialogues import chat_messages
 from jaxdial.conversation.replies import Candidate, Reply, candidate_record
 from jaxdial.conversation.thoughts import split_thoughts
+from jaxdial.decoding.code_labels import label_of
 from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import is_text
 from jaxdial.support.user_code import described
-from jaxdial.systems.code_labels import label_of
 from jaxdial.systems.system import AskingLimits, ReplyFailedError, ReplyOrFailure, System
 
 Function = Callable[[list[dict[str, str]]], Any]

@@ -7,13 +7,13 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Candidate, Reply, candidate_record
+from jaxdial.decoding.code_labels import label_of
 from jaxdial.decoding.decoder import Decoder, TooLongError
 from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.models.batching import FittedPrompt
 from jaxdial.replies.reply_sets import Item, SystemReply
-from jaxdial.search.strategies import Strategy
+from jaxdial.search.strategies import STRATEGIES, Strategy
 from jaxdial.support.signatures import extended
-from jaxdial.systems.code_labels import label_of
 from jaxdial.systems.system import AskingLimits, ReplyFailedError, ReplyOrFailure, System
 
 # The decoder overlaps the batches of one call, and a killed run loses no more than these. Only
@@ -138,6 +138,9 @@ class ModelSystem(System):
 def _code_behind(strategy: Strategy, selector: Selector) -> str:
     """Names the user's functions that no file's hash stands for."""
     functions: list[object] = [] if strategy.source else [*strategy.processors]
+    if not strategy.source and type(strategy) not in STRATEGIES.values():
+        rule = type(strategy.rule())
+        functions += [type(strategy).to_rules, type(strategy).rule, rule.init, rule.choose]
     if selector.function and "@" not in selector.label:
         functions.append(selector.function)
     return ",".join(map(label_of, functions))

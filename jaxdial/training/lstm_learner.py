@@ -16,9 +16,10 @@ from jaxdial.dialogues.glove import load_glove
 from jaxdial.models.batching import length_batches
 from jaxdial.models.lstm import folder as model_folder
 from jaxdial.models.lstm.inference import Stepper
-from jaxdial.models.lstm.scoring import mean_loss, require_scorable
+from jaxdial.models.lstm.scoring import mean_loss
 from jaxdial.models.lstm.text import collate
 from jaxdial.models.lstm.weights import assemble, initial_weights, named_weights
+from jaxdial.models.stepwise import require_scorable
 from jaxdial.support.devices import all_devices
 from jaxdial.support.errors import JaxdialError
 from jaxdial.training.learner import StepInput

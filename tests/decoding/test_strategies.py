@@ -17,6 +17,7 @@ from jaxdial.decoding.strategies import (
 )
 from jaxdial.models.loading import open_model
 from jaxdial.search.strategies import signature_part
+from tests.helpers import assert_refused
 from tests.models.transformers.tiny import write_model
 
 CHAT = {"max_length": 512, "min_length": 1, "no_repeat_ngram_size": 0}
@@ -148,3 +149,12 @@ def test_each_of_a_sweep_has_its_own_label(chat):
     found = strategies_for(chat, sweep, {"beam_size": 4})
     assert list(found) == ["greedy", "beam:beam_size=2", "sample:seed=1", "sample:seed=2"]
     assert found["beam:beam_size=2"].beam_size == 2
+
+
+def test_a_mistake_in_a_files_processor_is_named_with_its_line(cli, tiny_model, tmp_path):
+    code = (
+        "import jaxdial\ndef early(logits, tokens, length):\n    return logits if length else 0\n"
+    )
+    (tmp_path / "mine.py").write_text(code + "mine = jaxdial.Greedy(processors=[early])\n")
+    ran = cli("decode", "--model", tiny_model, "--strategy", f"{tmp_path}/mine.py:mine", "hi")
+    assert_refused(ran, "mine.py, line 3: TracerBoolConversionError")

@@ -6,9 +6,9 @@ import pytest
 
 from jaxdial import Candidate, JaxdialError, Reply
 from jaxdial.conversation.dialogues import Context
+from jaxdial.decoding.code_labels import label_of
 from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.systems.asking import Asker
-from jaxdial.systems.code_labels import label_of
 from jaxdial.systems.endpoint import EndpointSystem
 from jaxdial.systems.function import FunctionSystem
 from jaxdial.systems.system import AskingLimits, NotAskedError, ReplyFailedError, System
