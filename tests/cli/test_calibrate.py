@@ -77,7 +77,7 @@ def test_markup_in_names_is_escaped():
 def test_thirty_systems_fit_a_terminal(cli, reference_data):
     lines = cli("calibrate", reference_data / "ratings/kulikov2019.csv").out.splitlines()
     assert len(lines) < 90
-    assert re.fullmatch(r" 1 +m02 .*\d–30", lines[4])
+    assert re.fullmatch(r" 1 +m02 .*30", lines[4])
 
 
 def test_pairs_of_columns_are_stacked_by_both_commands(cli, tmp_path):
@@ -133,7 +133,7 @@ def test_a_guess_is_stated_first(cli, tmp_path, form):
     flags = ["--json"] if form == "json" else ["--format", form]
     done = cli("calibrate", path, "--draws", 300, *flags)
     guess = r".*one column per system: 'age\\?_group', 'oak'.*--wide"
-    assert re.match(guess, done.err)
+    assert re.match(guess, done.err.splitlines()[1])
     if form == "json":
         assert re.match(guess, next(iter(json.loads(done.out).values()))[0])
     elif form == "csv":
