@@ -13,7 +13,7 @@ from jaxdial.support.devices import is_writer, wait_for_all_processes
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.settings import flag_name, only_with
 from jaxdial.support.tuning import fastest_training_precision
-from jaxdial.training import run_folder
+from jaxdial.training import run_folder, schedule
 from jaxdial.training.checkpoint import CHECKPOINT, RunRecord, load_checkpoint
 from jaxdial.training.data import NONE_PASSED, PassedDialogues, load_splits
 from jaxdial.training.learner import Learner
@@ -107,10 +107,7 @@ def _start(
         run_folder.refuse_to_overwrite(folder, settings)
     learner = _learner(sources, settings, flags, passed)
     run_folder.refuse_to_write_into(folder, learner.source_folders)
-    if isinstance(learner, PretrainedLearner):
-        learner.fit_schedule(flags)
-    elif "decay_steps" not in flags:
-        _lengthen_decay(learner)
+    learner.settings = schedule.for_a_new_run(learner, flags)
     state = TrainState.fresh(learner.initial_weights(), settings.training.average_decay > 0)
     learner.prepare(state)
     record = RunRecord(
@@ -144,22 +141,6 @@ def _settings_for(sources: TrainingSources, preset: str, flags: dict[str, Any]) 
     return settings_of(preset, usual | flags)
 
 
-def _lengthen_decay(learner: Learner) -> None:
-    """Let the learning rate fall until the run's end, if it would stop falling before."""
-    settings = learner.settings
-    last = _last_step(learner, settings)
-    if settings.training.decay_steps and last > _end_of_decay(settings):
-        learner.settings = settings.decaying_until(last)
-
-
-def _last_step(learner: Learner, settings: Settings) -> int:
-    return settings.limits.last_step(learner.steps_per_epoch, learner.usual_epochs) or 0
-
-
-def _end_of_decay(settings: Settings) -> int:
-    return settings.training.warmup_steps + settings.training.decay_steps
-
-
 def _resume(
     folder: Path,
     sources: TrainingSources,
@@ -187,8 +168,7 @@ def _resume(
         if learner.data_digest != record.data_digest:
             _accept_other_reading(folder, record, sources, bool(vocabulary or sources.init))
         run_folder.refuse_to_write_into(folder, learner.source_folders)
-        if "decay_steps" not in flags and _has_usual_decay(learner, record):
-            _lengthen_decay(learner)
+        learner.settings = schedule.for_a_resumed_run(learner, record, flags)
         learner.prepare(state)
         record.settings, record.sources = learner.settings, sources
         wait_for_all_processes("read the checkpoint")
@@ -210,13 +190,6 @@ def _accept_other_reading(
         "goes on with them as they are read now. Its validation can be too kind, since the "
         "earlier steps may have learnt replies that it asks for."
     )
-
-
-def _has_usual_decay(learner: Learner, record: RunRecord) -> bool:
-    """Whether a run's decay is its preset's or ends with the run, and so was not chosen."""
-    usual = settings_of(record.preset, {}).training.decay_steps
-    ends_with_run = _end_of_decay(record.settings) == _last_step(learner, record.settings)
-    return ends_with_run or record.settings.training.decay_steps == usual
 
 
 def _learner(

@@ -113,10 +113,6 @@ class Settings:
         """A checked copy with the values of `flags`, each in the part that has that field."""
         return replace(self, **{name: part.changed(flags) for name, part in vars(self).items()})
 
-    def decaying_until(self, last_step: int) -> Self:
-        """A copy whose learning rate falls until `last_step`."""
-        return self.changed({"decay_steps": max(0, last_step - self.training.warmup_steps)})
-
     def as_flags(self) -> dict[str, Any]:
         """Every setting's value by name."""
         return self.model.model_dump() | self.training.model_dump() | self.limits.model_dump()

@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# A run that is shorter than twice the usual warm-up spends this share of its steps on it.
-_WARMUP_SHARE = 0.5
 # A row decides the memory, so conversations share one only up to so many tokens.
 _USUAL_ROW = 2048
 
@@ -120,13 +118,6 @@ class PretrainedLearner:
         if always or (example.reasoning and thinking is not False):
             return f"<think>\n{example.reasoning}\n</think>\n\n{example.reply}"
         return example.reply
-
-    def fit_schedule(self, flags: dict[str, Any]) -> None:
-        """Let the learning rate rise and fall within a new run, unless `flags` say otherwise."""
-        steps = self.settings.limits.last_step(self.steps_per_epoch, self.usual_epochs) or 0
-        usual = min(self.settings.training.warmup_steps, int(_WARMUP_SHARE * steps))
-        fitted = self.settings.changed({"warmup_steps": usual} | flags).decaying_until(steps)
-        self.settings = fitted.changed(flags)
 
     @property
     def _plan(self) -> TuningPlan:
