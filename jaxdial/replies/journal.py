@@ -18,7 +18,7 @@ from jaxdial.replies.reply_sets import Item, SystemReply
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import remove_partial_files
 from jaxdial.support.formats import Format
-from jaxdial.support.signatures import without_release
+from jaxdial.support.signatures import changed, without_release
 
 log = logging.getLogger(__name__)
 
@@ -226,8 +226,8 @@ def _begin(database: sqlite3.Connection, path: Path, settings: Settings, afresh:
             FORMAT.upgrade(database, version, path)
             if difference := _difference(_settings_in(database), settings):
                 raise JaxdialError(
-                    f"{path}: is from another run, as {difference}. Repeat that run's command, or "
-                    f"begin again {_AFRESH}."
+                    f"{path}: is from another run, as {difference}. Pass that run's data and "
+                    f"settings, or begin again {_AFRESH}."
                 )
         else:
             for statement in ("CREATE TABLE run (settings TEXT NOT NULL)", _REPLIES, _BATCHES):
@@ -244,13 +244,9 @@ def _settings_in(database: sqlite3.Connection) -> Settings:
 def _difference(begun: Settings, settings: Settings) -> str | None:
     """The first of `settings` that has changed, in words. Of a signature, the parts that have."""
     for name, value in settings.items():
-        texts = [without_release(str(one)) for one in (begun.get(name, "not given"), value)]
-        if texts[0] != texts[1]:
-            parts = [text.replace("|", ",").split(",") for text in texts]
-            shared = set.intersection(*map(set, parts))
-            own = [",".join(part for part in one if part not in shared) for one in parts]
-            was, now = own if all(own) else texts
-            return f"{name} was {was} and is {now}"
+        earlier, now = str(begun.get(name, "not given")), str(value)
+        if without_release(earlier) != without_release(now):
+            return f"{name} {changed(earlier, now)}"
     return None
 
 

@@ -49,6 +49,8 @@ class Runner:
         items = [Item(str(n), context) for n, context in enumerate(contexts) if n not in saved]
         workload = Workload(self.name, self.system, items, self.journal, kept={})
         self._searched += len(workload.missing)
+        # With as many rows as an unbroken run, a resumed one also rounds alike.
+        self.system.reserve_rows(len(contexts))
         run_together([partial(workload.complete, self.bar.update, _refuse)])
         found = saved | {int(n): reply_of(reply) for n, reply in workload.replies.items()}
         return [found[n] for n in range(len(contexts))]

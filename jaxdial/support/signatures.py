@@ -49,6 +49,15 @@ def shareable(line: str) -> str:
     return _JSON_TEXT.sub(hidden, line) if line.startswith("endpoint:") else line
 
 
+def changed(earlier: str, now: str) -> str:
+    """Two signatures for a message, cut down to the settings that are not in both."""
+    lines = [without_release(earlier), without_release(now)]
+    settings = [re.split("[|,]", line) for line in lines]
+    shared = set(settings[0]) & set(settings[1])
+    own = [",".join(one for one in each if one not in shared) for each in settings]
+    return "was {} and is {}".format(*(own if all(own) else lines))
+
+
 def _is_off(value: object) -> bool:
     return value is None or value is False
 

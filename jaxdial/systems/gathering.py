@@ -18,7 +18,7 @@ from jaxdial.replies.writing import write_replies
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import make_folder
 from jaxdial.support.progress import progress_bar
-from jaxdial.support.signatures import without_release
+from jaxdial.support.signatures import changed, without_release
 from jaxdial.systems.asking import run_together
 from jaxdial.systems.journaled import Workload
 from jaxdial.systems.stored import StoredSystem
@@ -109,6 +109,10 @@ def _kept(
         cause = "that is not one of its systems"
     elif len(own) < len(earlier.replies[name]):
         cause = "some are to other items"
+    elif system.settings["kind"] == "model":
+        # An endpoint's may hold a private prompt.
+        unfit = next(reply for item, reply in own.items() if item not in fitting)
+        cause = f"their signature {changed(unfit.signature or 'none', system.signature or '')}"
     raise JaxdialError(
         f"{output}: holds replies of {name!r} that this run would drop, as {cause}. Pass another "
         "--output, or --overwrite --resume to replace only what does not fit, or --overwrite to "

@@ -102,15 +102,15 @@ class ModelSystem(System):
         return [found[index] for index in range(len(contexts))]
 
     def _replies(self, contexts: list[Context], prompts: list[FittedPrompt]) -> list[Reply]:
-        tokens, rows = [prompt.tokens for prompt in prompts], self._rows_for(len(prompts))
+        tokens, rows = [prompt.tokens for prompt in prompts], self.reserve_rows(len(prompts))
         self.decoder.prepare(tokens, self.strategy, rows)
         began = time.perf_counter()
         replies = self.decoder.search(tokens, self.strategy, rows)
         self.seconds += time.perf_counter() - began
         return self.decoder.finish(contexts, prompts, replies, self.selector)
 
-    def _rows_for(self, contexts: int) -> int:
-        """Each number of rows is compiled, so a smaller batch takes that of an earlier one."""
+    def reserve_rows(self, contexts: int) -> int:
+        """How many to search at once. Each number is compiled, so an earlier, larger one stays."""
         if contexts == 1 and self._threads is _LIVE:
             return 1
         needed = self.decoder.batch_rows(self.strategy, contexts, self._batch_size)

@@ -91,6 +91,11 @@ def test_own_ideas_stand_beside_the_built_in_ones(tiny_model, dialogues_file):
     assert "hello" in said["greedy"]
     assert "hello" not in said["mine"]
     assert (said["echo"], said["several"]) == (read_dialogues(dialogues_file)[0].turns[0], "yes")
+    systems["greedy"] = jaxdial.Greedy(max_length=9)
+    with pytest.raises(jaxdial.JaxdialError, match=r"max_length=40 and is greedy:max_length=9"):
+        jaxdial.compare(
+            data=dialogues_file, systems=systems, model=tiny_model, limit=1, output=result.output
+        )
 
 
 @pytest.mark.usefixtures("noisy")
