@@ -13,6 +13,7 @@ from benchmarks.measuring import Finished, Result, run_process, use_cache
 from benchmarks.presentation import table
 from tests.calibration.simulated_scores import KINDS, Study
 
+EXAMPLE = Path(__file__).parent.parent / "examples/simulated_ratings.csv"
 STUDIES = {
     "20,000 stars, 10 systems": Study("stars", 10, 2000, 10),
     "200,000 stars, 50 systems, confounded": Study("stars", 50, 5000, 40, confounded=True),
@@ -60,7 +61,7 @@ def measure(ratings: Path, scratch: Path) -> list[Result]:
         Result.alone(f"{ratings.name}, paper, first run", first.seconds, "s"),
         Result.alone(f"{ratings.name}, paper, later runs", second.seconds, "s"),
     ]
-    results.append(Result.alone(f"{ratings.name}, default", _calibrate(ratings).seconds, "s"))
+    results.append(Result.alone("the README's example", _calibrate(EXAMPLE).seconds, "s"))
     for what, study in STUDIES.items():
         done = _calibrate(*_write(scratch / "simulated.csv", study))
         results.append(Result.alone(what, done.seconds, "s"))
