@@ -14,14 +14,17 @@ from jaxdial.replies.reply_sets import ReplyRow, ReplySet, joined
 from jaxdial.replies.writing import COLUMNS, AddedCells
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.formats import VERSION_KEY, Record
+from jaxdial.tables.columns import folded
 from jaxdial.tables.files import open_records
 from jaxdial.tables.formulas import unguarded
+from jaxdial.tables.values import is_blank
 
 log = logging.getLogger(__name__)
 
 # A run writes the rest of its columns only where it has a value, so those may be the user's too.
 _WRITTEN_AGAIN = ("system", "item", "prompt", "messages", "reply", "candidates", "signature")
 _OPTIONAL = [name for name in COLUMNS if name not in (*_WRITTEN_AGAIN, VERSION_KEY)]
+_SPELLINGS = {folded(name): name for name in COLUMNS}
 
 
 @dataclass
@@ -84,8 +87,14 @@ def _added_in(path: Path, rows: list[ReplyRow]) -> AddedCells:
 
 
 def _added_cells(record: Record) -> Record:
-    own = {name: _without_nan(cell) for name, cell in record.items() if name not in COLUMNS}
-    return own | {name: unguarded(record[name]) for name in _OPTIONAL if record.get(name)}
+    added = {}
+    for name, cell in record.items():
+        column = _SPELLINGS.get(folded(name))
+        if column is None:
+            added[name] = _without_nan(cell)
+        elif column in _OPTIONAL and not is_blank(cell):
+            added[column] = unguarded(cell)
+    return added
 
 
 def _without_nan(cell: Any) -> Any:

@@ -60,7 +60,7 @@ def gather(
     settings = {"the command": "compare"}
     with journal_beside(output, settings, overwrite, resume, "repeat the command") as journal:
         earlier = EarlierOutput()
-        if output.exists() and (resume or not overwrite):
+        if output.exists() and output.stat().st_size and (resume or not overwrite):
             earlier = read_earlier_output(output, may_drop=overwrite)
         kept = {
             name: _kept(name, systems.get(name), earlier.replies, items, output, overwrite)

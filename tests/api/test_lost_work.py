@@ -103,6 +103,14 @@ def test_a_users_own_columns_stay(compare, counted, output):
     assert "my score" not in rows_in(output)[0]
 
 
+def test_an_empty_output_and_a_capitalised_header_go_on(compare, counted):
+    Path("out.csv").touch()
+    compare(output="out.csv", limit=3)
+    save("out.csv", [{name.title(): x for name, x in row.items()} for row in rows_in("out.csv")])
+    compare(output="out.csv")
+    assert len(read_replies("out.csv").replies["a"]) == counted.replies == 10
+
+
 def test_a_score_does_not_pass_to_another_reply(run, endpoint):
     a, b = endpoint.table("a"), endpoint.table("b")
     run([a, b])
