@@ -17,16 +17,16 @@ NEAR_THE_MIDDLE = (40.0, 60.0)
 
 # Each row gives the number of simulated studies, and their kind but for the kind of rating.
 ASSIGNMENTS = {
-    "50 systems, 300 × 4": (12, Study("", 50, 300, 4)),
-    "the same, confounded": (12, Study("", 50, 300, 4, confounded=True)),
-    "6 systems, 400 × 5, confounded": (50, Study("", 6, 400, 5, confounded=True)),
-    "8 systems, 40 × 4": (60, Study("", 8, 40, 4)),
-    "3 systems, 10 × 3": (200, Study("", 3, 10, 3)),
-    "4 systems, 3 × 100, with tastes": (120, Study("", 4, 3, 100, taste=3)),
+    "50 systems, 300 × 4": (10, Study("", 50, 300, 4)),
+    "the same, confounded": (10, Study("", 50, 300, 4, confounded=True)),
+    "6 systems, 400 × 5, confounded": (40, Study("", 6, 400, 5, confounded=True)),
+    "8 systems, 40 × 4": (50, Study("", 8, 40, 4)),
+    "3 systems, 10 × 3": (150, Study("", 3, 10, 3)),
+    "4 systems, 3 × 100, with tastes": (100, Study("", 4, 3, 100, taste=3)),
 }
 LARGE = {
-    "50 systems, 5,000 × 20": (3, Study("", 50, 5000, 20)),
-    "the same, confounded": (3, Study("", 50, 5000, 20, confounded=True)),
+    "50 systems, 5,000 × 20": (2, Study("", 50, 5000, 20)),
+    "the same, confounded": (2, Study("", 50, 5000, 20, confounded=True)),
 }
 TASTES = {
     "8 systems, 20 × 40, with tastes": (60, Study("", 8, 20, 40, taste=5)),

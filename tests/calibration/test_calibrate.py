@@ -11,7 +11,9 @@ from tests.helpers import assert_refused
 
 def test_calibration_can_reverse_the_raw_order():
     rows = [("A", "g", 3)] * 8 + [("B", "g", 4)] * 2 + [("A", "h", 1)] * 2 + [("B", "h", 2)] * 8
-    result = jaxdial.calibrate(pd.DataFrame(rows, columns=["system", "annotator", "score"]))
+    table = pd.DataFrame(rows, columns=["system", "annotator", "score"])
+    assert list(jaxdial.calibrate(table).systems["name"]) == ["B", "A"]
+    result = jaxdial.calibrate(table, method="paper")
     systems, (pair,) = result.systems, result.pairs.itertuples()
     assert list(systems["name"]) == [pair.a, pair.b] == ["B", "A"]
     np.testing.assert_allclose(
@@ -43,7 +45,9 @@ def test_calibration_can_reverse_the_raw_order():
 def test_it_agrees_with_the_exact_posteriors(reference_data, name, scale, score):
     exact = pd.read_csv(reference_data / "ratings/exact_posteriors.csv")
     exact = exact[exact["file"] == name].sort_values("system")
-    result = jaxdial.calibrate(reference_data / "ratings" / name, scale=scale, score=score)
+    result = jaxdial.calibrate(
+        reference_data / "ratings" / name, scale=scale, score=score, method="paper"
+    )
     found = result.systems.sort_values("name")
     np.testing.assert_allclose(found[["n", "raw_mean"]], exact[["n", "raw_mean"]], atol=1e-3)
     tolerance = 0.02 * (scale[1] - scale[0]) / 3
@@ -53,7 +57,9 @@ def test_it_agrees_with_the_exact_posteriors(reference_data, name, scale, score)
 
 
 def test_the_binary_model_agrees_with_the_reference(reference_data):
-    result = jaxdial.calibrate(reference_data / "ratings/convai2_wild_turns.csv", score="good")
+    result = jaxdial.calibrate(
+        reference_data / "ratings/convai2_wild_turns.csv", score="good", method="paper"
+    )
     expected = [[0.676, 0.050], [0.594, 0.068], [0.656, 0.053], [0.507, 0.064]]
     found = result.systems.sort_values("name")[["mean", "sd"]]
     np.testing.assert_allclose(found, expected, atol=0.015)
@@ -77,7 +83,7 @@ def test_the_command_with_one_oddly_named_system(cli, tmp_path):
     path.write_text("system,annotator,score\n[red]\x1b[2J,x,5\nb,x,\n")
     assert_refused(cli("calibrate", path), "line 2", "--scale")
     report = json.loads(cli("calibrate", path, "--scale", 1, 5, "--json").out)
-    assert (report["method"], report["scale"], report["skipped"]) == ("paper", [1, 5], 1)
+    assert (report["method"], report["scale"], report["skipped"]) == ("ordinal", [1, 5], 1)
     assert (report["systems"][0]["name"], report["pairs"]) == ("[red]\x1b[2J", [])
     shown = cli("calibrate", path, "--scale", 1, 5)
     assert "[red]\\x1b[2J" in shown.out
