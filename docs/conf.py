@@ -17,15 +17,15 @@ napoleon_use_ivar = True
 html_theme = "furo"
 html_copy_source = html_show_copyright = False
 
-# The README's tables of pages are the site's navigation.
-_TABLE = re.compile(r"^\| (\w+) \| \|\n((?:\|.*\n)+)", re.MULTILINE)
+# The README's table of pages is the site's navigation.
+_ROW = re.compile(r"^\| (\w+) \| (\[.*)", re.MULTILINE)
 _PAGE = re.compile(r"\]\(([\w/-]+)\.md\)")
 _PUBLIC_NAME = re.compile(r"`(jaxdial(?:\.search)?\.(?!search`)(\w+))`")
 
 
 def _navigation(readme):
-    for caption, rows in _TABLE.findall(readme):
-        pages = "\n".join(dict.fromkeys(_PAGE.findall(rows)))
+    for caption, links in _ROW.findall(readme):
+        pages = "\n".join(dict.fromkeys(_PAGE.findall(links)))
         yield f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n{pages}\n```\n"
 
 

@@ -19,16 +19,15 @@ PAPER = {
     "iter-beam": ("-5.95", ".18 / .41 / .58", ".59 / .68 / .60"),
     "people": ("-42.95", "", ".66 / .85 / .82"),
 }
+TUNED_SECTION = "## On a fine-tuned model"
 # The page's short headers, and the names that the figures have in the reports.
 COLUMNS = {
     "log-prob": "log-probability",
     "per token": "log-probability per token",
-    "different bigrams": "different bigrams in a turn's candidates",
+    "distinct-2 before": "candidates' distinct-2 per conversation",
     "distinct-2 after": "distinct-2 per conversation",
     "repeated bigrams": "repeated bigrams",
     "best F1": "best candidate's F1",
-    "tokens": "tokens per reply",
-    "candidates": "candidates per reply",
 }
 
 
@@ -52,11 +51,8 @@ def table(systems: dict[str, dict], *columns: str) -> str:
 
 
 def _cell(found: dict, column: str) -> str:
-    if column == "ms per reply":
-        speed = found["replies_per_second"]
-        return number(1000 / speed if speed else None, 0)
-    if column == "candidates":
-        return number(found["candidates"], 1)
+    if column == "distinct-2 before" and not 12 <= found["candidates"] <= 15:
+        return "n/a"
     return figure(found, column)
 
 
@@ -70,20 +66,10 @@ def figure(found: dict, column: str) -> str:
     return _figure_in(column).text(found)
 
 
-def value(found: dict, column: str) -> float:
-    """One system's figure as a number."""
-    return _figure_in(column).of(found)
-
-
 def difference(report: dict, a: str, b: str, column: str) -> str:
     """System b's figure less system a's, with the paired interval."""
     (pair,) = [pair for pair in report["differences"] if (pair["a"], pair["b"]) == (a, b)]
     return figure(pair, column)
-
-
-def best(systems: dict[str, dict], column: str) -> str:
-    """The name of the system with the highest figure."""
-    return max(systems, key=lambda name: value(systems[name], column))
 
 
 def beside_the_paper(systems: dict[str, dict]) -> str:
@@ -104,13 +90,20 @@ def beside_the_paper(systems: dict[str, dict]) -> str:
 
 
 def write_page(path: Path, experiment: runs.Experiment, found: dict) -> None:
-    """Write the page to `path` and its plots beside it. `found` is `experiment.run()`."""
+    """Write the page to `path`, and plots beside the runs. `found` is `experiment.run()`."""
     replay = systems_of(found["replay"], people=True)
     rivals = systems_of(found["gold"]) | systems_of(found["rivals"])
     for name, systems in {"replay": replay, "searches": rivals}.items():
-        write_plot(path.with_name(f"{path.stem}-{name}.png"), systems)
+        write_plot(experiment.folder / f"{name}.png", systems)
     values = {"found": found, "replay": replay, "rivals": rivals, "experiment": experiment}
-    fill(path, "results.md.jinja", runs=runs, **values)
+    write_bytes(path, (filled("results.md.jinja", **values) + parts(path)[1]).encode())
+
+
+def parts(path: Path) -> tuple[str, str]:
+    """The page before its section on the fine-tuned model, and that section. Each has a command."""
+    text = path.read_text("utf-8") if path.exists() else ""
+    before, heading, section = text.partition(TUNED_SECTION)
+    return before, heading + section
 
 
 def write_plot(path: Path, systems: dict[str, dict]) -> None:
@@ -118,11 +111,11 @@ def write_plot(path: Path, systems: dict[str, dict]) -> None:
     write_bytes(path, rendered(likelihood_and_diversity(systems), "png"))
 
 
-def fill(path: Path, template: str, **values: object) -> None:
-    """Write the page `path` from the file `template` in this folder, which may use `values`."""
+def filled(template: str, **values: object) -> str:
+    """The file `template` in this folder, which may use `values`."""
     source = Path(__file__).with_name(template).read_text("utf-8")
-    helpers = (table, figure, value, difference, best, beside_the_paper, systems_of)
-    page = Template(source, undefined=StrictUndefined, keep_trailing_newline=True).render(
-        {helper.__name__: helper for helper in helpers}, stem=path.stem, **values
+    helpers = (table, difference, beside_the_paper, systems_of)
+    text = Template(source, undefined=StrictUndefined).render(
+        {helper.__name__: helper for helper in helpers}, **values
     )
-    write_bytes(path, page.encode())
+    return text.rstrip() + ("\n" if text.startswith(TUNED_SECTION) else "\n\n")

@@ -8,8 +8,6 @@ from jaxdial import Beam, DiverseBeam, Greedy, IterativeBeam, Sample
 from jaxdial.conversation.dialogues import Example
 from jaxdial.search import Strategy
 
-PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PRETRAINED_MAX_LENGTH = 24
 AS_IN_THE_PAPER = {"no_repeat_ngram_size": 1}
 ITER_BEAM = IterativeBeam(**AS_IN_THE_PAPER)
 FRESH_WEIGHTS = (1, 1.25, 1.5, 2)
@@ -48,13 +46,11 @@ class Experiment(SavedRuns):
 
     Attributes:
         tuning_episodes: How many episodes the settings are tuned on.
-        episodes: How many the bundled model's figures come from.
-        pretrained_episodes: How many the pretrained model's figures come from.
+        episodes: How many the figures come from.
     """
 
     tuning_episodes: int
     episodes: int
-    pretrained_episodes: int
 
     def run(self) -> dict:
         """Returns the tuned settings as "tuned", and each run's report as `--json` prints it."""
@@ -73,16 +69,12 @@ class Experiment(SavedRuns):
             "diverse-beam": Setup(diverse_beam(tuned["penalty"])),
             "sample": Setup(sampling(tuned["temperature"])),
         }
-        few_examples = self.examples(REPORTED_HALF, self.pretrained_episodes)
-        short = papers_setups(max_length=PRETRAINED_MAX_LENGTH)
         return {
             "tuned": tuned,
             "replay": self.decode("replay", replayed, examples, replay=True),
             "gold": self.decode("gold", {"iter-beam": Setup(ITER_BEAM)}, examples),
             "selectors": self.select("gold", selectors),
             "rivals": self.decode("rivals", rivals, examples),
-            "pretrained": self.decode("pretrained", short, few_examples, PRETRAINED),
-            "pretrained_selectors": self.select("pretrained", ["score", "mbr", fresh], PRETRAINED),
         }
 
     def _tune(self) -> dict[str, float]:

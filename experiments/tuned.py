@@ -1,4 +1,4 @@
-"""Compare the searches and selectors on a fine-tuned model, and write docs/results-tuned.md."""
+"""Compare the searches and selectors on a fine-tuned model, for the end of docs/results.md."""
 
 import argparse
 import logging
@@ -14,6 +14,7 @@ from jaxdial.conversation.dialogues import examples_of
 from jaxdial.conversation.text import tokenize
 from jaxdial.dialogues import read_dialogues
 from jaxdial.support.cache import keep_compiled_programs
+from jaxdial.support.files import write_bytes
 
 MAX_LENGTH = 32
 # As tuned for the bundled model in docs/results.md.
@@ -66,7 +67,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, required=True, help="the fine-tuned model's folder")
     parser.add_argument("--data", type=Path, required=True, help="Persona-Chat's validation set")
     parser.add_argument("--episodes", type=int, default=16)
-    parser.add_argument("--page", type=Path, default=Path("docs/results-tuned.md"))
+    parser.add_argument("--page", type=Path, default=Path("docs/results.md"))
     given = parser.parse_args()
     logging.getLogger("jaxdial").setLevel(logging.INFO)
     keep_compiled_programs()
@@ -75,9 +76,10 @@ def main() -> None:
     experiment = TunedExperiment(given.data, folder, str(given.model), given.episodes)
     found = experiment.run()
     searches = page.systems_of(found["searches"]) | page.systems_of(found["rivals"])
-    page.write_plot(given.page.with_suffix(".png"), searches)
+    page.write_plot(folder / "searches.png", searches)
     values = {"found": found, "searches": searches, "experiment": experiment}
-    page.fill(given.page, "results-tuned.md.jinja", max_length=MAX_LENGTH, **values)
+    section = page.filled("results-tuned.md.jinja", max_length=MAX_LENGTH, **values)
+    write_bytes(given.page, (page.parts(given.page)[0] + section).encode())
 
 
 if __name__ == "__main__":

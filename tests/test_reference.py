@@ -38,7 +38,8 @@ def arguments(thing):
 
 def test_the_page_lists_exactly_the_public_names():
     page = (ROOT / "docs/reference.md").read_text("utf-8")
-    assert sorted(re.findall(r"^\| `(jaxdial[\w.]+)` \|", page, re.MULTILINE)) == sorted(PUBLIC)
+    exported = {name for name in PUBLIC if name.rpartition(".")[0] not in PUBLIC}
+    assert set(re.findall(r"`(jaxdial\.[\w.]+)`", page)) == exported | {"jaxdial.search"}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
