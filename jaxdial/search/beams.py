@@ -126,6 +126,8 @@ def _best_of(old: Ended, new: Ended) -> Ended:
 
 def gather(rows: Array, chosen: Array) -> Array:
     """From each iteration's rows [I, K, ...], take those at `chosen` [I, N]."""
+    if rows.shape[1] == chosen.shape[1] == 1:  # a small model's step would notice the copies
+        return rows
     return rows[jnp.arange(len(rows))[:, None], chosen]
 
 

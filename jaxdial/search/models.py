@@ -91,6 +91,6 @@ def parents_states(states: Any, paths: Array, positions: Array) -> Any:
 
     def of_context(states: Any, paths: Array, position: Array) -> Any:
         parents = paths[:, jnp.maximum(position - 1, 0)]
-        return jax.tree.map(lambda leaf: leaf[parents], states)
+        return jax.tree.map(lambda leaf: leaf if len(leaf) == 1 else leaf[parents], states)
 
     return jax.vmap(of_context)(states, paths, positions)

@@ -41,13 +41,17 @@ class Strategy:
         source: Where its code is from, for signatures. `FILE.py:NAME` sets it, with a hash.
     """
 
-    name: ClassVar[str] = "own"
+    name: ClassVar[str]
 
     repetition_penalty: float = default(1.0)
     stop: Sequence[str] = default(())
     banned_words: Sequence[str] = default(())
     processors: Sequence[Processor] = field(default=(), repr=False)
     source: str = field(default="", repr=False)
+
+    def __init_subclass__(cls) -> None:
+        if not hasattr(cls, "name"):
+            cls.name = cls.__name__
 
     def __post_init__(self) -> None:
         for setting in fields(self):
