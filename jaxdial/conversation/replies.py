@@ -18,6 +18,8 @@ class Candidate:
         truncated: Whether the reply was cut off at `max_length`.
         tokens: Its token ids as the model wrote them, without the end token.
         reasoning: The thoughts that it wrote, if it is a model that thinks.
+        count: How many of the search's samples or other rows gave this text. The other fields are
+            those of the best of them.
     """
 
     text: str
@@ -26,6 +28,11 @@ class Candidate:
     truncated: bool
     tokens: tuple[int, ...] = field(default=(), repr=False, compare=False)
     reasoning: str = field(default="", repr=False)
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        if self.count < 1:
+            raise ValueError(f"a candidate's count must be at least 1: {self.count}")
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,15 @@ class Reply:
         return next((one for one in self.candidates if one.text == self.text), None)
 
 
+def merged(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
+    """The first candidate with each text, which counts for the later ones too."""
+    by_text: dict[str, Candidate] = {}
+    for one in candidates:
+        first = by_text.get(one.text)
+        by_text[one.text] = replace(first, count=first.count + one.count) if first else one
+    return tuple(by_text.values())
+
+
 def without_thoughts(candidates: Iterable[Candidate], opened: bool) -> tuple[Candidate, ...]:
     """The best candidate for each answer. One that only thought stays if none has answered.
 
@@ -57,13 +73,11 @@ def without_thoughts(candidates: Iterable[Candidate], opened: bool) -> tuple[Can
         candidates: As the model wrote them, the best first.
         opened: Whether their prompt has opened the thoughts.
     """
-    by_answer: dict[str, Candidate] = {}
+    parted = []
     for one in candidates:
         answer, reasoning = split_thoughts(one.text, opened)
-        parted = one if answer == one.text else replace(one, text=answer, reasoning=reasoning)
-        by_answer.setdefault(answer, parted)
-    answered = [one for one in by_answer.values() if one.text or not one.reasoning]
-    return tuple(answered or by_answer.values())
+        parted.append(one if answer == one.text else replace(one, text=answer, reasoning=reasoning))
+    return merged([one for one in parted if one.text or not one.reasoning] or parted)
 
 
 def reply_record(reply: Reply) -> dict[str, Any]:
@@ -76,4 +90,5 @@ def reply_record(reply: Reply) -> dict[str, Any]:
 def candidate_record(one: Candidate) -> dict[str, Any]:
     """One of the candidates in a `reply_record`."""
     figures = {"log_prob": one.log_prob, "score": one.score, "truncated": one.truncated}
-    return {"text": one.text, **figures} | ({"reasoning": one.reasoning} if one.reasoning else {})
+    thoughts = {"reasoning": one.reasoning} if one.reasoning else {}
+    return {"text": one.text, **figures, "count": one.count, **thoughts}

@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from jaxdial.conversation.dialogues import Context
-from jaxdial.conversation.replies import Candidate, Reply, without_thoughts
+from jaxdial.conversation.replies import Candidate, Reply, merged, without_thoughts
 from jaxdial.conversation.thoughts import opens_thoughts, trimmed
 from jaxdial.decoding.programs import Programs
 from jaxdial.decoding.selection import BY_SCORE, Selector
@@ -204,11 +204,11 @@ class Decoder:
 
     def _reply(self, found: SearchResult, row: int, strategy: Strategy, prompt: int) -> Reply:
         """The candidates in `row`, whose prompt had `prompt` tokens."""
-        fields = (found.tokens, found.lengths, found.log_probs, found.scores)
+        fields = (found.tokens, found.lengths, found.log_probs, found.scores, found.counts)
         valid = (field[row][found.valid[row]].tolist() for field in fields)
         stop = [*map(self.model.as_written, strategy.stop)]
-        by_text: dict[str, Candidate] = {}
-        for ids, length, log_prob, score in zip(*valid, strict=True):
+        each = []
+        for ids, length, log_prob, score, count in zip(*valid, strict=True):
             written = self.model.decode(ids[:length])
             kept = cut_at_stop(written, stop, whole_words=self.model.lower_cases)
             stopped = kept != written
@@ -216,10 +216,10 @@ class Decoder:
                 continue
             at_limit = length == len(ids) or prompt + length == self.model.window
             truncated = at_limit and not stopped
-            candidate = Candidate(trimmed(kept), log_prob, score, truncated, tuple(ids[:length]))
-            # Other tokens, or another end token, can spell the same reply. The best one stays.
-            by_text.setdefault(candidate.text, candidate)
-        candidates = tuple(by_text.values())
+            tokens = tuple(ids[:length])
+            each.append(Candidate(trimmed(kept), log_prob, score, truncated, tokens, count=count))
+        # Other tokens, or another end token, can spell the same reply. The best one stays.
+        candidates = merged(each)
         return Reply(candidates[0].text if candidates else "", candidates)
 
 

@@ -75,12 +75,13 @@ class Selector:
 
 
 def _agreement(candidates: Candidates) -> list[float]:
-    """Each one's mean unigram F1 with the others."""
+    """Each one's mean unigram F1 with the search's other rows, among which are its own copies."""
     from jaxdial.metrics.f1 import content_words, pairwise_f1  # `--help` does without SciPy
 
     f1 = pairwise_f1([content_words(one.text) for one in candidates])
-    np.fill_diagonal(f1, 0)
-    others = max(len(candidates) - 1, 1)
+    counts = [one.count for one in candidates]
+    f1 *= counts - np.eye(len(counts))
+    others = max(sum(counts) - 1, 1)
     # An exact sum, so that a tie is one whatever the candidates' order.
     return [math.fsum(row) / others for row in f1.tolist()]
 

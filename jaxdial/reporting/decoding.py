@@ -145,12 +145,13 @@ class DecodedMessage(MappingResult):
                 yield f"{name}: no reply meets these settings."
 
     def csv(self) -> str:
+        figures = ("score", "log_prob", "truncated", "count")
         rows = (
-            [name, one.text, one.text == reply.text, one.score, one.log_prob, one.truncated]
+            [name, one.text, one.text == reply.text, *(getattr(one, key) for key in figures)]
             for name, reply in self.replies.items()
             for one in reply.candidates
         )
-        return csv_text(["strategy", "text", "selected", "score", "log_prob", "truncated"], rows)
+        return csv_text(["strategy", "text", "selected", *figures], rows)
 
 
 def unseen_note(reply: Reply) -> str:
@@ -165,14 +166,21 @@ def unseen_note(reply: Reply) -> str:
 
 
 def candidates_table(candidates: Sequence[Candidate]) -> TextTable:
-    """A table in which replies keep their lines. Where one has several, the rows stand apart."""
+    """A table in which replies keep their lines. Where one has several, the rows stand apart.
+
+    The counts have a column if any candidate came more than once.
+    """
+    counted = any(one.count > 1 for one in candidates)
+    titles = ["#", *["count"] * counted, "score", "log-prob"]
+    blank = [""] * len(titles)
     apart = any("\n" in one.text for one in candidates)
     rows = []
     for rank, one in enumerate(candidates, start=1):
         text = f"{one.text} [cut off]" if one.truncated else one.text
         first, *further = text.expandtabs(4).split("\n")
-        rows.append((str(rank), number(one.score), number(one.log_prob), first))
-        rows += [("", "", "", line) for line in further]
+        count = [str(one.count)] * counted
+        rows.append((str(rank), *count, number(one.score), number(one.log_prob), first))
+        rows += [(*blank, line) for line in further]
         if apart and rank < len(candidates):
-            rows.append(("", "", "", ""))
-    return TextTable(["#", "score", "log-prob", "candidate"], rows, text_columns=[3])
+            rows.append((*blank, ""))
+    return TextTable([*titles, "candidate"], rows, text_columns=[len(titles)])

@@ -35,6 +35,7 @@ class SearchResult(NamedTuple):
         scores: [B, N] the log-probability under the length penalty, by which the rows are ranked.
         valid: [B, N] whether the row holds a candidate.
         saw_nan: [B] whether a live hypothesis got NaN or +inf logits, and was dropped.
+        counts: [B, N] how many iterations, groups or samples gave these tokens; 0 if invalid.
     """
 
     tokens: Array
@@ -43,6 +44,7 @@ class SearchResult(NamedTuple):
     scores: Array
     valid: Array
     saw_nan: Array
+    counts: Array
 
 
 def search(
@@ -239,11 +241,13 @@ def _rank(progress: Progress, filler: int) -> SearchResult:
     ended = Ended(*(field.reshape(-1, *field.shape[2:]) for field in progress.beams.ended))
     ended = _take(ended, jnp.argsort(-ended.scores, stable=True))
     valid = ended.scores > -jnp.inf
+    counts = valid.astype(jnp.int32)
     if len(progress.beams.ended_count) > 1:
         same = (ended.tokens[:, None] == ended.tokens[None]).all(axis=-1)
+        counts = (same & valid).sum(axis=-1, dtype=jnp.int32)
         valid &= ~jnp.tril(same, -1).any(axis=-1)
         valid_first = jnp.argsort(~valid, stable=True)
-        ended, valid = _take(ended, valid_first), valid[valid_first]
+        ended, valid, counts = _take(ended, valid_first), valid[valid_first], counts[valid_first]
     return SearchResult(
         jnp.where(valid[:, None], ended.tokens, filler),
         jnp.where(valid, ended.lengths, 0),
@@ -251,6 +255,7 @@ def _rank(progress: Progress, filler: int) -> SearchResult:
         jnp.where(valid, ended.scores, -jnp.inf),
         valid,
         progress.saw_nan,
+        jnp.where(valid, counts, 0),
     )
 
 

@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from jaxdial.conversation.dialogues import chat_messages
@@ -91,4 +91,6 @@ class FunctionSystem(System):
         figures = {name: fields.get(name) for name in ("log_prob", "score")}
         numbers = {k: float(v) for k, v in figures.items() if isinstance(v, Real)}
         finite = {name: number for name, number in numbers.items() if math.isfinite(number)}
+        if isinstance(count := fields.get("count"), Integral) and int(count) > 0:
+            finite["count"] = int(count)
         return {"text": text, **finite, "truncated": bool(fields.get("truncated"))}

@@ -169,8 +169,10 @@ def _completed(
 
 
 def _trimmed(replies: Replies) -> Replies:
-    """A single candidate says nothing new, and would double the file."""
+    """A single candidate that came once says nothing new, and would double the file."""
     return {
-        name: reply._replace(candidates=()) if len(reply.candidates) == 1 else reply
+        name: reply._replace(candidates=())
+        if [one.get("count", 1) for one in reply.candidates] == [1]
+        else reply
         for name, reply in replies.items()
     }
