@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.conversation.dialogues import Context, Dialogue, Example, examples_of
-from jaxdial.decoding.contexts import History, Texts, as_list, context_of
+from jaxdial.decoding.contexts import History, Texts, as_list, context_of, split_prefill
 from jaxdial.decoding.loading import Model, decoder_for
 from jaxdial.decoding.selection import Function, Selector, selector_of
 from jaxdial.decoding.strategies import check_strategies, strategies_for
@@ -120,6 +120,9 @@ def decode(
     only_with("--output or --plots", output or plots, overwrite=overwrite)
     only_with("--output", output, resume=resume)
     require_counts(limit=limit, conversations=conversations, exchanges=exchanges)
+    if message is not None:
+        message, prefill = split_prefill(message, settings.get("prefill", ""))
+        settings |= {"prefill": prefill} if prefill else {}
     search = _Search(
         model,
         precision,

@@ -21,7 +21,7 @@ def _setting(name: str) -> Setting:
         kind: field for kind in STRATEGIES.values() for field in fields(kind) if field.name == name
     }
     first_kind, usual = next(iter(having.items()))
-    defaults = [str(usual.default)]
+    defaults = [str(usual.default) or "none"]
     defaults += [
         f"{kind.name} {field.default}"
         for kind, field in having.items()

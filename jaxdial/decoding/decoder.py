@@ -1,8 +1,10 @@
 """The search and the scorer at the level of text: token ids in, checked replies out."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,16 @@ from numpy.typing import NDArray
 from jaxdial.conversation.dialogues import Context
 from jaxdial.conversation.replies import Candidate, Reply, merged, without_thoughts
 from jaxdial.conversation.thoughts import opens_thoughts, trimmed
-from jaxdial.decoding.programs import Programs
+from jaxdial.decoding.prefills import Prefill
+from jaxdial.decoding.programs import Programs, Prompts, Widths
 from jaxdial.decoding.selection import BY_SCORE, Selector
 from jaxdial.decoding.strategies import strategy_for
 from jaxdial.decoding.strings import cut_at_stop
-from jaxdial.models.batching import FittedPrompt, Pair, length_batches, pad, rows_for
+from jaxdial.models.batching import FittedPrompt, Pair, length_batches, pad, padded_size, rows_for
 from jaxdial.models.loading import DialogueModel, open_model
 from jaxdial.models.settings import PRECISIONS, SHORT_REPLY
 from jaxdial.search import SearchResult, Strategy
+from jaxdial.search.constraints import NO_TOKEN
 from jaxdial.search.settings import is_default
 from jaxdial.search.strategies import signature_part
 from jaxdial.support.devices import one_device
@@ -100,10 +104,18 @@ class Decoder:
         strategy: Strategy,
         rows: int,
         selector: Selector = BY_SCORE,
+        prefills: Sequence[str] = (),
     ) -> list[Reply]:
-        """Encode, search `rows` contexts at a time, and select."""
-        prompts = [self.prompt(context, strategy) for context in contexts]
-        replies = self.search([prompt.tokens for prompt in prompts], strategy, rows)
+        """Encode, search `rows` contexts at a time, and select. `prefills` are as for `search`."""
+        prefills = prefills or [strategy.prefill] * len(contexts)
+        seen: Counter[tuple[object, ...]] = Counter()
+        prompts, repeats = [], []
+        for context, prefill in zip(contexts, prefills, strict=True):
+            prompts.append(self.prompt(context, replace(strategy, prefill=prefill)))
+            same = tuple(context.history), tuple(context.persona), prefill
+            repeats.append(seen[same])
+            seen[same] += 1
+        replies = self.search([one.tokens for one in prompts], strategy, rows, repeats, prefills)
         return self.finish(contexts, prompts, replies, selector)
 
     def finish(
@@ -135,7 +147,7 @@ class Decoder:
         # A length that nobody asked for gives way to a long prompt: the reply stops at the window.
         if is_default(room):
             room = min(room, SHORT_REPLY)
-        return self._fitting(context, room)
+        return self._fitting(context, room + len(Prefill.of(self.model, strategy.prefill).read))
 
     def _fitting(self, context: Context, reply_tokens: int) -> FittedPrompt:
         prompt = self.model.encode_context(context, reply_tokens)
@@ -159,32 +171,51 @@ class Decoder:
         contexts: Sequence[list[int]],
         strategy: Strategy,
         rows: int,
-        on_progress: Callable[[int], object] = lambda count: None,
+        repeats: Sequence[int] = (),
+        prefills: Sequence[str] = (),
     ) -> list[Reply]:
-        """A reply to each context, searched for in batches of `rows` contexts of like length."""
+        """A reply to each context, searched for in batches of `rows` contexts of like length.
 
-        def width(indices: list[int]) -> int:
-            return self.model.width(max(len(contexts[index]) for index in indices))
+        Args:
+            contexts: The tokens of each `prompt`.
+            strategy: The search.
+            rows: The size of a batch.
+            repeats: How often each context has come before, so that it gets fresh samples.
+            prefills: The beginning of each reply, in place of the strategy's.
+        """
+        repeats = repeats or [0] * len(contexts)
+        prefills = prefills or [strategy.prefill] * len(contexts)
+        begun = [Prefill.of(self.model, text) for text in prefills]
+        prompts = [[*tokens, *one.read] for tokens, one in zip(contexts, begun, strict=True)]
+
+        def widths(indices: list[int]) -> Widths:
+            longest = max(len(prompts[index]) for index in indices)
+            return self._widths(longest, max(len(begun[index].fed) for index in indices))
 
         def run(indices: list[int]) -> SearchResult:
-            chosen = [contexts[index] for index in indices]
             # Copies fill a short batch, since they add no steps.
-            chosen += chosen[:1] * (rows - len(chosen))
-            return self._programs.run(
-                strategy, pad(chosen, rows, width(indices), self.model.padding)
+            chosen = indices + indices[:1] * (rows - len(indices))
+            width, fed_width = widths(indices)
+            fed = [[self.model.special.bos, *begun[index].fed] for index in chosen if fed_width]
+            batch = Prompts(
+                pad([prompts[index] for index in chosen], rows, width, self.model.padding),
+                np.array([repeats[index] for index in chosen], np.uint32),
+                pad(fed, rows, fed_width, NO_TOKEN),
             )
+            return self._programs.run(strategy, batch)
 
-        batches = length_batches([len(context) for context in contexts], rows)
+        batches = length_batches([*map(len, prompts)], rows)
         replies: dict[int, Reply] = {}
-        at_once = self._programs.prepare(strategy, rows, set(map(width, batches)))
+        at_once = self._programs.prepare(strategy, rows, set(map(widths, batches)))
         pool = ThreadPoolExecutor(at_once, "search")
         try:
             for indices, found in zip(batches, pool.map(run, batches), strict=True):
                 if found.saw_nan.any():
                     raise JaxdialError(_not_a_number(strategy))
                 for row, index in enumerate(indices):
-                    replies[index] = self._reply(found, row, strategy, len(contexts[index]))
-                on_progress(len(indices))
+                    replies[index] = self._reply(
+                        found, row, strategy, len(prompts[index]), begun[index]
+                    )
         finally:
             # A search cannot be interrupted, and Ctrl-C should not wait for its end.
             pool.shutdown(wait=False, cancel_futures=True)
@@ -192,8 +223,13 @@ class Decoder:
 
     def prepare(self, contexts: Sequence[list[int]], strategy: Strategy, rows: int) -> None:
         """Compile now for the shapes that these contexts have."""
-        widths = {self.model.width(len(context)) for context in contexts}
+        _, read, fed = Prefill.of(self.model, strategy.prefill)
+        widths = {self._widths(len(context) + len(read), len(fed)) for context in contexts}
         self._programs.prepare(strategy, rows, widths)
+
+    def _widths(self, prompt: int, fed: int) -> Widths:
+        """For so many tokens in a prompt, and in a prefill that follows the start token."""
+        return self.model.width(prompt), fed and padded_size(1 + fed, per_doubling=1)
 
     def score(self, pairs: Sequence[Pair]) -> NDArray[np.float64]:
         """log p(reply | context) of each pair, the end token included."""
@@ -202,22 +238,24 @@ class Decoder:
             raise JaxdialError(_NOT_A_NUMBER)
         return log_probs
 
-    def _reply(self, found: SearchResult, row: int, strategy: Strategy, prompt: int) -> Reply:
+    def _reply(
+        self, found: SearchResult, row: int, strategy: Strategy, prompt: int, prefill: Prefill
+    ) -> Reply:
         """The candidates in `row`, whose prompt had `prompt` tokens."""
         fields = (found.tokens, found.lengths, found.log_probs, found.scores, found.counts)
         valid = (field[row][found.valid[row]].tolist() for field in fields)
         stop = [*map(self.model.as_written, strategy.stop)]
         each = []
         for ids, length, log_prob, score, count in zip(*valid, strict=True):
-            written = self.model.decode(ids[:length])
+            written = prefill.continuation(self.model, ids[:length])
             kept = cut_at_stop(written, stop, whole_words=self.model.lower_cases)
-            stopped = kept != written
-            if stopped and not kept.strip() and strategy.to_rules().min_length:
+            stopped, text = kept != written, trimmed(prefill.text + kept)
+            if stopped and not text and strategy.to_rules().min_length:
                 continue
             at_limit = length == len(ids) or prompt + length == self.model.window
             truncated = at_limit and not stopped
             tokens = tuple(ids[:length])
-            each.append(Candidate(trimmed(kept), log_prob, score, truncated, tokens, count=count))
+            each.append(Candidate(text, log_prob, score, truncated, tokens, count=count))
         # Other tokens, or another end token, can spell the same reply. The best one stays.
         candidates = merged(each)
         return Reply(candidates[0].text if candidates else "", candidates)

@@ -127,6 +127,9 @@ class PlainText:
         tokens = self.encode_context(context or Context([""], [])).tokens
         return Pair(tokens, [*self._known(self.encode(reply)), self.special.eos[0]])
 
+    def encode_prefill(self, text: str) -> list[int]:
+        return self._known(self.encode(text))
+
     def encode(self, text: str) -> list[int]:
         return _ids(self._tokenizer.encode(text, **self._as_reply))
 

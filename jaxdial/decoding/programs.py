@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxdial.decoding.prefills import Prefilled
 from jaxdial.decoding.strings import stop_patterns, word_patterns
-from jaxdial.models.batching import Tokens
 from jaxdial.models.loading import DialogueModel
 from jaxdial.search import SearchResult, Strategy
 from jaxdial.search.constraints import NO_TOKEN
@@ -34,6 +34,23 @@ _KEPT_STRATEGIES, _KEPT_PROGRAMS = 64, 256
 # The settings that multiply the memory.
 _SIZES = ("iterations", "groups", "samples", "beam_size", "n_best", "max_length")
 _UNPOLISHED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+# Odd, so that no two repeats of a context share a seed.
+_SEED_STEP = np.uint32(0x9E3779B9)
+
+Widths = tuple[int, int]  # S and P of `Prompts`
+
+
+class Prompts(NamedTuple):
+    """What differs among the B searches of a batch."""
+
+    tokens: Any  # [B, S] padded
+    repeats: Any  # [B] how often each has come before, which gives it other random numbers
+    fed: Any  # [B, P] as `Prefilled` takes them; P is 0 if there is nothing to feed
+
+    @classmethod
+    def blank(cls, rows: int, widths: Widths) -> "Prompts":
+        tokens, fed = (np.zeros((rows, width), np.int32) for width in widths)
+        return cls(tokens, np.zeros(rows, np.uint32), fed)
 
 
 class _Program(NamedTuple):
@@ -50,13 +67,13 @@ class Programs:
         self._compiled: dict[Hashable, _Program] = {}  # the one used last comes last
         self._compiling = threading.Lock()
 
-    def run(self, strategy: Strategy, prompts: Tokens) -> SearchResult:
-        """Search padded `prompts` [B, S], and bring the result to the host."""
-        program = self._program(strategy, prompts.shape).run
+    def run(self, strategy: Strategy, prompts: Prompts) -> SearchResult:
+        """Search, and bring the result to the host."""
+        program = self._program(strategy, (*prompts.tokens.shape, prompts.fed.shape[1])).run
         arrays = self._stepper, self._request(strategy)
         return jax.device_get(program(arrays, replicate(prompts, self._mesh)))
 
-    def prepare(self, strategy: Strategy, rows: int, widths: set[int]) -> int:
+    def prepare(self, strategy: Strategy, rows: int, widths: set[Widths]) -> int:
         """Compile for these shapes, and say how many batches may run at once."""
         # The widest first, so that what cannot fit is refused before the others are compiled.
         widest_first = sorted(widths, reverse=True)
@@ -64,10 +81,10 @@ class Programs:
         # Several devices must meet in the same order, so they take one batch at a time.
         return min(room, _BATCHES_IN_FLIGHT) if self._mesh.size == 1 else 1
 
-    def _require_room(self, strategy: Strategy, rows: int, width: int) -> int:
+    def _require_room(self, strategy: Strategy, rows: int, widths: Widths) -> int:
         """How many batches of this shape the free memory holds, which must be at least one."""
         devices = self._mesh.local_devices
-        needed = max(1, self._program(strategy, (rows, width)).working_bytes)
+        needed = max(1, self._program(strategy, (rows, *widths)).working_bytes)
         if devices[0].platform == "cpu":  # whose devices share one memory
             needed *= len(devices)
         free = free_bytes(devices[0])
@@ -110,7 +127,7 @@ class Programs:
     def _compile(
         self, strategy: Strategy, request: SearchRequest, shape: tuple[int, ...]
     ) -> _Program:
-        blank = replicate(np.zeros(shape, np.int32), self._mesh)
+        blank = replicate(Prompts.blank(shape[0], (shape[1], shape[2])), self._mesh)
         static = self._model.padding, self._model.window, self._mesh
         options = None if tuning().polish_search else _UNPOLISHED
         with elapsed(f"compiling {strategy.name}"), _naming_the_file(strategy):
@@ -135,16 +152,21 @@ def _naming_the_file(strategy: Strategy) -> Iterator[None]:
 
 @partial(jax.jit, static_argnames=("padding", "window", "mesh"))
 def _search(
-    arrays: tuple[Any, SearchRequest], contexts: Array, padding: int, window: int | None, mesh: Mesh
+    arrays: tuple[Any, SearchRequest], batch: Prompts, padding: int, window: int | None, mesh: Mesh
 ) -> SearchResult:
-    def search_own(arrays: tuple[Any, SearchRequest], contexts: Array) -> SearchResult:
+    def search_own(arrays: tuple[Any, SearchRequest], batch: Prompts) -> SearchResult:
         model, request = arrays
+        contexts, repeats, fed = batch
         prompts = jnp.where(contexts == padding, NO_TOKEN, contexts)
-        seeds, sizes = _fingerprints(contexts), tuning().step_sizes
+        seeds, sizes = _fingerprints(contexts) + repeats * _SEED_STEP, tuning().step_sizes
+        if fed.shape[1]:
+            model, contexts = Prefilled(model), (contexts, fed)
+            prompts = jnp.hstack([prompts, fed[:, 1:]])
+            seeds += _fingerprints(jnp.where(fed == NO_TOKEN, 0, fed)[:, 1:])
         found: SearchResult = run(model, contexts, request, seeds, prompts, window, sizes)
         return found
 
-    return on_each_device(search_own, mesh, arrays, contexts)
+    return on_each_device(search_own, mesh, arrays, batch)
 
 
 def _fingerprints(contexts: Array) -> Array:

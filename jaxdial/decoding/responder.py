@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, overload
 
 from jaxdial.conversation.replies import Reply
-from jaxdial.decoding.contexts import History, Texts, as_list, context_of
+from jaxdial.decoding.contexts import History, Texts, as_list, context_of, split_prefill
 from jaxdial.decoding.decoder import Decoder, load_decoder
 from jaxdial.decoding.own_models import LoadedTokenizer, PromptWriter, own_model
 from jaxdial.decoding.selection import Function, selector_of
@@ -103,13 +103,15 @@ class Responder:
         strategy: Strategy | str | None = None,
         select: str | Function = "score",
         processors: Iterable[Processor] = (),
+        prefill: str = "",
     ) -> Reply:
         """Search for the next turn of one conversation.
 
         Args:
             history: The conversation so far, which ends with the partner's turn. It is one
                 string, a list of turns that alternate, or a list of messages such as
-                `{"role": "user", "content": "Hi!"}`.
+                `{"role": "user", "content": "Hi!"}`. A last message by the assistant is the
+                `prefill`.
             persona: Lines that describe the model's side. A chat model gets them as its system
                 message, after any in `history`.
             strategy: Such as `PhraseBeam(iterations=5)`, `"phrase-beam"` or `"beam:n_best=3"`.
@@ -119,12 +121,14 @@ class Responder:
                 `mbr`, `fresh`, or a function of (context, candidates) that returns one of them.
             processors: JAX functions `(logits [V], tokens [max_length], length)` of one
                 hypothesis, which return the logits [V] to choose by. Each new function compiles.
+            prefill: The beginning of the reply. A candidate's `text` includes it, while `tokens`
+                and `log_prob` are of what the model adds.
 
         Returns:
             The selected text, and all candidates.
         """
         how: dict[str, Any] = {"strategy": strategy, "select": select, "processors": processors}
-        return self.reply_batch([history], personas=[persona], **how)[0]
+        return self.reply_batch([history], personas=[persona], prefill=prefill, **how)[0]
 
     def reply_batch(
         self,
@@ -134,9 +138,12 @@ class Responder:
         strategy: Strategy | str | None = None,
         select: str | Function = "score",
         processors: Iterable[Processor] = (),
+        prefill: str = "",
         batch_size: int | None = None,
     ) -> list[Reply]:
         """Search for the next turn of many conversations, each as if it were alone.
+
+        Only a conversation that comes again differs: it gets fresh samples each time.
 
         Args:
             histories: One for each conversation, as `reply` takes it.
@@ -144,6 +151,7 @@ class Responder:
             strategy: As for `reply`.
             select: As for `reply`.
             processors: As for `reply`.
+            prefill: As for `reply`, the same for all.
             batch_size: How many to search at once. By default, what suits the device.
 
         Returns:
@@ -158,9 +166,11 @@ class Responder:
                 "Pass one persona per history."
             )
         strategy = self._strategy(strategy, processors)
-        contexts = [context_of(*given) for given in zip(histories, personas, strict=True)]
+        split = [split_prefill(history, prefill or strategy.prefill) for history in histories]
+        contexts = [context_of(one, own) for (one, _), own in zip(split, personas, strict=True)]
+        prefills = [text for _, text in split]
         rows = self.decoder.batch_rows(strategy, len(contexts), batch_size)
-        return self.decoder.answer(contexts, strategy, rows, selector_of(select))
+        return self.decoder.answer(contexts, strategy, rows, selector_of(select), prefills)
 
     @overload
     def log_prob(self, reply: str, history: History, *, persona: Texts = ()) -> float: ...

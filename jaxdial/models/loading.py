@@ -65,6 +65,9 @@ class DialogueModel(Protocol):
     def pair(self, context: Context | None, reply: str) -> Pair:
         """A reply with its end token, in its context. None is a context that says nothing."""
 
+    def encode_prefill(self, text: str) -> list[int]:
+        """The tokens with which it would write `text` as the beginning of a reply."""
+
     def encode(self, text: str) -> list[int]: ...
     def decode(self, tokens: list[int]) -> str: ...
 

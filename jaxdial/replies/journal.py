@@ -139,7 +139,12 @@ def keys_of(system: str, signature: str, items: Sequence[Item]) -> dict[str, str
     repeats = Counter(item.digest for item in items)
     return {
         item.id: digest(
-            [system, signature, item.digest, item.id if repeats[item.digest] > 1 else None]
+            [
+                system,
+                signature,
+                item.digest,
+                item.id if item.repeat or repeats[item.digest] > 1 else None,
+            ]
         )
         for item in items
     }

@@ -26,12 +26,14 @@ class Item:
         context: The turns, of which the last is the user's, and the lines of any system message.
         references: The replies that count as right. There may be none.
         episode: Names the conversation that it is a turn of, if other items may be too.
+        repeat: How many earlier items of its run have its context. A model samples afresh for each.
     """
 
     id: str
     context: Context
     references: tuple[str, ...] = ()
     episode: str | None = None
+    repeat: int = field(default=0, compare=False)
 
     @cached_property
     def digest(self) -> str:
@@ -52,6 +54,15 @@ class Item:
     def messages(self) -> list[dict[str, str]]:
         """The context to show, as a `role` and a `content` each. Silence is left out."""
         return chat_messages(*self.context, silence="")
+
+
+def with_repeats(items: Iterable[Item], seen: Counter[str]) -> list[Item]:
+    """Each with its `repeat`. `seen` counts the digests of earlier items, and then these too."""
+    numbered = []
+    for item in items:
+        numbered.append(replace(item, repeat=seen[item.digest]) if seen[item.digest] else item)
+        seen[item.digest] += 1
+    return numbered
 
 
 class SystemReply(NamedTuple):

@@ -285,6 +285,8 @@ def _request(
     require_strategy(strategy)
     if strategy.stop or strategy.banned_words:
         raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
+    if strategy.prefill:
+        raise ValueError("prefill needs a tokenizer: use it with jaxdial.load")
     processors = (*strategy.processors, *checked_processors(more))
     return SearchRequest.of(replace(strategy, processors=processors), special, room=room)
 

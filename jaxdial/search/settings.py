@@ -50,28 +50,38 @@ class _DefaultFloat(float):
     pass
 
 
+class _DefaultText(str):
+    pass
+
+
 class _DefaultStrings(tuple[str, ...]):
     pass
 
 
 def default(value: Value) -> Value:
-    """A number or a tuple of strings, marked as one that the user did not give."""
+    """A number, a text or a tuple of strings, marked as one that the user did not give."""
     if isinstance(value, int):
         return cast(Value, _DefaultInt(value))
     if isinstance(value, float):
         return cast(Value, _DefaultFloat(value))
+    if isinstance(value, str):
+        return cast(Value, _DefaultText(value))
     return cast(Value, _DefaultStrings(cast(Iterable[str], value)))
 
 
 def is_default(value: object) -> bool:
     """Whether `value` has the mark of `default`."""
-    return isinstance(value, _DefaultInt | _DefaultFloat | _DefaultStrings)
+    return isinstance(value, _DefaultInt | _DefaultFloat | _DefaultText | _DefaultStrings)
 
 
 def checked(name: str, value: Any) -> Any:
     """The `value` of the setting `name`, with strings as a tuple. Nonsense raises `ValueError`."""
     if name in STRING_SETTINGS:
         return _strings(name, value)
+    if name == "prefill":
+        if not isinstance(value, str):
+            raise ValueError(f"prefill must be a string: {value!r:.80}")
+        return value
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if name in _WHOLE_RANGES:
         low, high = _WHOLE_RANGES[name]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Processor = Callable[[Any, Any, Any], Any]
 
 # Settings that most searches leave off, with the value that does so.
-_OFF = {"repetition_penalty": 1, "stop": (), "banned_words": (), "min_p": 0}
+_OFF = {"repetition_penalty": 1, "stop": (), "banned_words": (), "prefill": "", "min_p": 0}
 _CODE = ("processors", "source")
 
 
@@ -36,6 +36,7 @@ class Strategy:
         repetition_penalty: Above 1, tokens that the prompt or the reply holds become less likely.
         stop: A reply ends where it has written one of these strings, which is left out.
         banned_words: No reply holds one of these words or phrases, in any letter case.
+        prefill: Every reply begins with this text, and the search continues it.
         processors: JAX functions `(logits [V], tokens [max_length], length)` of one hypothesis,
             which return the logits [V] to choose by. Each new function compiles.
         source: Where its code is from, for signatures. `FILE.py:NAME` sets it, with a hash.
@@ -46,6 +47,7 @@ class Strategy:
     repetition_penalty: float = default(1.0)
     stop: Sequence[str] = default(())
     banned_words: Sequence[str] = default(())
+    prefill: str = default("")
     processors: Sequence[Processor] = field(default=(), repr=False)
     source: str = field(default="", repr=False)
 
@@ -226,7 +228,7 @@ class DiverseBeam(_BeamSettings):
 
 @dataclass(frozen=True)
 class Sample(Strategy):
-    """Draw replies at random, and return the different ones, best first.
+    """Draw replies at random, and return the different ones, best first, each with its count.
 
     It also takes the keywords of `Strategy`.
 
@@ -235,7 +237,8 @@ class Sample(Strategy):
         temperature: Below 1, sample favours likely tokens more.
         top_k: Sample among only so many likeliest tokens; 0 is off.
         top_p: Sample among only the likeliest tokens that hold this share; 1 is off.
-        seed: Seeds sample. The draws depend on it and on the context alone.
+        seed: Seeds sample. The draws depend on it, on the context, and on how often that has
+            come before in the same file or batch.
         length_penalty: α in `score = log_prob / ((5 + n) / 6) ** α`, for n tokens with the end
             token. It only ranks the replies.
         no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
@@ -328,6 +331,8 @@ def signature_part(strategy: Strategy) -> dict[str, dict[str, Any]]:
     """The strategy's name, with its settings that are not switched off, and any code of users."""
     settings = strategy.settings.items()
     stated = {name: x for name, x in settings if name not in _OFF or x != _OFF[name]}
+    if strategy.prefill:
+        stated["prefill"] = repr(strategy.prefill)  # which keeps a signature on one line
     if strategy.processors:
         names = (getattr(one, "__name__", type(one).__name__) for one in strategy.processors)
         stated["processors"] = "+".join(names)

@@ -1,5 +1,6 @@
 """A model at work on many conversations, with its figures so far."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +14,7 @@ from jaxdial.conversation.replies import Reply
 from jaxdial.metrics.tally import Tally, Turn
 from jaxdial.models.batching import length_batches
 from jaxdial.replies.journal import Journal
-from jaxdial.replies.reply_sets import Item, excerpt
+from jaxdial.replies.reply_sets import Item, excerpt, with_repeats
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.progress import ProgressBar
 from jaxdial.systems.asking import run_together
@@ -33,6 +34,7 @@ class Runner:
         system: What replies.
         journal: Keeps each reply, and holds those of an earlier attempt.
         bar: Advances by each reply that is searched for.
+        seen: The contexts of the run so far, so that one which comes again gets fresh samples.
         tally: Its figures.
     """
 
@@ -40,19 +42,27 @@ class Runner:
     system: ModelSystem
     journal: Journal
     bar: ProgressBar
+    seen: Counter[str] = field(default_factory=Counter)
     tally: Tally = field(default_factory=Tally)
+    _asked: int = 0
     _searched: int = 0
 
     def answer(self, contexts: Sequence[Context]) -> list[Reply]:
         """The selected reply to each context."""
         saved = self._saved_in_batches(contexts) if self.journal.has_batches else {}
-        items = [Item(str(n), context) for n, context in enumerate(contexts) if n not in saved]
+        # The ids tell equal contexts apart in the journal, so they count through the whole run.
+        ids = range(self._asked, self._asked + len(contexts))
+        self._asked = ids.stop
+        every = with_repeats(map(Item, map(str, ids), contexts), self.seen)
+        items = [item for n, item in enumerate(every) if n not in saved]
         workload = Workload(self.name, self.system, items, self.journal, kept={})
         self._searched += len(workload.missing)
         # With as many rows as an unbroken run, a resumed one also rounds alike.
         self.system.reserve_rows(len(contexts))
         run_together([partial(workload.complete, self.bar.update, _refuse)])
-        found = saved | {int(n): reply_of(reply) for n, reply in workload.replies.items()}
+        found = saved | {
+            int(n) - ids.start: reply_of(reply) for n, reply in workload.replies.items()
+        }
         return [found[n] for n in range(len(contexts))]
 
     def count(self, turns: Sequence[Turn]) -> None:

@@ -1,6 +1,7 @@
 """Two systems talking with each other, in many conversations at once."""
 
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -70,7 +71,8 @@ def let_them_talk(
     """
     rng, signature, total = random.Random(0), chat_signature(sides), 2 * conversations * exchanges
     with progress_bar("chatting", total, "replies", len(journal)) as bar:
-        runners = [Runner(name, system, journal, bar) for name, system in sides.items()]
+        seen: Counter[str] = Counter()  # shared, since the sides may be the same system
+        runners = [Runner(name, system, journal, bar, seen) for name, system in sides.items()]
         for first in range(0, conversations, _CONVERSATIONS_AT_ONCE):
             numbers = range(first, min(first + _CONVERSATIONS_AT_ONCE, conversations))
             chats = [_Chat(rng.sample(personas, 2), opener=number % 2) for number in numbers]

@@ -5,6 +5,7 @@ signature. A later run takes a reply from either, if its system, signature and c
 """
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from jaxdial.replies.earlier_output import EarlierOutput, read_earlier_output
 from jaxdial.replies.journal import Journal, digest, journal_beside
-from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply
+from jaxdial.replies.reply_sets import Item, ReplySet, SystemReply, with_repeats
 from jaxdial.replies.writing import write_replies
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import make_folder
@@ -148,6 +149,7 @@ def _completed(
             log.warning("%s: a reply failed: %s", name, failure)
         failures.setdefault(name, {})[item.id] = str(failure)
 
+    items = with_repeats(items, Counter())
     asked = {
         name: Workload(name, system, items, journal, kept.get(name, {}))
         for name, system in systems.items()

@@ -82,32 +82,33 @@ class ModelSystem(System):
         for rows in {1, self._rows}:
             self.decoder.prepare(prompts, self.strategy, rows)
         # A first answer, for what the selector compiles.
-        self._search(contexts[:1])
+        self._search([Item("", contexts[0])])
 
     async def answer(self, items: Sequence[Item]) -> list[ReplyOrFailure]:
-        contexts = [item.context for item in items]
-        return await asyncio.wrap_future(self._threads.submit(self._search, contexts))
+        return await asyncio.wrap_future(self._threads.submit(self._search, items))
 
-    def _search(self, contexts: list[Context]) -> list[ReplyOrFailure]:
+    def _search(self, items: Sequence[Item]) -> list[ReplyOrFailure]:
         prompts: dict[int, FittedPrompt] = {}
         found: dict[int, ReplyOrFailure] = {}
-        for index, context in enumerate(contexts):
+        for index, item in enumerate(items):
             try:
-                prompts[index] = self.decoder.prompt(context, self.strategy)
+                prompts[index] = self.decoder.prompt(item.context, self.strategy)
             except TooLongError as error:
                 found[index] = ReplyFailedError(str(error))
         if prompts:
-            replies = self._replies([contexts[index] for index in prompts], [*prompts.values()])
+            replies = self._replies([items[index] for index in prompts], [*prompts.values()])
             found.update(zip(prompts, map(self._stored, replies), strict=True))
-        return [found[index] for index in range(len(contexts))]
+        return [found[index] for index in range(len(items))]
 
-    def _replies(self, contexts: list[Context], prompts: list[FittedPrompt]) -> list[Reply]:
+    def _replies(self, items: list[Item], prompts: list[FittedPrompt]) -> list[Reply]:
         tokens, rows = [prompt.tokens for prompt in prompts], self.reserve_rows(len(prompts))
         self.decoder.prepare(tokens, self.strategy, rows)
         began = time.perf_counter()
-        replies = self.decoder.search(tokens, self.strategy, rows)
+        replies = self.decoder.search(tokens, self.strategy, rows, [item.repeat for item in items])
         self.seconds += time.perf_counter() - began
-        return self.decoder.finish(contexts, prompts, replies, self.selector)
+        return self.decoder.finish(
+            [item.context for item in items], prompts, replies, self.selector
+        )
 
     def reserve_rows(self, contexts: int) -> int:
         """How many to search at once. Each number is compiled, so an earlier, larger one stays."""

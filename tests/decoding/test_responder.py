@@ -114,7 +114,7 @@ def test_a_reply_cut_off_says_so(bot):
     ("call", "cause"),
     [
         (lambda bot: bot.reply([{"role": "user"}]), '"content" of message 1'),
-        (lambda bot: bot.reply(MESSAGES[:3]), "end with the user"),
+        (lambda bot: bot.log_prob("hi", MESSAGES[:3]), "end with the user"),
         (lambda bot: bot.reply([*MESSAGES, "hi"]), "list of messages"),
         (lambda bot: bot.reply("hi", strategy="bean"), "'bean' is unknown"),
         (lambda bot: bot.reply("hi", strategy=Beam), "strategy must be"),

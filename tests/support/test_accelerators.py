@@ -7,7 +7,7 @@ import pytest
 import jaxdial
 from jaxdial.conversation.dialogues import Context
 from jaxdial.decoding.decoder import load_decoder
-from jaxdial.decoding.programs import _search
+from jaxdial.decoding.programs import Prompts, _search
 from jaxdial.models.lstm.text import collate
 from jaxdial.models.lstm.weights import named_weights
 from jaxdial.search.slots import SearchRequest
@@ -58,7 +58,7 @@ def test_the_search_lowers_with_no_branch_for_its_size(
         decoder = load_decoder(tiny if pretrained else None, precision)
     model = decoder.model
     static = model.padding, model.window, decoder.mesh
-    contexts = np.ones((2, model.width(1)), np.int32)
+    contexts = Prompts.blank(2, (model.width(1), 0))
     program = lowered(
         _search, (decoder.stepper, SearchRequest.of(strategy, model.special)), contexts, *static
     )

@@ -121,6 +121,8 @@ class TrainedModel:
     def encode(self, text: str) -> list[int]:
         return self.vocabulary.encode(text)
 
+    encode_prefill = encode
+
     def spellings(self) -> list[bytes]:
         return self.vocabulary.spellings()
 

@@ -215,6 +215,10 @@ class LanguageModel:
     def vocabulary_size(self) -> int:
         return self.shape.vocabulary
 
+    def encode_prefill(self, text: str) -> list[int]:
+        tokens = self._format.prefill(self._tokenizer.as_text(text))
+        return tokens and self._known(tokens)
+
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(self._tokenizer.as_text(text))
 

@@ -37,6 +37,9 @@ class PromptFormat(Protocol):
     def prompt(self, messages: Messages) -> list[int]:
         """The tokens after which the model replies."""
 
+    def prefill(self, text: str) -> list[int]:
+        """The tokens that follow a prompt where its reply begins with `text`."""
+
     def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
         """The whole conversation's tokens, up to what closes `reply`, split where that begins.
 
@@ -59,6 +62,10 @@ class Transcript:
 
     def prompt(self, messages: Messages) -> list[int]:
         return self._tokenizer.encode(self._text(messages), as_document=True)
+
+    def prefill(self, text: str) -> list[int]:
+        line = "".join(f" {word}" for word in text.split())
+        return _following(self._tokenizer, self._text([]), line)
 
     def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
         line = "".join(f" {word}" for word in self._tokenizer.as_text(reply).split()) + "\n"
@@ -89,6 +96,14 @@ class ChatTemplate:
 
     def prompt(self, messages: Messages) -> list[int]:
         return self._tokenizer.encode(self._render(messages, for_reply=True))
+
+    def prefill(self, text: str) -> list[int]:
+        asked = [{"role": "user", "content": "Hi."}]
+        prompt = self._render(asked, for_reply=True)
+        # Llama 2's and Mistral's templates put a space between the prompt and the reply.
+        answered = self._render([*asked, {"role": "assistant", "content": _PROBE}])
+        spaced = answered.startswith(f"{prompt} {_PROBE}") and not text.startswith(" ")
+        return _following(self._tokenizer, prompt, f" {text}" if spaced else text)
 
     def pair(self, messages: Messages, reply: str, ends: Sequence[int]) -> Pair:
         parted = split_thoughts(reply)
@@ -192,6 +207,12 @@ def _closing_tag(prompt: str) -> str:
     """What closes the thoughts that the end of `prompt` opens."""
     opening = prompt[max(prompt.rfind("<"), prompt.rfind("[")) :].rstrip()
     return f"{opening[0]}/{opening[1:]}"
+
+
+def _following(tokenizer: TextTokenizer, prompt: str, text: str) -> list[int]:
+    """The tokens of `text` after those of `prompt`. Alone, it might get a space before it."""
+    before, whole = tokenizer.encode(prompt), tokenizer.encode(prompt + text)
+    return whole[len(before) :] if whole[: len(before)] == before else tokenizer.encode(text)
 
 
 def _split(prompt: list[int], whole: list[int]) -> Pair:
