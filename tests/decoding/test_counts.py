@@ -68,6 +68,15 @@ def test_agreement_is_with_every_sample(name):
     assert (chosen(1), chosen(2)) == ("red fox", "blue jay")
 
 
+def test_a_replies_file_keeps_the_count_of_an_only_candidate(tmp_path):
+    prompts, saved = tmp_path / "in.txt", tmp_path / "replies.csv"
+    prompts.write_text("hi")
+    sure = {"sure": lambda messages: Candidate("Yes.", -1, -1, False, count=16)}
+    jaxdial.compare(data=prompts, systems=sure, output=saved)
+    (reply,) = read_replies([saved]).replies["sure"].values()
+    assert [one["count"] for one in reply.candidates] == [16]
+
+
 def test_counts_are_printed_saved_and_read(bot, tmp_path):
     result = jaxdial.decode("a b", model=bot, strategy=SAMPLES)
     counts = [one.count for one in result.replies["sample"].candidates]

@@ -4,6 +4,7 @@ import pytest
 
 import jaxdial
 from jaxdial import Responder, Sample
+from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.decoding.decoder import Decoder
 from jaxdial.simulation import corpus
 from jaxdial.systems import model
@@ -62,6 +63,15 @@ def test_decode_draws_them_too_in_small_batches_and_across_a_resume(
     jaxdial.decode(**how, batch_size=1, resume=True)
     assert len(searched) == len(PROMPTS) + 1
     assert [counts(line["strategies"]["sample"]) for line in json_lines(how["output"])] == expected
+
+
+def test_self_chats_that_open_alike_differ_and_their_transcripts_count(bot, tmp_path):
+    personas = [Dialogue((line,), ("hi", "hello")) for line in "ab"]
+    how = {"data": personas, "conversations": 6, "exchanges": 1, "output": tmp_path / "chats.jsonl"}
+    jaxdial.decode(model=bot, strategy=SAMPLES, self_chat=True, **how)
+    openings = [counts(chat["turns"][0]) for chat in json_lines(how["output"])]
+    assert [openings.count(one) for one in openings] == [1] * 6
+    assert {sum(found.values()) for found in openings} == {16}
 
 
 def test_compare_draws_them_too_when_it_adds_to_a_file(bot, expected, data, tmp_path):
