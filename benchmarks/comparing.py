@@ -31,7 +31,7 @@ _WORDS = np.array([np.base_repr(n, 36).lower() for n in range(36**2, 36**2 + 30_
 _ZIPF = np.cumsum(1 / np.arange(2, len(_WORDS) + 2))
 _NO_INTERVAL = [np.nan, np.nan]
 # Systems, items and reports. Many systems make many pairs, which take long.
-EQUALS = [(2, 6, 400), (2, 10, 400), (2, 100, 200), (5, 10, 200), (20, 30, 40), (200, 30, 2)]
+EQUALS = [(2, 6, 400), (2, 10, 400), (2, 100, 200), (5, 10, 200), (20, 30, 40)]
 
 Texts = dict[str, list[str]]
 

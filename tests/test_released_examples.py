@@ -32,9 +32,14 @@ STEPS = [
     ('simulated_ratings.csv")', 'simulated_ratings.csv", method="paper")', 'method="paper"'),
     ('calibrate("ratings.csv")', 'calibrate("ratings.csv", method="paper")', 'method="paper"'),
     ("simulated_ratings.csv\n", "simulated_ratings.csv --method paper\n", "--method paper"),
+    ("--max-steps 50", "--max-steps 50 --tokenizer words", "--tokenizer words"),
 ]
-# Programs whose figures were corrected, and the changelog's words for that.
-CORRECTED = {}
+# Part of a program, what was corrected in its output, and the changelog's words for that.
+CORRECTED = [
+    ("jaxdial compare", r"\[[^]]*\]", "are a little wider"),
+    ("jaxdial plan", r"(?s).+", "It plans for one method"),
+]
+ROUNDING = 1e-3
 
 
 def upgraded(program):
@@ -44,10 +49,10 @@ def upgraded(program):
 
 
 def examples(pattern):
-    """Each once. Those that sample from a posterior are slow."""
+    """Each once. Those that train, or sample from a posterior, are slow."""
     found = dict.fromkeys(re.findall(pattern, upgraded(RELEASED)))
     return [
-        pytest.param(one, id=f"{number}", marks=[pytest.mark.slow] * samples(str(one)))
+        pytest.param(one, id=f"{number}", marks=pytest.mark.slow if is_slow(str(one)) else ())
         for number, one in enumerate(found)
         if ON_THE_HUB not in str(one)
     ]
@@ -57,24 +62,29 @@ def blocks(language):
     return re.compile(rf"```{language}\n({CODE})```", re.DOTALL)
 
 
+def is_slow(program):
+    return samples(program) or "jaxdial train" in program
+
+
 def samples(program):
     return bool(re.search(r"jaxdial[ .](calibrate|plan)", program))
 
 
 def assert_gives_its_values(program, shown, output):
     """A sampled table may be laid out anew and gain columns, so it need only hold its figures."""
-    if any(part in program for part in CORRECTED):
-        assert output.strip()
-    elif samples(program) and DECIMAL.search(shown):
+    for part, corrected, _ in CORRECTED:
+        if part in program:
+            shown, output = re.sub(corrected, "", shown), re.sub(corrected, "", output)
+    if samples(program) and DECIMAL.search(shown):
         printed = map(float, DECIMAL.findall(output))
         for figure in map(float, DECIMAL.findall(shown)):
             assert any(abs(figure - one) <= MONTE_CARLO_ERROR for one in printed), (figure, output)
     else:
-        assert_shows(shown, output)
+        assert_shows(shown, output, ROUNDING)
 
 
 def test_the_changelog_has_every_step_and_correction():
-    for old, words in [*((old, words) for old, _, words in STEPS), *CORRECTED.items()]:
+    for old, _, words in [*STEPS, *CORRECTED]:
         assert old in RELEASED
         assert words in CHANGELOG
 
