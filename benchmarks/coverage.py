@@ -31,7 +31,7 @@ LARGE = {
 TASTES = {
     "8 systems, 20 × 40, with tastes": (60, Study("", 8, 20, 40, taste=5)),
     "the same, unruly": (60, Study("", 8, 20, 40, taste=5, unruly=True)),
-    "4 systems, 30 × 4 chats of 10 turns": (80, Study("", 4, 30, 4, turns=10, chat=1.5 * LOGIT)),
+    "4 systems, 30 × 4 chats of 10 turns": (150, Study("", 4, 30, 4, turns=10, chat=1.5 * LOGIT)),
 }
 _ON_PROMPTS = Study("", 8, 30, 3, items=15, qualities=NEAR_THE_MIDDLE)
 ITEMS = {

@@ -19,6 +19,9 @@ from jaxdial.ratings import Ratings
 
 # With this many independent ratings, a system's residuals count half. Fewer say little of a shape.
 _HALF_TRUST = 10
+# So does a mean residual of this many standard errors. A smaller one would mostly add noise.
+_HALF_BELIEVED = 0.6
+_TINY = 1e-300
 
 
 def corrected(
@@ -44,10 +47,11 @@ def corrected(
         for one in (1, residuals, residuals**2, expected.variance)
     )
     trust = count / (count + _HALF_TRUST)
-    excess = np.maximum(squares / np.maximum(expected_squares, np.finfo(float).tiny) - 1, 0)
+    believed = total**2 / np.maximum(total**2 + _HALF_BELIEVED**2 * squares, _TINY)
+    excess = np.maximum(squares / np.maximum(expected_squares, _TINY) - 1, 0)
     deviations = scores - scores.mean(axis=0)
     own = deviations - deviations.mean(axis=1, keepdims=True)
-    moved = scores + trust * total / count + (np.sqrt(1 + trust * excess) - 1) * own
+    moved = scores + trust * believed * total / count + (np.sqrt(1 + trust * excess) - 1) * own
     return np.asarray(np.clip(moved, *ratings.scale))
 
 
