@@ -1,48 +1,32 @@
-"""Quality against diversity, for 15 long answers of a chat model to each prompt.
+"""The tables of docs/long-answers.md: 15 answers of a chat model to each question, in many ways.
 
-The prompts on odd lines (the first, the third, …) are for tuning, and the others for reporting.
-Each system's answers are kept in the output folder, so they can be read, and a run can go on.
+The questions on odd lines (the first, the third, …) are for tuning, and the others for reporting.
+All answers are kept in the output folder, so they can be read, and a run can go on.
 """
 
 import argparse
 import json
-from dataclasses import asdict
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import jaxdial
-from jaxdial import DiverseBeam, IterativeBeam, PhraseBeam, Sample
+from experiments.answer_lists import ListedQuestion, is_refusal, read_questions
+from experiments.answering import COUNT, LIST, METHODS, Answers, answers_of
 from jaxdial.metrics.jackknife import Scale, interval
 from jaxdial.metrics.paper import distinct_n
 from jaxdial.metrics.tally import Tally, Values
-from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, rendered
 from jaxdial.support.cache import keep_compiled_programs
-from jaxdial.support.files import make_folder, write_bytes
 
-MODEL, EMBEDDER = "HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"
-PLAIN = {"max_length": 128, "no_repeat_ngram_size": 0}
-SYSTEMS = {
-    "phrase-beam": PhraseBeam(**PLAIN),
-    "sampling at 0.7": Sample(temperature=0.7, top_p=0.9, **PLAIN),
-    "sampling at 1.0": Sample(top_p=0.9, **PLAIN),
-    "phrase-beam, penalty 0.5": PhraseBeam(phrase_penalty=0.5, **PLAIN),
-    "diverse-beam, width 1": DiverseBeam(beam_size=1, diversity_penalty=2, min_length=3, **PLAIN),
-    "iter-beam": IterativeBeam(min_length=3, **PLAIN),
-}
-QUALITY, DISTINCT = "log-prob per token", "distinct-2"
-BETWEEN, TO_PROMPT = "cosine between answers", "cosine to the prompt"
+MODEL, EMBEDDER = "HuggingFaceTB/SmolLM2-360M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"
+SHORT, LONG = 24, 128
+WITH_SAMPLING = ["idea-beam", "sampling at 0.7", "sampling at 1.0", "sampling at 1.5"]
+DIFFERENT = "different right answers"
 
-
-def answers_of(bot: jaxdial.Responder, prompts: list, name: str, folder: Path) -> list[list[dict]]:
-    """Each prompt's candidates, from the folder if this strategy's are there."""
-    path, strategy = folder / f"{name}.json", SYSTEMS[name]
-    asked = {"strategy": repr(strategy), "prompts": prompts}
-    if not path.exists() or json.loads(path.read_bytes())["asked"] != asked:
-        replies = bot.reply_batch(prompts, strategy=strategy, batch_size=5)
-        answers = [[*map(asdict, reply.candidates)] for reply in replies]
-        write_bytes(path, json.dumps({"asked": asked, "answers": answers}).encode())
-    return json.loads(path.read_bytes())["answers"]
+Figures = dict[str, float]
 
 
 class Embedder:
@@ -63,86 +47,120 @@ class Embedder:
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
-def figures_of(prompts: list, answers: list[list[dict]], embed: Embedder) -> Values:
-    """Each figure's mean over prompts, then the same without each of them."""
-    tally = Tally()
-    for messages, candidates in zip(prompts, answers, strict=True):
-        texts = [candidate["text"] for candidate in candidates]
-        prompt, *vectors = embed([messages[-1]["content"], *texts])
-        cosines = np.inner(vectors, vectors)[np.triu_indices(len(texts), 1)]
-        tokens = sum(len(candidate["tokens"]) + 1 for candidate in candidates)
-        found = {
-            QUALITY: sum(candidate["log_prob"] for candidate in candidates) / tokens,
-            DISTINCT: distinct_n(texts, [2])[0],
-            BETWEEN: cosines.mean() if len(cosines) else 1,
-            TO_PROMPT: np.inner(vectors, prompt).mean(),
-            "tokens": tokens / len(texts) - 1,
-        }
-        tally.add_parts({name: (value, 1) for name, value in found.items()})
-    return tally.resampled()
+def many_answers(question: ListedQuestion, answers: Answers, name: str) -> Figures:
+    """A reply counts for the first right answer that it names, and a list for its first 15."""
+    texts = [one["text"] for one in answers]
+    most = COUNT if name == LIST else 1
+    named = [answer for text in texts for answer in question.named(text)[:most]]
+    return {
+        DIFFERENT: len(set(named)),
+        "right": len(named) / COUNT if name == LIST else len(named) / len(texts),
+        "refusals": np.mean([*map(is_refusal, texts)]),
+    }
 
 
-def _interval(values: np.ndarray) -> np.ndarray:
-    return np.array(interval(values, Scale()) or [values[0]] * 2)
+def one_answer(question: ListedQuestion, answers: Answers, name: str) -> Figures:
+    right = [bool(question.named(one["text"])) for one in answers]
+    candidates = len({one["text"] for one in answers})
+    return {"right": np.mean(right), "best is right": right[0], "candidates": candidates}
+
+
+def any_answer(question: ListedQuestion, answers: Answers, name: str) -> Figures:
+    return {"one is right": any(question.named(one["text"]) for one in answers)}
+
+
+def open_ended(question: ListedQuestion, answers: Answers, name: str) -> Figures:
+    texts, tokens = [one["text"] for one in answers], [one["tokens"] for one in answers]
+    vectors = _embedder()(texts)
+    runs = [[tuple(one[n : n + 4]) for n in range(len(one) - 3)] for one in tokens]
+    length = sum(len(one) + 1 for one in tokens)
+    return {
+        "log-prob per token": sum(one["log_prob"] for one in answers) / length,
+        "cosine": np.inner(vectors, vectors)[np.triu_indices(len(texts), 1)].mean(),
+        "distinct-2": distinct_n(texts, [2])[0],
+        "repeated": np.mean([1 - len(set(one)) / len(one) if one else 0 for one in runs]),
+    }
+
+
+_embedder = cache(Embedder)
+
+
+class Comparison(NamedTuple):
+    figures: Callable[[ListedQuestion, Answers, str], Figures]
+    methods: list[str]
+    length: int = SHORT
+
+
+COMPARISONS = {
+    "many_answers": Comparison(many_answers, [name for name in METHODS if name != "greedy"]),
+    "one_answer": Comparison(one_answer, WITH_SAMPLING[:2]),
+    "sums_and_riddles": Comparison(any_answer, WITH_SAMPLING),
+    "open": Comparison(open_ended, [*WITH_SAMPLING[:3], "phrase-beam"], LONG),
+}
 
 
 def table(figures: dict[str, Values]) -> str:
-    """Every system, then the first one's paired differences from each kind of sampling."""
+    """Every method, then the first one's paired differences from each kind of sampling."""
     (first, ours), rows = next(iter(figures.items())), dict(figures)
     for name, theirs in figures.items():
-        if name.startswith("sampling"):
+        if name.startswith("sampling") and name != first:
             rows[f"{first} − {name}"] = {key: ours[key] - theirs[key] for key in ours}
 
-    def cell(key: str, values: np.ndarray) -> str:
-        if key == "tokens":
-            return f"{values[0]:.0f}".replace("-", "−")
-        return "{:.3f} [{:.3f}, {:.3f}]".format(values[0], *_interval(values)).replace("-", "−")
+    def cell(values: np.ndarray) -> str:
+        ends = interval(values, Scale())
+        text = f"{values[0]:.2f}" + (" [{:.2f}, {:.2f}]".format(*ends) if ends else "")
+        return text.replace("-", "−")
 
     lines = [["", *ours], ["---", *["--:"] * len(ours)]]
-    lines += [[name, *(cell(*item) for item in found.items())] for name, found in rows.items()]
+    lines += [[name, *map(cell, found.values())] for name, found in rows.items()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def plot(figures: dict[str, Values], path: Path) -> None:
-    colours = {PhraseBeam: ORANGE, Sample: BLUE}
-    with canvas(8.5, 3.8, columns=2) as (figure, panels):
-        for axes, across in zip(panels, (DISTINCT, BETWEEN), strict=True):
-            for (name, found), marker in zip(figures.items(), "osD^vP", strict=False):
-                x, y = found[across], found[QUALITY]
-                errors = [abs(_interval(values) - values[0])[:, None] for values in (y, x)]
-                colour = colours.get(type(SYSTEMS[name]), GREY)
-                axes.errorbar(x[0], y[0], *errors, fmt=marker, color=colour, label=name, lw=0.8)
-            axes.grid(True)
-        panels[0].set(xlabel=f"{DISTINCT} (more varied →)", ylabel=f"{QUALITY} (likelier ↑)")
-        panels[1].set_xlabel(f"{BETWEEN} (more varied →)")
-        panels[1].invert_xaxis()
-        handles = panels[0].get_legend_handles_labels()
-        figure.legend(*handles, loc="outside upper center", ncols=3)
-    write_bytes(path, rendered(figure, "png"))
+def compare(
+    title: str, questions: list[ListedQuestion], methods: list[str], ask: Callable[..., Any]
+) -> str:
+    comparison, prompts = COMPARISONS[title], [question.prompt for question in questions]
+    counted = [True] * len(questions)
+    if title == "sums_and_riddles":  # only those that greedy gets wrong
+        greedy = zip(questions, ask("greedy", prompts, SHORT), strict=True)
+        counted = [not question.named(answers[0]["text"]) for question, answers in greedy]
+    figures = {}
+    for name in methods or comparison.methods:
+        tally, answered = Tally(), ask(name, prompts, comparison.length)
+        for question, answers, counts in zip(questions, answered, counted, strict=True):
+            if counts:
+                found = comparison.figures(question, answers, name)
+                tally.add_parts({key: (float(value), 1) for key, value in found.items()})
+        figures[name] = tally.resampled()
+    return f"{title}, {sum(counted)} questions\n\n{table(figures) if any(counted) else ''}\n"
+
+
+def _open_prompts(path: Path) -> list[ListedQuestion]:
+    records = map(json.loads, path.expanduser().read_text("utf-8").splitlines())
+    return [ListedQuestion(record["messages"][-1]["content"], []) for record in records]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompts", type=Path, help='JSON Lines with "messages"')
+    parser.add_argument("prompts", type=Path, nargs="?", help='open ones, with "messages"')
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--precision", default="float32")
-    parser.add_argument("--tuning", action="store_true", help="use the prompts for tuning")
-    parser.add_argument("--only", choices=SYSTEMS, action="append")
+    parser.add_argument("--tuning", action="store_true", help="use the questions for tuning")
+    parser.add_argument("--table", choices=COMPARISONS, action="append")
+    parser.add_argument("--only", choices=METHODS, action="append")
+    parser.add_argument("--limit", type=int, help="only the first so many questions of each table")
     parser.add_argument("--out", type=Path, default=Path("runs/long-answers"))
     arguments = parser.parse_args()
-    lines = arguments.prompts.read_text("utf-8").splitlines()
-    prompts = [json.loads(line)["messages"] for line in lines[0 if arguments.tuning else 1 :: 2]]
-    half = "tuning" if arguments.tuning else "reporting"
-    folder = arguments.out / f"{Path(arguments.model).name}-{arguments.precision}-{half}"
-    make_folder(folder)
+    titles = arguments.table or [x for x in COMPARISONS if x != "open" or arguments.prompts]
+    if "open" in titles and not arguments.prompts:
+        parser.error("the table of open prompts needs a file of them")
     keep_compiled_programs()
-    bot, embed = jaxdial.load(arguments.model, precision=arguments.precision), Embedder()
-    figures = {
-        name: figures_of(prompts, answers_of(bot, prompts, name, folder), embed)
-        for name in arguments.only or SYSTEMS
-    }
-    print(table(figures))
-    plot(figures, folder / "quality-diversity.png")
+    load = cache(partial(jaxdial.load, arguments.model, precision=arguments.precision))
+    folder = arguments.out / f"{Path(arguments.model).name}-{arguments.precision}"
+    for title in titles:
+        questions = _open_prompts(arguments.prompts) if title == "open" else read_questions(title)
+        half = questions[0 if arguments.tuning else 1 :: 2][: arguments.limit]
+        print(compare(title, half, arguments.only, partial(answers_of, load, folder=folder)))
 
 
 if __name__ == "__main__":

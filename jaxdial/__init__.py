@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jaxdial.conversation.replies import Candidate, Reply
-from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam, Sample
+from jaxdial.search import Beam, DiverseBeam, Greedy, IdeaBeam, IterativeBeam, PhraseBeam, Sample
 from jaxdial.support.errors import JaxdialError
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ __all__ = [
     "Decoding",
     "DiverseBeam",
     "Greedy",
+    "IdeaBeam",
     "IterativeBeam",
     "JaxdialError",
     "PhraseBeam",

@@ -8,8 +8,14 @@ from typer import Argument, Option
 from jaxdial.api import decoding
 from jaxdial.cli import dialogue_flags, hosts
 from jaxdial.cli.chat import chat_in_terminal
-from jaxdial.cli.options import OUTPUT, AsJson, CutMessages, PrintFormat, flag, given, with_settings
-from jaxdial.cli.search_flags import SEARCH_SETTINGS, SELECT_HELP, STRATEGY_DEFAULT, STRATEGY_HELP
+from jaxdial.cli.options import OUTPUT, AsJson, CutMessages, PrintFormat, flag, with_settings
+from jaxdial.cli.search_flags import (
+    SEARCH_SETTINGS,
+    SELECT_HELP,
+    STRATEGY_DEFAULT,
+    STRATEGY_HELP,
+    search_settings,
+)
 from jaxdial.cli.terminal import output_to_stderr, print_result
 from jaxdial.models.settings import Precision
 from jaxdial.support.errors import JaxdialError
@@ -107,7 +113,7 @@ def decode(
 ) -> None:
     """Search for replies: to a MESSAGE, in a --chat, to every turn of --data, or in --self-chat."""
     flags = dict(locals())
-    flags["message"], settings = message or None, given(flags.pop("settings"))
+    flags["message"], settings = message or None, search_settings(flags.pop("settings"))
     if sum(map(bool, (message, data or dataset or self_chat, flags.pop("chat")))) != 1:
         raise JaxdialError(
             'Pass one of: a message (as in "hi!"), --data FILE, --chat or --self-chat.'

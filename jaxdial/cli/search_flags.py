@@ -1,8 +1,10 @@
 """The search settings as flags."""
 
 from dataclasses import fields
+from pathlib import Path
+from typing import Any
 
-from jaxdial.cli.options import Setting
+from jaxdial.cli.options import Setting, given
 from jaxdial.decoding.strategies import SETTING_NAMES
 from jaxdial.models.settings import CHAT_DEFAULTS
 from jaxdial.search.strategies import STRATEGIES, setting_descriptions
@@ -28,6 +30,9 @@ def _setting(name: str) -> Setting:
         if field.default != usual.default
     ]
     description = setting_descriptions(first_kind).get(name, "")
+    if name == "avoid":
+        files = "One on each line, a replies file, or what decode wrote. Repeat it for more."
+        return Setting(name, list[Path], f"{description} {files}", None, "Search", "FILE")
     if usual.default == ():
         return Setting(name, list[str], f"{description} Repeat it for more.", "none", "Search")
     if name in CHAT_DEFAULTS:
@@ -36,3 +41,13 @@ def _setting(name: str) -> Setting:
 
 
 SEARCH_SETTINGS = [_setting(name) for name in SETTING_NAMES]
+
+
+def search_settings(flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings whose flags were given, with the answers in place of the files of `--avoid`."""
+    settings = given(flags)
+    if "avoid" in settings:
+        from jaxdial.replies.earlier_answers import read_earlier_answers
+
+        settings["avoid"] = [x for path in settings["avoid"] for x in read_earlier_answers(path)]
+    return settings

@@ -4,7 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,6 +63,7 @@ class Programs:
 
     def __init__(self, model: DialogueModel, stepper: Any, mesh: Mesh) -> None:
         self._model, self._stepper, self._mesh = model, stepper, mesh
+        self._spellings = cache(model.spellings)
         self._request = lru_cache(_KEPT_STRATEGIES)(self._new_request)
         self._compiled: dict[Hashable, _Program] = {}  # the one used last comes last
         self._compiling = threading.Lock()
@@ -103,15 +104,16 @@ class Programs:
 
     def _new_request(self, strategy: Strategy) -> SearchRequest:
         model = self._model
-        spellings = model.spellings() if strategy.stop or strategy.banned_words else []
+        spellings = self._spellings() if strategy.stop or strategy.banned_words else []
         # A model that writes whole words must not find a stop string inside one.
         find_stops = word_patterns if model.lower_cases else stop_patterns
         stop = find_stops([*map(model.as_written, strategy.stop)], spellings)
         banned_words = word_patterns([*map(model.as_written, strategy.banned_words)], spellings)
         with _naming_the_file(strategy):
-            return replicate(
-                SearchRequest.of(strategy, model.special, stop, banned_words), self._mesh
+            request = SearchRequest.of(
+                strategy, model.special, stop, banned_words, spellings=self._spellings
             )
+            return replicate(request, self._mesh)
 
     def _program(self, strategy: Strategy, shape: tuple[int, ...]) -> _Program:
         with self._compiling:

@@ -3,6 +3,7 @@
 Shapes: I iterations of K hypotheses, V tokens in the vocabulary, S tokens in a prompt.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
@@ -36,6 +37,14 @@ class Rule:
 
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_pytree_node(cls, _flatten, cls._unflatten)
+
+    def reading(self, spellings: Callable[[], Sequence[bytes]]) -> Self:
+        """The rule for a model that has a tokenizer. By default, it stays as it is.
+
+        Args:
+            spellings: Returns the bytes that each token adds to a reply.
+        """
+        return self
 
     def init(self, opening: Opening) -> Any:
         """The state before the first step: any pytree of arrays, which keep their shapes.

@@ -283,6 +283,8 @@ def _request(
     strategy: Strategy, special: SpecialTokens, more: Iterable[Processor], room: int | None = None
 ) -> SearchRequest:
     require_strategy(strategy)
+    if strategy.settings.get("avoid"):
+        raise ValueError("avoid needs a tokenizer: use it with jaxdial.load")
     if strategy.stop or strategy.banned_words:
         raise ValueError("stop and banned_words need a tokenizer: use them with jaxdial.load")
     if strategy.prefill:

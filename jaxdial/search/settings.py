@@ -34,10 +34,13 @@ _REAL_RANGES = {
     "temperature": (0.001, 1000),
     "top_p": (0.001, 1),
     "min_p": (0, 1),
+    "idea_penalty": (0, 10_000),
+    "idea_min_p": (0, 1),
+    "certainty": (0, 1),
     "phrase_penalty": (0, 10_000),
     "repetition_penalty": (0.01, 100),
 }
-STRING_SETTINGS = ("stop", "banned_words")
+STRING_SETTINGS = ("stop", "banned_words", "avoid")
 
 Value = TypeVar("Value")
 
@@ -97,11 +100,12 @@ def checked(name: str, value: Any) -> Any:
 def _strings(name: str, given: Any) -> tuple[str, ...]:
     is_list = isinstance(given, Iterable) and not isinstance(given, str)
     strings = tuple(given) if is_list else (given,)
+    # Earlier answers may be of any length and number, since only their different words count.
+    are_answers = name == "avoid"
     for string in strings:
-        if not isinstance(string, str) or not 0 < len(string) <= MAX_STRING_LENGTH:
-            raise ValueError(
-                f"{name} takes strings of 1 to {MAX_STRING_LENGTH} characters: {string!r:.80}"
-            )
-    if len(strings) > MAX_STRINGS:
+        if not isinstance(string, str) or not (are_answers or 0 < len(string) <= MAX_STRING_LENGTH):
+            size = "" if are_answers else f" of 1 to {MAX_STRING_LENGTH} characters"
+            raise ValueError(f"{name} takes strings{size}: {string!r:.80}")
+    if len(strings) > MAX_STRINGS and not are_answers:
         raise ValueError(f"{name} takes at most {MAX_STRINGS:,} strings")
     return default(strings) if is_default(given) else strings

@@ -3,6 +3,7 @@
 Shapes, for one context: I iterations of K hypotheses, L tokens at most in each, S in a prompt.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -50,6 +51,7 @@ class SearchRequest:
         stop: Patterns | None = None,
         banned_words: Patterns | None = None,
         room: int | None = None,
+        spellings: Callable[[], Sequence[bytes]] | None = None,
     ) -> "SearchRequest":
         """The strategy's strings come as patterns, since those need a tokenizer.
 
@@ -59,6 +61,7 @@ class SearchRequest:
         rules.check_lengths()
         if not isinstance(rule, Rule):
             raise ValueError(f"{strategy.name}: its rule must be a jaxdial.search.Rule: {rule!r}")
+        rule = rule.reading(spellings) if spellings else rule
         shape = Shape(*(int(getattr(rules, name)) for name in Shape._fields))
         if room is not None:
             if checked("max_length", room) < rules.max_length:

@@ -5,6 +5,7 @@ keys in `study.toml` and its part of a signature all follow from the class and i
 rules need JAX, and so are imported only when a search is about to run.
 """
 
+import hashlib
 import inspect
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from jaxdial.search.rules import Rules
-from jaxdial.search.settings import checked, default, is_default
+from jaxdial.search.settings import STRING_SETTINGS, checked, default, is_default
 
 if TYPE_CHECKING:
     from jaxdial.search.choice import Rule
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Processor = Callable[[Any, Any, Any], Any]
 
 # Settings that most searches leave off, with the value that does so.
-_OFF = {"repetition_penalty": 1, "stop": (), "banned_words": (), "prefill": "", "min_p": 0}
+_OFF = {"repetition_penalty": 1, "prefill": "", "min_p": 0, **dict.fromkeys(STRING_SETTINGS, ())}
 _CODE = ("processors", "source")
 
 
@@ -310,8 +311,57 @@ class PhraseBeam(Strategy):
         return NewPhrases(float(self.phrase_penalty), float(self.min_p))
 
 
+@dataclass(frozen=True)
+class IdeaBeam(Strategy):
+    """Write `iterations` replies together, each pushed away from the words that the others hold.
+
+    This is the search for different answers. At each step the replies take turns. A content word
+    costs `idea_penalty` × log(1 + n), where n other replies hold it, in any case or number. So
+    replies share a sentence, and part where the answer comes. Nothing is random, and duplicates
+    are dropped: a question with one answer gets few candidates.
+
+    It also takes the keywords of `Strategy`.
+
+    Args:
+        iterations: How many replies there are.
+        idea_penalty: How hard idea-beam pushes a reply away from words that are taken.
+        min_p: Leave out tokens that have less than this share of the likeliest one's probability.
+        idea_min_p: The lower share that idea-beam allows for one content word in another's place.
+        certainty: Idea-beam keeps a content word that has more than this share of the probability
+            of all content words, even if it is taken.
+        avoid: Earlier answers, whose words idea-beam counts as taken.
+        length_penalty: α in `score = log_prob / ((5 + n) / 6) ** α`, for n tokens with the end
+            token. It only ranks the replies.
+        no_repeat_ngram_size: No n-gram of this size appears twice in a reply; 0 is off.
+        min_length: Fewest tokens in a reply.
+        max_length: Most tokens in a reply, without the end token.
+    """
+
+    name: ClassVar[str] = "idea-beam"
+
+    iterations: int = default(15)
+    idea_penalty: float = default(10.0)
+    min_p: float = default(0.1)
+    idea_min_p: float = default(0.002)
+    certainty: float = default(0.8)
+    avoid: Sequence[str] = default(())
+    length_penalty: float = default(0.65)
+    no_repeat_ngram_size: int = default(0)
+    min_length: int = default(1)
+    max_length: int = default(256)
+
+    def rule(self) -> "Rule":
+        from jaxdial.search.ideas import NewIdeas
+        from jaxdial.search.words import Avoided
+
+        numbers = self.idea_penalty, self.min_p, self.idea_min_p, self.certainty
+        penalty, min_p, idea_min_p, certainty = map(float, numbers)
+        return NewIdeas(penalty, min_p, idea_min_p, certainty, Avoided.of(self.avoid))
+
+
 STRATEGIES: dict[str, type[Strategy]] = {
-    kind.name: kind for kind in (Greedy, Beam, IterativeBeam, DiverseBeam, Sample, PhraseBeam)
+    kind.name: kind
+    for kind in (Greedy, Beam, IterativeBeam, DiverseBeam, Sample, PhraseBeam, IdeaBeam)
 }
 
 
@@ -333,6 +383,9 @@ def signature_part(strategy: Strategy) -> dict[str, dict[str, Any]]:
     stated = {name: x for name, x in settings if name not in _OFF or x != _OFF[name]}
     if strategy.prefill:
         stated["prefill"] = repr(strategy.prefill)  # which keeps a signature on one line
+    if avoided := stated.get("avoid"):
+        digest = hashlib.sha256(ascii(sorted(avoided)).encode()).hexdigest()[:12]
+        stated["avoid"] = f"{len(avoided)}@{digest}"
     if strategy.processors:
         names = (getattr(one, "__name__", type(one).__name__) for one in strategy.processors)
         stated["processors"] = "+".join(names)

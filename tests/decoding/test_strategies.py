@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from jaxdial import Beam, Greedy, IterativeBeam, JaxdialError, PhraseBeam, Sample
+from jaxdial import Beam, Greedy, IdeaBeam, IterativeBeam, JaxdialError, PhraseBeam, Sample
 from jaxdial.conversation.dialogues import Context
 from jaxdial.decoding.decoder import load_decoder
 from jaxdial.decoding.strategies import (
@@ -86,7 +86,9 @@ def test_the_papers_models_keep_their_settings():
         ({"min_new_tokens": 9}, {}, Beam(1, **CHAT | {"min_length": 9})),
         ({}, {"temperature": 0.7}, Sample(1, 0.7, **CHAT)),
         ({}, {"beam_size": 3}, Beam(3, **CHAT)),
-        ({}, {"iterations": 3}, IterativeBeam(iterations=3, **CHAT)),
+        ({}, {"iterations": 3}, IdeaBeam(3, **CHAT)),
+        (SAMPLED, {"avoid": ["Kenya"]}, IdeaBeam(avoid=["Kenya"], **CHAT)),
+        ({}, {"iterations": 3, "beam_size": 2}, IterativeBeam(2, iterations=3, **CHAT)),
     ],
 )
 def test_with_no_strategy_a_chat_model_follows_its_config(tmp_path, stated, flags, expected):

@@ -4,7 +4,8 @@ import math
 from collections import Counter, defaultdict
 from itertools import accumulate
 
-from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam
+from jaxdial.search import Beam, DiverseBeam, Greedy, IdeaBeam, IterativeBeam, PhraseBeam
+from tests.search.sequential_words import IdeaChoice, NumberedWords
 
 
 def sequential_search(next_log_probs, strategy, eos, banned):
@@ -13,6 +14,8 @@ def sequential_search(next_log_probs, strategy, eos, banned):
         strategy = Beam(1, 1, 0, 0, 0, strategy.max_length)
     if isinstance(strategy, PhraseBeam):
         return _phrases(next_log_probs, strategy, eos, banned)
+    if isinstance(strategy, IdeaBeam):
+        return sequential_ideas(next_log_probs, strategy, eos, banned, NumberedWords())
     if isinstance(strategy, DiverseBeam):
         return _diverse(next_log_probs, strategy, eos, banned)
     if not isinstance(strategy, IterativeBeam):
@@ -76,6 +79,27 @@ def _phrases(next_log_probs, strategy, eos, banned):
             else:
                 live[reply] = (*tokens, token), total
                 uses.update(phrases((*tokens, token)))
+    return _ranked(winners)
+
+
+def sequential_ideas(next_log_probs, strategy, eos, banned, words, prompt=()):
+    """Idea-beam, where `words` says what tokens spell. A `prompt` ends between words."""
+    rule, winners = IdeaChoice(strategy, eos, words, prompt), []
+    live = dict.fromkeys(range(strategy.iterations), ((), 0.0))
+    while live:
+        for reply, (tokens, total) in list(live.items()):
+            del live[reply]
+            allowed = _allowed(next_log_probs(tokens), tokens, strategy, eos, banned)
+            if not allowed:
+                rule.said[reply].clear()
+                continue
+            token, log_prob = rule.choose(reply, tokens, allowed)
+            total += log_prob
+            if token in eos:
+                score = total / (1 + len(tokens) / 6) ** strategy.length_penalty
+                winners.append((tokens, total, score))
+            else:
+                live[reply] = (*tokens, token), total
     return _ranked(winners)
 
 

@@ -7,7 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam, Sample, search
+from jaxdial.search import (
+    Beam,
+    DiverseBeam,
+    Greedy,
+    IdeaBeam,
+    IterativeBeam,
+    PhraseBeam,
+    Sample,
+    search,
+)
 from tests.search.sequential import sequential_search
 from tests.search.table_model import TableModel, assert_candidates
 
@@ -182,6 +191,7 @@ def test_one_program_in_which_the_memory_is_not_copied_per_hypothesis():
     ("strategy", "sweep"),
     [
         (Sample(2), {"seed": 7, "temperature": 2, "top_k": 3, "top_p": 0.5, "min_p": 0.2}),
+        (IdeaBeam(2), {"idea_penalty": 0, "min_p": 0, "idea_min_p": 1, "certainty": 1}),
         (PhraseBeam(2), {"phrase_penalty": 0, "min_p": 0}),
         (DiverseBeam(1, groups=2), {"diversity_penalty": 9, "n_best": 2}),
         (IterativeBeam(1, iterations=2), {"min_distance": 3, "shared_prefix": 0, "n_best": 1}),

@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam, Sample, search
+from jaxdial.search import (
+    Beam,
+    DiverseBeam,
+    Greedy,
+    IdeaBeam,
+    IterativeBeam,
+    PhraseBeam,
+    Sample,
+    search,
+)
 from tests.search.sequential import sequential_search
 from tests.search.table_model import TableModel, assert_candidates
 from tests.search.test_engine import BOS, EOS, random_table
@@ -39,6 +48,7 @@ def found_by(strategy, *processors):
         IterativeBeam(2, 3, max_length=6, iterations=3),
         DiverseBeam(2, 3, max_length=6, groups=3),
         PhraseBeam(4, max_length=6),
+        IdeaBeam(4, max_length=6),
     ],
     ids=lambda strategy: strategy.name,
 )

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jaxdial.search import Beam, DiverseBeam, Greedy, IterativeBeam, PhraseBeam, Sample, Strategy
+from jaxdial.search import (
+    Beam,
+    DiverseBeam,
+    Greedy,
+    IdeaBeam,
+    IterativeBeam,
+    PhraseBeam,
+    Sample,
+    Strategy,
+)
 from jaxdial.search.settings import MAX_LENGTH, checked
 from jaxdial.support.errors import JaxdialError
 
@@ -36,7 +45,7 @@ class GenerationConfig:
         own: Strategy = beam if needs_beam else Greedy()
         if self.stated.get("do_sample") and self.stated.get("temperature") != 0:
             own = sample
-        return [own, beam, sample, IterativeBeam(), DiverseBeam(), PhraseBeam()]
+        return [own, beam, sample, IdeaBeam(), IterativeBeam(), DiverseBeam(), PhraseBeam()]
 
     def settings_for(self, strategy: Strategy) -> dict[str, Any]:
         """The settings that the file states, under our names."""
