@@ -15,6 +15,7 @@ DECIMAL = re.compile(r"(?<![<>] )(?<![\d.])-?\d+\.\d+")
 # These commands' figures come from Markov chains, which take other paths on other processors.
 SAMPLING_COMMANDS = ("calibrate", "plan")
 MONTE_CARLO_ERROR = 0.025
+RANKS = re.compile(r"(?<= to )(-?[\d.]+) +\d+(?:–\d+)?(?= +[\d.<>])")  # their ends are draws too
 ON_THE_HUB = "HuggingFaceTB/"
 CODE = r"(?:(?!```).)*"
 PYTHON_EXAMPLE = re.compile(rf"```python\n({CODE})```(?:\s*```text\n({CODE})```)?", re.DOTALL)
@@ -42,6 +43,8 @@ def _in_a_scratch_clone(tmp_path, monkeypatch):
 
 def agrees(shown, printed, error=0):
     """The words are the same, and each figure is within `error` or rounds the other way."""
+    if error:
+        shown, printed = RANKS.sub(r"\1", shown), RANKS.sub(r"\1", printed)
     if DECIMAL.sub("#", shown).split() != DECIMAL.sub("#", printed).split():
         return False
     for expected, found in zip(DECIMAL.findall(shown), DECIMAL.findall(printed), strict=True):

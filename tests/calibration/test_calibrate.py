@@ -56,6 +56,7 @@ def test_it_agrees_with_the_exact_posteriors(reference_data, name, scale, score)
     assert result.diagnostics["divergences"] == 0
 
 
+@pytest.mark.slow
 def test_the_binary_model_agrees_with_the_reference(reference_data):
     result = jaxdial.calibrate(
         reference_data / "ratings/convai2_wild_turns.csv", score="good", method="paper"

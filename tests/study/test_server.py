@@ -159,6 +159,7 @@ def test_a_models_concurrent_replies_are_stored_with_their_own_candidates(
         *history, reply = transcript["turns"]
         persona = [f"--persona={line}" for line in transcript["system_persona"]]
         flags = ["--model", tiny_model, "--strategy", "beam", "--beam-size", 3, "--json", *persona]
+        flags.append("--cut-messages")  # as a live chat does, for personas past the tiny window
         alone = json.loads(cli("decode", *flags, *(turn["text"] for turn in history)).out)
         assert reply["signature"] == alone["signature"]
         expected = alone["strategies"]["beam"]["candidates"]

@@ -27,7 +27,8 @@ def by_length(trial):
 
 def test_the_guides_three_commands_give_a_ranking(cli, serve, tmp_path, monkeypatch):
     lines = (ROOT / "docs/guide.md").read_text("utf-8").replace("$ ", "").splitlines()
-    init, serving, calibrate = (shlex.split(one)[1:] for one in lines if one.startswith("jaxdial "))
+    commands = [shlex.split(one)[1:] for one in lines if one.startswith("jaxdial ")]
+    init, serving, calibrate = commands[:3]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     assert cli(*init).code == 0
