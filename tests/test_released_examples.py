@@ -49,10 +49,10 @@ def upgraded(program):
 
 
 def examples(pattern):
-    """Each once. Those that train, or sample from a posterior, are slow."""
+    """Each once. Those that sample from a posterior are slow."""
     found = dict.fromkeys(re.findall(pattern, upgraded(RELEASED)))
     return [
-        pytest.param(one, id=f"{number}", marks=pytest.mark.slow if is_slow(str(one)) else ())
+        pytest.param(one, id=f"{number}", marks=pytest.mark.slow if samples(str(one)) else ())
         for number, one in enumerate(found)
         if ON_THE_HUB not in str(one)
     ]
@@ -60,10 +60,6 @@ def examples(pattern):
 
 def blocks(language):
     return re.compile(rf"```{language}\n({CODE})```", re.DOTALL)
-
-
-def is_slow(program):
-    return samples(program) or "jaxdial train" in program
 
 
 def samples(program):
@@ -97,6 +93,7 @@ def test_python_examples(example, capsys):
     assert_gives_its_values(code, shown, capsys.readouterr().out)
 
 
+@pytest.mark.slow  # today's manual shows nearly the same commands, which every run has
 @pytest.mark.parametrize("block", examples(blocks("console")))
 def test_commands(block, cli):
     for command in re.split(r"^\$ (?=jaxdial )", block, flags=re.MULTILINE)[1:]:
