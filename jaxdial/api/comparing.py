@@ -1,10 +1,11 @@
 """`jaxdial.compare`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxdial.conversation.dialogues import Dialogue
 from jaxdial.decoding.loading import Model
 from jaxdial.metrics.measuring import Measurements
 from jaxdial.metrics.names import TOKENIZERS
@@ -26,7 +27,7 @@ MOST_SYSTEMS_WITHOUT_BASELINE = 200
 
 def compare(
     *replies: GivenReplies,
-    data: PathLike | None = None,
+    data: PathLike | Iterable[Dialogue] | None = None,
     systems: PathLike | Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
     strategy: str | Sequence[str] = (),
     model: Model = None,
@@ -50,8 +51,8 @@ def compare(
 
     Args:
         *replies: Replies files, or their rows as a list of dicts or a DataFrame.
-        data: A file of prompts or dialogues, with any references. By default the items are those
-            of `replies`.
+        data: Prompts or dialogues, with any references: a file, or those of `read_dialogues`. By
+            default the items are those of `replies`.
         systems: The systems that are to answer: a TOML file of `[[systems]]` tables, a list of
             such tables as dicts, or a mapping from names to systems. There a system is a table,
             a strategy, a `Responder`, or a function from messages to a reply or to candidates.
@@ -91,7 +92,7 @@ def compare(
     if tables and cut_messages:
         cutting = {"cut_messages": True}
         tables = [one.model_copy(update=cutting) if one.kind == "model" else one for one in tables]
-    sources = read_sources(replies, user_path(data), tables, listing, limit, encoding)
+    sources = read_sources(replies, data, tables, listing, limit, encoding)
     _check_baseline(baseline, sources.names)
     if report:
         sources.require_free(report, "--report", overwrite)

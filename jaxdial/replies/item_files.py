@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from jaxdial.conversation.dialogues import Context
+from jaxdial.conversation.dialogues import Context, Dialogue
 from jaxdial.dialogues import records as dialogue_records
 from jaxdial.dialogues.dialogue_files import dialogues_in, evaluation_name
 from jaxdial.dialogues.messages import is_from_assistant
@@ -88,10 +88,14 @@ def _is_reply(value: Any) -> bool:
 
 
 def _turns(content: Content, path: PathLike, limit: int | None) -> list[Item]:
+    return items_in(dialogues_in(content, path, Reading(prompts="auto")), limit)
+
+
+def items_in(dialogues: Iterable[Dialogue], limit: int | None = None) -> list[Item]:
     """An item for each different context of a reply, up to `limit`."""
     found: dict[str, Item] = {}
     lengths: set[int] = set()
-    for episode, dialogue in enumerate(dialogues_in(content, path, Reading(prompts="auto"))):
+    for episode, dialogue in enumerate(dialogues):
         turns = plain_turns(dialogue.turns)
         for turn in dialogue.reply_turns:
             # Past the limit, a turn matters only if it may add a reference to an earlier item.

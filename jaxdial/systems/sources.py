@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jaxdial.replies.item_files import read_items
+from jaxdial.conversation.dialogues import Dialogue
+from jaxdial.dialogues.source import DialogueSource
+from jaxdial.replies.item_files import items_in, read_items
 from jaxdial.replies.reply_files import rows_in, rows_of
 from jaxdial.replies.reply_sets import Item, ReplyRow, ReplySet, joined
 from jaxdial.replies.writing import require_writable_name, write_replies
@@ -74,7 +76,7 @@ class ComparisonSources:
 
 def read_sources(
     replies: Sequence[GivenReplies],
-    data: Path | None,
+    data: PathLike | Iterable[Dialogue] | None,
     tables: list[Replying] | None,
     listing: Path | None,
     limit: int | None,
@@ -82,7 +84,7 @@ def read_sources(
 ) -> ComparisonSources:
     """Read what `compare` was given. `tables` are the systems to ask, from any file `listing`."""
     files, rows = _files_and_rows(replies)
-    if not (files or rows or (data and tables is not None)):
+    if not (files or rows or (data is not None and tables is not None)):
         raise JaxdialError(
             "Pass one or more replies files, or --data FILE with --systems FILE.toml or --strategy."
         )
@@ -97,12 +99,17 @@ def read_sources(
     if not (stored.systems or tables):
         raise JaxdialError("--systems lists nothing that can reply. Add a model, endpoint or file.")
     items = list(stored.items.values())
-    if data:
-        files.append(data)
-        items = read_items(data, encoding, limit)
+    if data is not None:
+        source = DialogueSource(data, encoding, None, None, None)
+        if source.file:
+            files.append(source.file)
+            items = read_items(source.file, encoding, limit)
+        else:
+            items = items_in(source.dialogues(), limit)
         others = len(stored.items) - len(stored.matching(items))
         if others and len(items) != limit:
-            log.warning("Items of the replies files that %s lacks are left out: %d.", data, others)
+            name = source.file or "data"
+            log.warning("Items of the replies files that %s lacks are left out: %d.", name, others)
     files += [system.file(folder) for system in tables if system.kind == "file"]
     files += [listing] if listing else []
     return ComparisonSources(stored, items[:limit], tables, folder, files, encoding)

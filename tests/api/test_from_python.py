@@ -142,3 +142,13 @@ def test_many_systems_need_a_baseline(cli, tmp_path, monkeypatch):
 def test_mistakes_in_a_call_are_explained(flags, message):
     with pytest.raises(jaxdial.JaxdialError, match=message):
         jaxdial.decode(**flags)
+
+
+def test_compare_takes_dialogues_that_were_read(dialogues_file):
+    def answered(data):
+        systems = {"echo": lambda messages: messages[-1]["content"]}
+        return jaxdial.compare(data=data, systems=systems, limit=3).replies
+
+    assert answered(read_dialogues(dialogues_file)).equals(answered(dialogues_file))
+    with pytest.raises(jaxdial.JaxdialError, match="data must be a file"):
+        answered(["hi"])
