@@ -1,12 +1,14 @@
 """The file of `decode --output`: a line for each turn, with each strategy's candidates."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from jaxdial.conversation.dialogues import Example, chat_messages, instructions_in
-from jaxdial.conversation.replies import Reply, reply_record
+from jaxdial.conversation.replies import Reply, reply_record, without_thoughts
+from jaxdial.conversation.thoughts import split_thoughts
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import parse_json, read_lines
 from jaxdial.support.formats import Record, RecordFormat
@@ -52,10 +54,23 @@ class SavedTurn(BaseModel):
     search: SavedSearch
     signature: str
 
+    @field_validator("strategies")
+    @classmethod
+    def _answers_alone(cls, replies: dict[str, Reply]) -> dict[str, Reply]:
+        """Version 1 kept thoughts in the texts, and a user's own lines may."""
+        return {name: _without_thoughts(reply) for name, reply in replies.items()}
+
     def record(self, replies: Mapping[str, Reply], signature: str) -> Record:
         """The line with other choices. Any fields that the user has added stay."""
         chosen = {name: reply_record(reply) for name, reply in replies.items()}
         return self.model_dump() | {"strategies": chosen, "signature": signature}
+
+
+def _without_thoughts(reply: Reply) -> Reply:
+    if all(split_thoughts(one.text).answer == one.text for one in reply.candidates):
+        return reply
+    candidates = without_thoughts(reply.candidates, opened=False)
+    return replace(reply, text=split_thoughts(reply.text).answer, candidates=candidates)
 
 
 def candidate_record(

@@ -152,3 +152,18 @@ def test_compare_takes_dialogues_that_were_read(dialogues_file):
     assert answered(read_dialogues(dialogues_file)).equals(answered(dialogues_file))
     with pytest.raises(jaxdial.JaxdialError, match="data must be a file"):
         answered(["hi"])
+
+
+def test_select_leaves_the_thoughts_in_a_released_file_out(tmp_path):
+    texts = ["<think>\nso it is\n</think>\n\nyes", "<think>\nhm\n</think>\n\nyes", "no"]
+    found = [{"text": one, "log_prob": -1, "score": -1, "truncated": False} for one in texts]
+    turn = {"format_version": 1, "episode": 0, "turn": 0, "persona": [], "history": ["ok?"]}
+    turn |= {"reference": "yes", "signature": "jaxdial:0.1.0|thinking:on"}
+    turn["strategies"] = {"beam": {"text": texts[0], "candidates": found}}
+    write_json_lines(tmp_path / "old.jsonl", [turn])
+    result = jaxdial.select(tmp_path / "old.jsonl", output=tmp_path / "new.jsonl")
+    assert result["strategies"]["beam"]["f1"] == 1
+    (saved,) = json_lines(tmp_path / "new.jsonl")
+    first, second = saved["strategies"]["beam"]["candidates"]
+    assert (first["text"], first["reasoning"], first["count"]) == ("yes", "so it is", 2)
+    assert second["text"] == "no"
