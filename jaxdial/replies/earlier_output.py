@@ -13,6 +13,7 @@ from jaxdial.replies.reply_files import rows_in
 from jaxdial.replies.reply_sets import ReplyRow, ReplySet, joined
 from jaxdial.replies.writing import COLUMNS, AddedCells
 from jaxdial.support.errors import JaxdialError
+from jaxdial.support.files import NAME_THE_ENCODING
 from jaxdial.support.formats import VERSION_KEY, Record
 from jaxdial.tables.columns import folded
 from jaxdial.tables.files import open_records
@@ -62,8 +63,10 @@ def read_earlier_output(path: Path, may_drop: bool) -> EarlierOutput:
         rows = rows_in([path], cut_off=cuts.append)
         replies = joined(rows)
     except JaxdialError as error:
+        # --encoding is that of a run's input. What it writes is UTF-8.
+        problem = str(error).replace(NAME_THE_ENCODING, 'Save it as UTF-8 (in Excel, "CSV UTF-8").')
         raise JaxdialError(
-            f"{error} As this run's --output, the file is left as it is. --overwrite without "
+            f"{problem} As this run's --output, the file is left as it is. --overwrite without "
             "--resume replaces all of it."
         ) from None
     if cuts and not may_drop:

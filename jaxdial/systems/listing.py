@@ -113,7 +113,7 @@ def explaining(source: PathLike) -> Iterator[None]:
         # The value is not shown, since it may be a key that was pasted in by mistake.
         problem = error.errors()[0]
         place = " ".join(f"number {p + 1}" if isinstance(p, int) else p for p in problem["loc"])
-        reason = problem["msg"].removeprefix("Value error, ")
+        reason = problem["msg"].removeprefix("Value error, ").removesuffix(".")
         if problem["type"] == "string_pattern_mismatch":
             reason = _PATTERNS.get(problem["ctx"]["pattern"], reason)
         reason = "is not a setting" if problem["type"] == "extra_forbidden" else reason

@@ -156,3 +156,13 @@ def test_replies_of_two_served_models_are_not_mixed(run, endpoint, output):
     serve("first")
     assert json.loads(run([endpoint.table("a")], output=output)[0].out)["items"] == 3
     assert {row["served_by"] for row in rows_in(output)} == {"first"}
+
+
+def test_an_output_in_another_encoding_gets_advice_that_helps(compare):
+    compare(output="out.csv")
+    saved = Path("out.csv").read_text("utf-8-sig").replace("SAY 3", "caf\xe9").encode("cp1252")
+    Path("out.csv").write_bytes(saved)
+    with pytest.raises(jaxdial.JaxdialError, match=r"line 5.*Save it as UTF-8") as refusal:
+        compare(output="out.csv")
+    assert "--encoding" not in str(refusal.value)
+    assert Path("out.csv").read_bytes() == saved
