@@ -21,10 +21,11 @@ _MARKS = [
     # MTurk, Prolific and Toloka; then Qualtrics' previews and spam.
     (
         REJECTED,
-        r"(assignment:?|submission|approval|review|work|hit)?status",
-        "rejected|returned|timed-out|spam|survey preview",
+        r"(assignment:?|submission|approval|review|work|hit|worker|annotator|participant)?status",
+        "rejected|returned|timed[-_ ]?out|spam|survey preview",
     ),
-    (REJECTED, "(is)?(rejected|excluded)|tainted", _YES),
+    (REJECTED, "(is)?(reject(ed)?|excluded?)|tainted", _YES),
+    (REJECTED, "(is)?approved", _NO),
     (REJECTED, "rejectiontime", r".*\d.*"),
     (INATTENTIVE, f"{_PASS}({_CHECK}|checks?)|({_CHECK}|check){_PASS}", f"{_NO}|{_FAILED}"),
     (
@@ -36,6 +37,8 @@ _MARKS = [
     (INATTENTIVE, f"{_CHECK}(result|status)?", _FAILED),
     (UNBLINDED, "anony", _NO),  # Chatbot Arena's, whose own ranking leaves these votes out
 ]
+# In MTurk's batch file, a requester rejects work by writing the reason in this column.
+_MTURK_REJECT = (REJECTED, "reject", f"(?!({_NO})$).+")
 
 
 class Mark(NamedTuple):
@@ -62,9 +65,11 @@ class Mark(NamedTuple):
 
 def found_in(header: Iterable[str], taken: Collection[int] = ()) -> Iterator[Mark]:
     """The marks in a `header` of `folded` names, apart from the columns `taken` for a role."""
+    header = list(header)
+    known = [_MTURK_REJECT, *_MARKS] if "assignmentid" in header else _MARKS
     for column, name in enumerate(header):
         # MTurk puts "Answer." before each field of a form.
         name = name.removeprefix("answer")
-        fitting = ((kind, bad) for kind, pattern, bad in _MARKS if re.fullmatch(pattern, name))
+        fitting = ((kind, bad) for kind, pattern, bad in known if re.fullmatch(pattern, name))
         if column not in taken and (found := next(fitting, None)):
             yield Mark(column, found[0], re.compile(found[1]))

@@ -31,6 +31,9 @@ def read(table, **flags):
         ("ASSIGNMENT:status", "APPROVED", "REJECTED", "rejected"),
         ("RejectionTime", "", "2024-01-02 10:00", "rejected"),
         ("is_rejected", "False", "True", "rejected"),
+        ("approved", "True", "False", "rejected"),
+        ("exclude", "", "1", "rejected"),
+        ("worker_status", "ok", "timed out", "rejected"),
         ("passed_attention_check", "1.0", "0.00E+00", "inattentive"),
         ("Answer.attn_failed", "no", "yes", "inattentive"),
         ("checks_failed", "0", "2", "inattentive"),
@@ -52,6 +55,12 @@ def test_marked_rows_are_left_out_and_can_be_put_back(column, good, bad, kind, h
     assert "secret" not in for_sharing(warning, {})
     assert len(read(table, keep=kind).annotator) == 3
     assert read(table, where={column: bad}).annotator_names == ["secret"]
+
+
+def test_a_reason_to_reject_marks_a_row_of_mturks_batch_file():
+    rows = "system,worker,score,Reject/1,x,u,1,/2,x,v,2,Too fast"
+    assert read(f"AssignmentId,{rows}").annotator_names == ["u"]
+    assert read(f"number,{rows}").annotator_names == ["u", "v"]
 
 
 def test_a_failed_check_takes_all_of_an_annotators_work():
