@@ -32,7 +32,8 @@ def model_for(ratings: Ratings, method: str) -> str:
     """The model that a method means for these ratings: binary, ordinal, slider or star."""
     if ratings.binary:
         return "binary"
-    if method == "ordinal":
+    # Taken as points, scores without any noise would give intervals of no width.
+    if method == "ordinal" or (method == "fitted" and _is_constant_by_system(ratings)):
         return "ordinal"
     if method == "fitted" and _piles_up(ratings) and not _has_few_levels(ratings):
         return "slider"
@@ -44,6 +45,14 @@ def _has_few_levels(ratings: Ratings) -> bool:
     levels = np.unique(ratings.score)
     stars = np.ptp(ratings.scale) < _FEW_LEVELS and (levels % 1 == 0).all()
     return bool(stars or len(levels) <= min(_FEW_LEVELS, len(ratings.score) / 2))
+
+
+def _is_constant_by_system(ratings: Ratings) -> bool:
+    """Whether each system always got one score. A single rating each shows nothing of the kind."""
+    last = np.zeros(ratings.system.max() + 1)
+    last[ratings.system] = ratings.score
+    is_constant = bool((ratings.score == last[ratings.system]).all())
+    return is_constant and len(ratings.score) > len(last) and _has_few_levels(ratings)
 
 
 def _piles_up(ratings: Ratings) -> bool:

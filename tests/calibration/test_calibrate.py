@@ -90,3 +90,11 @@ def test_the_command_with_one_oddly_named_system(cli, tmp_path):
     assert "[red]\\x1b[2J" in shown.out
     assert f"{report['systems'][0]['mean']:.2f} ±" in shown.out
     assert "blank score: 1" in shown.err
+
+
+@pytest.mark.parametrize("method", [None, "fitted"])
+def test_constant_scores_have_intervals_of_some_width(method):
+    rows = [(system, f"w{n}", 3) for system in "xy" for n in range(10)]
+    table = pd.DataFrame(rows, columns=["system", "annotator", "score"])
+    systems = jaxdial.calibrate(table, method=method).systems
+    assert (systems["high"] - systems["low"] > 0.2).all()
