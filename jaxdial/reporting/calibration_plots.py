@@ -1,6 +1,7 @@
 """The pictures of a calibration."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxdial.calibration.analysis import bias_unit
@@ -107,7 +108,7 @@ def _by_annotator(result: Calibration, system: str) -> Figure:
     """Figure 2 of the paper."""
     given = result.ratings[result.ratings["system"] == system].groupby("annotator")["score"]
     everyone = given.agg(["mean", "size"]).assign(sd=given.std(ddof=0))
-    table = everyone.nlargest(_MOST_NAMED, "size").sort_values("mean", kind="stable")
+    table = busiest(everyone).sort_values("mean", kind="stable")
     rows, (low, high) = np.arange(len(table)), result.scale
     with canvas(6.4, 1.5 + 0.16 * len(table)) as (figure, axes):
         axes.errorbar(table["mean"], rows, xerr=table["sd"], fmt="o", color=BLUE, markersize=4)
@@ -125,3 +126,8 @@ def _by_annotator(result: Calibration, system: str) -> Figure:
         axes.set_ylim(-1, len(table))
         axes.grid()
     return figure
+
+
+def busiest(annotators: pd.DataFrame) -> pd.DataFrame:
+    """Those with the greatest `size`. Lots decide ties, as pseudonyms run from harsh to kind."""
+    return annotators.sample(frac=1, random_state=0).nlargest(_MOST_NAMED, "size")

@@ -11,6 +11,7 @@ import pytest
 from jaxdial.calibration import analysis, results
 from jaxdial.calibration.audit import scores as audit
 from jaxdial.ratings import make_request, read_ratings
+from jaxdial.reporting.calibration_plots import busiest
 from jaxdial.reporting.pseudonyms import with_pseudonyms
 from jaxdial.reporting.tables import csv_text
 
@@ -83,3 +84,10 @@ def test_any_text_stays_in_its_cell(seed):
     assert list(csv.reader(io.StringIO(text, newline=""))) == [["a\rb", "c"], *rows]
     assert pd.read_csv(io.StringIO(text, newline="")).to_numpy().tolist() == rows
     assert csv_text(["a"], [[1]]) == "a\n1\n"
+
+
+def test_a_plot_of_some_annotators_does_not_favour_the_harsh():
+    harshest_first = pd.DataFrame({"size": [1] * 199 + [2]})
+    shown = busiest(harshest_first).index
+    assert 199 in shown
+    assert 0.3 < (shown < 100).mean() < 0.7
