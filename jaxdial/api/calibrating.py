@@ -14,7 +14,7 @@ from jaxdial.calibration.questions import analyse_questions
 from jaxdial.judging.sources import read_questions
 from jaxdial.ratings import (
     Judged,
-    Question,
+    RatedQuestion,
     Ratings,
     directed,
     make_request,
@@ -220,7 +220,7 @@ def _expanded(source: Any) -> Any:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
-def _as_in_the_paper(ratings: Question | Judged) -> Question | Judged:
+def _as_in_the_paper(ratings: RatedQuestion | Judged) -> RatedQuestion | Judged:
     """Its models have no items. Without annotators they would have nothing else."""
     if isinstance(ratings, Ratings) and ratings.has_annotators and ratings.item is not None:
         return replace(ratings, item=None, unused_item=ratings.item)

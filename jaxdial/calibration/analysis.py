@@ -11,7 +11,7 @@ from jaxdial.calibration.judged.analysis import analyse_judged
 from jaxdial.calibration.methods import fit, method_for
 from jaxdial.calibration.results import Calibration
 from jaxdial.calibration.settings import METHODS
-from jaxdial.ratings import Judged, Preferences, Question, Ratings
+from jaxdial.ratings import Judged, Preferences, RatedQuestion, Ratings
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.signatures import signature
 
@@ -29,7 +29,7 @@ def check_sampling(method: str | None, draws: int | None, seed: int) -> None:
 
 
 def analyse(
-    ratings: Question | Judged, method: str | None, draws: int | None, seed: int
+    ratings: RatedQuestion | Judged, method: str | None, draws: int | None, seed: int
 ) -> Calibration:
     """Fit a model to one question's scores or preferences, and audit them.
 

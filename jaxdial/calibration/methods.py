@@ -7,7 +7,7 @@ import numpy as np
 from jaxdial.calibration.models.levels import fit_levels
 from jaxdial.calibration.models.points import fit_points
 from jaxdial.calibration.models.posterior import Posterior
-from jaxdial.ratings import Preferences, Question, Ratings
+from jaxdial.ratings import Preferences, RatedQuestion, Ratings
 
 _FEW_LEVELS = 11
 # A slider's scores pile up if this share of some system's lies at the scale's ends.
@@ -16,7 +16,7 @@ _CHAINS, _WARMUP = 4, 300
 _USUAL_DRAWS, _PAPER_STAR_DRAWS, _PAPER_BINARY_DRAWS = 2000, 3000, 1500
 
 
-def method_for(ratings: Question, method: str | None) -> str:
+def method_for(ratings: RatedQuestion, method: str | None) -> str:
     """The method that is used. Without one, `ordinal` takes a few levels and `fitted` the rest.
 
     Preferences have one model, and the paper's needs to know the annotators.

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from jaxdial.calibration.analysis import analyse
 from jaxdial.calibration.missing import allowing_for_missing
 from jaxdial.calibration.results import Calibration, clear_together
-from jaxdial.ratings import Judged, Question
+from jaxdial.ratings import Judged, RatedQuestion
 
 
 def analyse_questions(
-    questions: Iterable[Question | Judged], method: str | None, draws: int | None, seed: int
+    questions: Iterable[RatedQuestion | Judged], method: str | None, draws: int | None, seed: int
 ) -> list[Calibration]:
     """A calibration for each of `questions`. The other arguments are those of `analyse`."""
     results = [

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from jaxdial.judging.report import read_judged_report
-from jaxdial.ratings import Judged, Question, Request, read_judged, read_table
+from jaxdial.ratings import Judged, RatedQuestion, Request, read_judged, read_table
 from jaxdial.study.report import StudyReport, read_report
 from jaxdial.support.errors import JaxdialError
 from jaxdial.support.files import PathLike, user_path
@@ -13,7 +13,7 @@ from jaxdial.support.files import PathLike, user_path
 
 def read_questions(
     source: PathLike | pd.DataFrame, request: Request
-) -> tuple[Sequence[Question | Judged], StudyReport | None]:
+) -> tuple[Sequence[RatedQuestion | Judged], StudyReport | None]:
     """Read a table of ratings, or the ratings of a study.
 
     Args:

@@ -5,12 +5,12 @@ from jaxdial.ratings.judged import read_judged
 from jaxdial.ratings.judged_values import Judged
 from jaxdial.ratings.reader import read_preferences, read_ratings, read_table
 from jaxdial.ratings.request import Request, make_request
-from jaxdial.ratings.values import Preferences, Question, Ratings
+from jaxdial.ratings.values import Preferences, RatedQuestion, Ratings
 
 __all__ = [
     "Judged",
     "Preferences",
-    "Question",
+    "RatedQuestion",
     "Ratings",
     "Request",
     "directed",

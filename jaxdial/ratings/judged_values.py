@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdial.ratings.request import Scale
-from jaxdial.ratings.values import NOBODY, Attrition, Indices, Preferences, Question, Ratings
+from jaxdial.ratings.values import NOBODY, Attrition, Indices, Preferences, RatedQuestion, Ratings
 
 Floats = NDArray[np.float64]
 
@@ -104,7 +104,7 @@ class Judged:
         """The same cases, with the judge in the place of people."""
         return replace(self, people=self.verdicts, annotator_names=[NOBODY])
 
-    def as_question(self, answers: CaseAnswers) -> Question:
+    def as_question(self, answers: CaseAnswers) -> RatedQuestion:
         """`people` or `verdicts` as they would be read from a table of their own."""
         item = np.unique(answers.item, return_inverse=True)[1] if self.has_items else None
         if not self.pairwise:

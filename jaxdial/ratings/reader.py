@@ -21,7 +21,7 @@ from jaxdial.ratings.roles import RoleColumns, present
 from jaxdial.ratings.scores import is_blank, is_score, parse_scores
 from jaxdial.ratings.screening import screened
 from jaxdial.ratings.sources import table_of
-from jaxdial.ratings.values import NOBODY, Preferences, Question, Ratings
+from jaxdial.ratings.values import NOBODY, Preferences, RatedQuestion, Ratings
 from jaxdial.support.errors import listed
 from jaxdial.support.files import PathLike
 from jaxdial.tables.table import Cases, Row, Table, require_few_rows
@@ -70,7 +70,7 @@ class _ScoreCells:
         require_few_rows(len(self.rated), table.name)
 
 
-def read_table(source: PathLike | pd.DataFrame, request: Request) -> list[Question]:
+def read_table(source: PathLike | pd.DataFrame, request: Request) -> list[RatedQuestion]:
     """Read and check a table of scores or of preferences, whichever it holds.
 
     Args:

@@ -95,4 +95,4 @@ class Preferences:
         return self.annotator_names != [NOBODY]
 
 
-Question = Ratings | Preferences
+RatedQuestion = Ratings | Preferences

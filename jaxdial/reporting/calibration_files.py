@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jaxdial.ratings import Judged, Question
+from jaxdial.ratings import Judged, RatedQuestion
 from jaxdial.reporting.calibration_report import CalibrationReport
 from jaxdial.support.errors import JaxdialError, listed
 from jaxdial.support.files import require_free
@@ -20,7 +20,7 @@ def _prefixes(questions: Sequence[str]) -> list[str]:
 
 def check_outputs(
     sources: Sequence[Path],
-    questions: Sequence[Question | Judged],
+    questions: Sequence[RatedQuestion | Judged],
     report: Path | None,
     plots: Path | None,
     system: str | None,
@@ -37,7 +37,7 @@ def check_outputs(
             require_free(path, "--plots", overwrite, source, in_new_folder=True)
 
 
-def _plot_files(folder: Path, questions: Sequence[Question | Judged]) -> Iterable[Path]:
+def _plot_files(folder: Path, questions: Sequence[RatedQuestion | Judged]) -> Iterable[Path]:
     from jaxdial.reporting.calibration_plots import figure_names
     from jaxdial.reporting.figures import plot_files
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from jaxdial.calibration.analysis import bias_unit
 from jaxdial.calibration.results import Calibration
-from jaxdial.ratings import Judged, Preferences, Question
+from jaxdial.ratings import Judged, Preferences, RatedQuestion
 from jaxdial.reporting import judge_plots, preference_plots
 from jaxdial.reporting.calibration_tables import p_better, question_label
 from jaxdial.reporting.figures import BLUE, GREY, ORANGE, canvas, labels, width_of, write_in_cells
@@ -22,7 +22,7 @@ CAPTIONS = _CAPTIONS_OF_SCORES | preference_plots.CAPTIONS | judge_plots.CAPTION
 _MOST_NAMED, _LONGEST_COLUMN_LABEL = 60, 16
 
 
-def figure_names(question: Question | Judged) -> list[str]:
+def figure_names(question: RatedQuestion | Judged) -> list[str]:
     """The names that `calibration_figures` may give for the result of this question."""
     if isinstance(question, Judged):
         return [*figure_names(question.as_question(question.people)), *judge_plots.CAPTIONS]

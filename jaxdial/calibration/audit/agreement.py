@@ -9,11 +9,11 @@ by their squared difference (the interval metric), and choices by whether they d
 import numpy as np
 
 from jaxdial.calibration.models.evidence import Floats
-from jaxdial.ratings import Preferences, Question, Ratings
+from jaxdial.ratings import Preferences, RatedQuestion, Ratings
 from jaxdial.ratings.values import LEFT, RIGHT, TIE, Indices
 
 
-def agreement(question: Question) -> float | None:
+def agreement(question: RatedQuestion) -> float | None:
     """Krippendorff's α, or None if no two annotators rated the same thing, or all said the same."""
     item = question.unused_item if question.item is None else question.item
     if isinstance(question, Preferences):

@@ -17,7 +17,7 @@ from jaxdial.calibration.judged.correction import Corrected, corrected, people_a
 from jaxdial.calibration.judged.estimates import Estimates
 from jaxdial.calibration.judged.score_fit import MOST_ANNOTATORS, ScoreFit
 from jaxdial.calibration.results import ESTIMATE_COLUMNS, Calibration
-from jaxdial.ratings import Preferences, Question
+from jaxdial.ratings import Preferences, RatedQuestion
 from jaxdial.ratings.judged_values import Judged
 from jaxdial.ratings.scores import BINARY
 from jaxdial.ratings.values import NOBODY
@@ -35,7 +35,7 @@ _FEW_ITEMS, _FEW_EFFECTIVE_ITEMS = 10, 4
 
 
 def analyse_judged(
-    judged: Judged, seed: int, without_judge: Callable[[Question], Calibration]
+    judged: Judged, seed: int, without_judge: Callable[[RatedQuestion], Calibration]
 ) -> Calibration:
     """Estimate what people would say of one question, or without them what the judge says.
 
@@ -100,7 +100,7 @@ def _model_of(judged: Judged) -> str:
     return "binary" if judged.scale == BINARY and np.isin(given.value, BINARY).all() else "star"
 
 
-def _of_people(judged: Judged, doubts: list[str]) -> Question:
+def _of_people(judged: Judged, doubts: list[str]) -> RatedQuestion:
     """People's ratings, as they would be read from a table without the judge."""
     rated = np.isin(np.arange(len(judged.system_names)), judged.people.by_system().system)
     own = judged.of_systems(rated)
@@ -183,7 +183,7 @@ def _limits(judged: Judged, ranked: Judged, method: str) -> Iterator[str]:
         )
 
 
-def _flaws(ratings: Question) -> list[str]:
+def _flaws(ratings: RatedQuestion) -> list[str]:
     if isinstance(ratings, Preferences):
         return pairwise_audit.flaws(replace(ratings, item=None))  # `_limits` speaks of the items
     return [
@@ -202,7 +202,7 @@ class _Tables(NamedTuple):
     ratings: pd.DataFrame
 
 
-def _tables(ratings: Question, found: Corrected, seed: int) -> _Tables:
+def _tables(ratings: RatedQuestion, found: Corrected, seed: int) -> _Tables:
     """Those of any calibration, with the t intervals in place of the quantiles of the draws."""
     estimates, names = found.estimates, pd.Index(ratings.system_names)
     draws = estimates.draws(_DRAWS, seed)
@@ -228,7 +228,7 @@ def _tables(ratings: Question, found: Corrected, seed: int) -> _Tables:
     return _Tables(systems, pairs, annotators, ranked, results.ratings_table(ratings))
 
 
-def _within_scale(estimates: Estimates, ratings: Question) -> pd.DataFrame:
+def _within_scale(estimates: Estimates, ratings: RatedQuestion) -> pd.DataFrame:
     table = estimates.of_systems()[ESTIMATE_COLUMNS]
     if isinstance(ratings, Preferences):
         return table

@@ -10,7 +10,7 @@ from jaxdial.calibration.models.many_votes import LEAST_NOISE_SHARE
 from jaxdial.calibration.models.points import spreads_in_points
 from jaxdial.calibration.models.vote_cells import INTERACTION, TASTE, cells_of
 from jaxdial.calibration.models.vote_spreads import Residuals, estimate_spreads
-from jaxdial.ratings import Preferences, Question, Ratings
+from jaxdial.ratings import Preferences, RatedQuestion, Ratings
 from jaxdial.ratings.values import TIE
 from jaxdial.support.errors import JaxdialError
 
@@ -42,7 +42,7 @@ class Expected(NamedTuple):
     has_items: bool = False
 
 
-def from_pilot(pilot: Question, method: str | None, name: str) -> Expected:
+def from_pilot(pilot: RatedQuestion, method: str | None, name: str) -> Expected:
     """Expect ratings like those of the `pilot`, which errors call `name`."""
     systems, has_items = max(2, len(pilot.system_names)), pilot.item is not None
     method = method_for(pilot, method)
@@ -68,12 +68,12 @@ def model_of(method: str, binary: bool) -> str:
     return "ordinal" if method == "ordinal" else "star"
 
 
-def is_small(pilot: Question) -> bool:
+def is_small(pilot: RatedQuestion) -> bool:
     """Whether its spreads are rough."""
     return _repeats(pilot) < _SURE_REPEATS
 
 
-def _repeats(pilot: Question) -> int:
+def _repeats(pilot: RatedQuestion) -> int:
     """How many of the ratings show the noise, once the others have fixed what is estimated."""
     if isinstance(pilot, Preferences):
         return len(pilot.outcome) - len(pilot.system_names) + 1
