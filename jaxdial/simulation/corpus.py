@@ -55,6 +55,7 @@ def answer_corpus(
         The report of `decode --data`.
     """
     decoder = next(iter(systems.values())).decoder
+    _require_room_for_the_longest(systems, examples)
     signature = extended(joint_signature(systems), {"replay": replay})
     search = SavedSearch(
         signature=decoder.signature([one.strategy for one in systems.values()]),
@@ -85,6 +86,15 @@ def answer_corpus(
     about = {"examples": len(examples), **with_intervals(values), "signature": signature}
     recorded = {"references": summary(people)} if people.turns else {}
     return about | compared | recorded
+
+
+def _require_room_for_the_longest(
+    systems: Mapping[str, ModelSystem], examples: Sequence[Example]
+) -> None:
+    """A message that is too long ends the run, so look for one before the searches."""
+    longest = max(examples, key=lambda one: len(one.dialogue.turns[one.turn - 1]))
+    for system in systems.values():
+        system.decoder.prompt(longest.context, system.strategy)
 
 
 def _as_recorded(runner: Runner, chunk: Conversations) -> list[list[Reply]]:

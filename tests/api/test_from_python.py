@@ -167,3 +167,11 @@ def test_select_leaves_the_thoughts_in_a_released_file_out(tmp_path):
     first, second = saved["strategies"]["beam"]["candidates"]
     assert (first["text"], first["reasoning"], first["count"]) == ("yes", "so it is", 2)
     assert second["text"] == "no"
+
+
+def test_a_message_that_is_too_long_is_refused_before_any_search(tiny_model, tmp_path):
+    data, output = tmp_path / "prompts.txt", tmp_path / "out.jsonl"
+    data.write_text("hello\n" + "hello " * 2000)
+    with pytest.raises(jaxdial.JaxdialError, match="does not fit"):
+        jaxdial.decode(data=data, model=tiny_model, strategy="greedy", output=output)
+    assert not list(tmp_path.glob("out*"))
