@@ -18,6 +18,7 @@ from jaxdial.tables.table import Cases, Row, Table
 _SUBMISSION = re.compile(r"(assignment|response|submission|annotation|rating|vote)id$")
 _CONVERSATION = {"conversation", "conversationid"}
 _INDEX = {"", "index", "unnamed:0", "indexlevel0"}  # pandas'
+_ROW_KEY = {"id", "row", "rowid"}  # a database's
 _TIME = re.compile(r"(time|timestamp|tstamp|date|edat|seconds)$")
 _FLAGS = {"", "0", "1", "yes", "no", "true", "false"}
 # So many repeated rows, or such a share of them, may have changed their answer.
@@ -73,6 +74,8 @@ def _columns(table: Table, roles: RoleColumns) -> tuple[list[int], list[int]]:
     # A reply to an item may be shown again later, in another pair. A conversation is had once.
     if once:
         incidental |= {column for column, name in header.items() if _TIME.search(name)}
+    if roles.conversations or _CONVERSATION & set(header.values()):
+        incidental |= {column for column, name in header.items() if name in _ROW_KEY}
     compared = header.keys() - (incidental - roles.used) - set(roles.answers)
     return [*once, *roles.items], sorted(compared)
 

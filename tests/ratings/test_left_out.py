@@ -100,6 +100,8 @@ def test_a_table_with_copies_reads_as_one_without(seed):
     doubled = pd.concat([clean, copies], ignore_index=True).reset_index()
     if case != "prompt":
         doubled["submitted_at"] = range(len(doubled))
+    if case == "conversation":
+        doubled["id"] = range(len(doubled))
     found = read(doubled)
     assert list(found.annotator) == list(read(clean).annotator)
     assert f"an earlier one: {len(copies)} (row 30" in found.warnings[0]
@@ -112,6 +114,7 @@ def test_a_table_with_copies_reads_as_one_without(seed):
         "system,worker,score/x,u,3/x,u,3",
         "system,item,score/x,p,3/x,p,3",
         "system,worker,chat,score/x,u,,3/x,u,,3",
+        "id,system,worker,item,score/1,x,u,p,3/2,x,u,p,3",
         "system,worker,item,sample,score/x,u,p,1,3/x,u,p,2,3",
         "system,worker,item,seconds,score/x,u,p,12,3/x,u,p,9,3",
         # The turns of conversations, without a column for them.
