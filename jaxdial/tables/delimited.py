@@ -185,6 +185,10 @@ def _aligned(rows: Iterator[Row], table: Table, delimiter: str, prose: bool) -> 
         if (cells == header and table.header.place) or cells == ["```"]:
             continue
         if len(cells) <= named[-1]:
+            # A program that quotes a cell writes the whole row, so these quotes were typed.
+            if delimiter == "\t" and any("\t" in cell.partition("\n")[2] for cell in cells):
+                problem = "lacks cells, and its quote runs on over what look like further rows"
+                raise table.error(place, f"{problem}. Give the row all its tabs.")
             short.add(place)
         else:
             width = width or max(len(cells), len(header))

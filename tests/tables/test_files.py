@@ -11,6 +11,7 @@ import pytest
 
 from jaxdial import JaxdialError
 from jaxdial.ratings import make_request, read_table
+from jaxdial.replies import read_replies
 from jaxdial.tables.files import open_records
 from jaxdial.tables.formulas import guarded, unguarded
 
@@ -143,3 +144,10 @@ def test_lines_in_a_text_are_taken_for_rows_only_where_quotes_can_swallow_any(tm
 def test_the_guard_against_formulas_can_be_undone(cell):
     assert unguarded(guarded(cell)) == cell
     assert not isinstance(cell, str) or not guarded(cell).startswith(tuple("=+-@\t"))
+
+
+def test_a_stray_quote_on_a_short_row_swallows_no_rows(tmp_path):
+    path = tmp_path / "replies.tsv"
+    path.write_text('prompt\treply\tnote\nq1\t"To be\nq2\tfine\tx\nq3\tit is 5"\nq4\tok\ty\n')
+    with pytest.raises(JaxdialError, match=r"line 2: lacks cells, and its quote runs on"):
+        read_replies(path)
