@@ -114,7 +114,7 @@ class Responder:
                 `prefill`.
             persona: Lines that describe the model's side. A chat model gets them as its system
                 message, after any in `history`.
-            strategy: Such as `PhraseBeam(iterations=5)`, `"phrase-beam"` or `"beam:n_best=3"`.
+            strategy: Such as `IdeaBeam(iterations=5)`, `"idea-beam"` or `"beam:n_best=3"`.
                 Settings that are not given are the model's own. By default a chat model answers
                 as its `generation_config.json` says, and any other by iterative beam search.
             select: How the reply is chosen among the candidates: `score`, `log-prob`, `mmi`,

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxdial
-from jaxdial import Beam, Greedy, IterativeBeam, PhraseBeam
+from jaxdial import Beam, Greedy, IdeaBeam, IterativeBeam, PhraseBeam
 from jaxdial.conversation.text import END, NEVER_IN_A_REPLY, START
 from jaxdial.decoding import contexts, programs
 from jaxdial.models.batching import pad
@@ -162,6 +162,18 @@ def test_stop_strings_and_banned_words(bot):
         with_end = bot.log_prob(written, HISTORIES[0], persona=PERSONAS[0])
         assert with_end - 1e-3 < candidate.log_prob < 0
         assert (candidate.log_prob > with_end + 1e-3) == (written != candidate.text)
+
+
+def test_idea_beam_gives_other_answers_than_those_to_avoid(bot):
+    def verbs(**settings):
+        strategy = IdeaBeam(6, max_length=8, prefill="i like to", stop=["."], **settings)
+        found = bot.reply("what do you do for fun?", strategy=strategy).candidates
+        return {one.text.split()[3] for one in found}, [one.text for one in found]
+
+    first, texts = verbs()
+    second, _ = verbs(avoid=texts)
+    assert len(first) >= 5
+    assert len(second - first) >= 5
 
 
 def test_a_stop_string_cuts_no_word_and_leaves_no_empty_reply(bot):
