@@ -16,15 +16,14 @@ Answers = list[dict]
 
 
 def _searched(bot: jaxdial.Responder, prompts: list[str], strategy: Strategy) -> list[Answers]:
-    # A full batch each time, so that nothing compiles again.
-    replies = bot.reply_batch(prompts + prompts[: BATCH - len(prompts)], strategy=strategy)
+    replies = bot.reply_batch(prompts, strategy=strategy)
     return [
         [
             {"text": one.text, "log_prob": one.log_prob, "tokens": one.tokens}
             for one in reply.candidates
             for _ in range(one.count)
         ]
-        for reply in replies[: len(prompts)]
+        for reply in replies
     ]
 
 
