@@ -16,6 +16,7 @@ DECIMAL = re.compile(r"(?<![<>] )(?<![\d.])-?\d+\.\d+")
 SAMPLING_COMMANDS = ("calibrate", "plan")
 MONTE_CARLO_ERROR = 0.025
 RANKS = re.compile(r"(?<= to )(-?[\d.]+) +\d+(?:–\d+)?(?= +[\d.<>])")  # their ends are draws too
+SLOW = "--max-steps 50"  # it trains for a minute, and a shorter run is among the others
 ON_THE_HUB = "HuggingFaceTB/"
 CODE = r"(?:(?!```).)*"
 PYTHON_EXAMPLE = re.compile(rf"```python\n({CODE})```(?:\s*```text\n({CODE})```)?", re.DOTALL)
@@ -23,7 +24,7 @@ PYTHON_EXAMPLE = re.compile(rf"```python\n({CODE})```(?:\s*```text\n({CODE})```)
 
 def on_every_page(pattern):
     found = [
-        pytest.param(match, id=page.name)
+        pytest.param(match, id=page.name, marks=pytest.mark.slow if SLOW in match else ())
         for page in PAGES
         for match in pattern.findall(page.read_text("utf-8"))
     ]

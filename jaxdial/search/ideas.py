@@ -17,7 +17,7 @@ from jaxdial.search.choice import Opening, Rule
 from jaxdial.search.constraints import NO_TOKEN
 from jaxdial.search.options import Options
 from jaxdial.search.top_k import top_k
-from jaxdial.search.words import STEM, Avoided, Lexicon, Place, Written, has_said, holds
+from jaxdial.search.words import STEM, Avoided, Lexicon, WordPlace, Written, has_said, holds
 
 _SHORTLIST = 64
 # Equal replies part where free tokens nearly tie, so that they do not all open with a refusal.
@@ -30,7 +30,7 @@ _REPEATED_RUN = 4
 class _Said(NamedTuple):
     prompt: Array  # [STEM, S] the beginnings of its words
     replies: Array  # [STEM, I, L] of theirs, live or ended, with 0 past their length
-    places: Place  # [I]
+    places: WordPlace  # [I]
     has_idea: Array  # [I]
 
 
@@ -63,7 +63,7 @@ class NewIdeas(Rule):
     def init(self, opening: Opening) -> _Said:
         count, length = opening.shape.iterations, opening.shape.max_length
         prompt, opens_sentence = self._lexicon(opening.vocabulary).read(opening.prompt)
-        places = Place.between_words(jnp.full(count, opens_sentence))
+        places = WordPlace.between_words(jnp.full(count, opens_sentence))
         replies = jnp.zeros((STEM, count, length), jnp.uint32)
         return _Said(prompt, replies, places, jnp.zeros(count, bool))
 

@@ -53,7 +53,7 @@ class Word(NamedTuple):
         return jnp.cumsum(self.letters * _FACTORS, axis=-1, dtype=jnp.uint32)
 
 
-class Place(NamedTuple):
+class WordPlace(NamedTuple):
     """Where a text stands after its last token."""
 
     word: Word  # the one that the next token may continue
@@ -73,7 +73,7 @@ class Written(NamedTuple):
     adds_letters: Array  # to the first STEM
     is_function_word: Array
     is_everyday: Array
-    place: Place
+    place: WordPlace
 
 
 class Lexicon(NamedTuple):
@@ -116,7 +116,7 @@ class Lexicon(NamedTuple):
         letters = jnp.pad(ids[:, None], [(0, 0), (0, STEM - 1)])
         return cls(Word(letters, no, no), no, no, no, no, no, no)
 
-    def write(self, place: Place, tokens: Array) -> Written:
+    def write(self, place: WordPlace, tokens: Array) -> Written:
         """What `tokens` [...] would do. One outside the vocabulary leaves the place as it is."""
         own: Lexicon = jax.tree.map(lambda part: jnp.asarray(part)[tokens], self)
         before = place.word
@@ -127,7 +127,7 @@ class Lexicon(NamedTuple):
         # A capital within a sentence begins a name, as "Her" begins "Hera".
         may_be_common = word.is_small | (place.opens_sentence & (word.length > 1))
         is_common = own.is_common & ~continues & may_be_common
-        after = Place(
+        after = WordPlace(
             word._replace(letters=jnp.where(own.is_open[..., None], word.letters, 0)),
             own.ends_sentence | (own.is_blank & place.opens_sentence),
         )
@@ -143,11 +143,11 @@ class Lexicon(NamedTuple):
     def read(self, tokens: Array) -> tuple[Array, Array]:
         """The `beginnings` [STEM, S] of the word at each of `tokens`, and if a sentence follows."""
 
-        def read_one(place: Place, token: Array) -> tuple[Place, Array]:
+        def read_one(place: WordPlace, token: Array) -> tuple[WordPlace, Array]:
             written = self.write(place, token)
             return written.place, jnp.where(token < len(self.joins), written.word.beginnings, 0)
 
-        end, beginnings = jax.lax.scan(read_one, Place.between_words(jnp.bool(True)), tokens)
+        end, beginnings = jax.lax.scan(read_one, WordPlace.between_words(jnp.bool(True)), tokens)
         return beginnings.T, end.opens_sentence
 
 

@@ -18,6 +18,7 @@ def test_it_fits_in_twelve_megabytes():
     assert sum(file.stat().st_size for file in BUNDLED.iterdir()) <= 12_000_000
 
 
+@pytest.mark.slow
 def test_it_predicts_well_and_needs_its_context_to(reference_data):
     model = load_model(BUNDLED)
     examples = examples_of(read_dialogues(reference_data / "personachat/valid.txt"))
