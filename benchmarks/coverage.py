@@ -1,14 +1,14 @@
 """Whether calibrated scores are right, in simulation: `python -m benchmarks.coverage [PART...]`."""
 
-import argparse
 from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
+from benchmarks.preference_coverage import run_parts
 from jaxdial.calibration.methods import fit
 from jaxdial.calibration.models.contrasts import find_contrasts
-from jaxdial.reporting.tables import TextTable, markdown
+from jaxdial.reporting.tables import TextTable
 from tests.calibration import simulated_scores as simulate
 from tests.calibration.simulated_scores import KINDS, LOGIT, Study
 
@@ -115,15 +115,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
-    parts = parser.parse_args().parts or list(PARTS)
-    if unknown := set(parts) - set(PARTS):
-        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
-    for part in parts:
-        print(f"{part}:", markdown(PARTS[part]()), "", sep="\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS, __doc__)

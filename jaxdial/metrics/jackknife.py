@@ -5,9 +5,9 @@ seed, and its cost suits the thousand pairs of fifty systems.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,6 +152,12 @@ def interval(resampled: Floats, scale: Scale, claims: int = 1) -> list[float] | 
     if not below + above:
         return None
     return [float(max(value - below, scale.lowest)), float(min(value + above, scale.highest))]
+
+
+def reported(figures: Mapping[str, tuple[Floats, Scale]]) -> dict[str, Any]:
+    """Each of the resampled `figures` as a JSON value, and under `intervals` its interval."""
+    values = {name: float(x[0]) if np.isfinite(x[0]) else None for name, (x, _) in figures.items()}
+    return values | {"intervals": {name: interval(*figures[name]) for name in figures}}
 
 
 def is_clear(resampled: Floats, scale: Scale, claims: int) -> bool:

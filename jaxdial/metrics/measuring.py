@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdial.metrics.diversity import Distinct, diversity_figures
-from jaxdial.metrics.jackknife import Figure, Floats, ItemSample, Mask, Scale, interval, is_clear
+from jaxdial.metrics.jackknife import Figure, Floats, ItemSample, Mask, Scale, is_clear, reported
 from jaxdial.metrics.names import EQUAL_LENGTH
 from jaxdial.metrics.overlap import (
     overlap_figures,
@@ -73,7 +73,7 @@ class Measurements:
         found = {name: (self._on(system, name, f.known), f.scale) for name, f in figures.items()}
         return {
             "items": len(replies),
-            **_with_intervals(found),
+            **reported(found),
             "counts": {name: int(figure.known.sum()) for name, figure in figures.items()},
             "empty": sum(not reply.text.strip() for reply in replies),
             "truncated": sum(reply.truncated for reply in replies),
@@ -109,7 +109,7 @@ class Measurements:
                 found[EQUAL_LENGTH] = (self._at_equal_length(figure, other, both), scale)
         clear = [name for name in found if is_clear(*found[name], among * len(found))]
         pair = {"a": a, "b": b, "items": counts["mean_length"]}
-        return pair | _with_intervals(found) | {"counts": counts, "clear": clear}
+        return pair | reported(found) | {"counts": counts, "clear": clear}
 
     def _at_equal_length(self, a: Figure, b: Figure, both: Mask) -> Floats:
         """Distinct-n falls as text is added, so here each reply is cut to its rival's length."""
@@ -136,11 +136,6 @@ class Measurements:
 def _conversation_of(item: Item) -> str:
     """Turns of one conversation are not independent, and neither are repeats of one context."""
     return f"episode {item.episode}" if item.episode else item.digest
-
-
-def _with_intervals(found: Resampled) -> dict[str, Any]:
-    values = {name: float(x[0]) if np.isfinite(x[0]) else None for name, (x, _) in found.items()}
-    return values | {"intervals": {name: interval(*found[name]) for name in found}}
 
 
 def _bar(label: str, total: int, unit: str) -> ProgressBar:

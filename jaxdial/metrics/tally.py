@@ -3,7 +3,7 @@
 Each figure is a ratio of two sums over conversations, so a conversation is kept as those parts.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdial.conversation.replies import Reply
-from jaxdial.metrics.f1 import Words, content_words, convai2_words, overlap_f1
-from jaxdial.metrics.jackknife import Scale, interval
+from jaxdial.metrics.f1 import content_words, convai2_words, overlap_f1
+from jaxdial.metrics.jackknife import Scale, reported
 from jaxdial.metrics.paper import different_ngrams, distinct_of_tokens
 from jaxdial.metrics.words import ngrams, tokens_of
 
@@ -61,22 +61,16 @@ def parts_of(turns: Sequence[Turn]) -> Parts:
 
 
 def _overlap(turns: Sequence[Turn]) -> Parts:
-    scored = [(reply, reference) for reply, reference in turns if reference is not None]
-
-    def total(texts_of: Callable[[Reply], list[str]], words_of: Callable[[str], Words]) -> float:
-        """The sum over the turns of the highest F1 among some of a reply's texts."""
-        found = 0.0
-        for reply, reference in scored:
-            expected = words_of(reference)
-            found += max((overlap_f1(words_of(t), expected) for t in texts_of(reply)), default=0)
-        return found
-
-    totals = {
-        "f1": total(lambda reply: [reply.text], content_words),
-        "convai2_f1": total(lambda reply: [reply.text], convai2_words),
-        "best_f1": total(lambda reply: [one.text for one in reply.candidates], content_words),
-    }
-    return {name: (found, len(scored)) for name, found in totals.items()}
+    selected, best, convai2 = [], [], []
+    for reply, reference in turns:
+        if reference is not None:
+            expected = content_words(reference)
+            found = [overlap_f1(content_words(one.text), expected) for one in reply.candidates]
+            best.append(max(found, default=0))
+            selected.append(overlap_f1(content_words(reply.text), expected))
+            convai2.append(overlap_f1(convai2_words(reply.text), convai2_words(reference)))
+    scores = {"f1": selected, "convai2_f1": convai2, "best_f1": best}
+    return {name: (sum(own), len(own)) for name, own in scores.items()}
 
 
 def _repetition(replies: list[list[str]]) -> Parts:
@@ -159,8 +153,8 @@ def less(values: Values, others: Values) -> Values:
 
 def with_intervals(values: Values, scales: Mapping[str, Scale] = _SCALES) -> dict[str, Any]:
     """Each of `values` as a JSON value, and under `intervals` its 95% interval within `scales`."""
-    figures = {name: float(x[0]) if np.isfinite(x[0]) else None for name, x in values.items()}
-    intervals = {n: interval(x, scales.get(n.split()[0], Scale())) for n, x in values.items()}
+    figures = reported({n: (x, scales.get(n.split()[0], Scale())) for n, x in values.items()})
+    intervals = figures.pop("intervals")
     return _nested(figures) | {"intervals": _nested(intervals)}
 
 

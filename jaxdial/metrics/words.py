@@ -19,7 +19,7 @@ _TOKEN = regex.compile(rf"[^\W{_UNSPACED}]+|(?=\S)\X")
 def tokens_of(text: str) -> list[str]:
     """Lower-cased words and marks. In a script without spaces, each character is a token."""
     if text.isascii():
-        return tokenize(text)  # the same tokens, in a third of the time
+        return tokenize(text)  # the same tokens, sooner
     return _TOKEN.findall(unicodedata.normalize("NFC", text).lower())
 
 
